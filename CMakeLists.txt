@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.22)
+project(fovea VERSION 0.1.0 LANGUAGES C)
+
+option(FOVEA_CUDA "Build the CUDA back end if the toolkit is found" ON)
+option(FOVEA_TESTS "Build the tests" ON)
+option(FOVEA_WERROR "Treat warnings as errors" OFF)
+set(FOVEA_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+include(cmake/Conventions.cmake)
+
+add_subdirectory(base)
+add_subdirectory(kernels)
+add_subdirectory(pipeline)
+add_subdirectory(config)
+add_subdirectory(server)
+add_subdirectory(clients)
+if(FOVEA_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+    add_subdirectory(examples)
+endif()
+
+include(cmake/Install.cmake)
+include(cmake/Summary.cmake)

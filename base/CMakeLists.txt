@@ -1,0 +1,12 @@
+add_library(fovea_base STATIC
+    cores.c
+    dtype.c
+    error.c
+    log.c
+    module.c
+    pool.c
+    parallel.c
+    thread.c
+)
+target_include_directories(fovea_base PUBLIC ${PROJECT_SOURCE_DIR} include)
+target_link_libraries(fovea_base PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
