@@ -1,0 +1,124 @@
+/* The back-end interface: all that a model or the engine knows of a device.
+ *
+ * Work is queued on a stream and runs in order. Queuing cannot fail: a back end remembers its first error
+ * and returns it from every later wait. Arguments and job arrays are host memory, read before the call
+ * returns. Any thread may call, one at a time per stream; `linear` and `attention` share scratch memory, so
+ * they keep to one stream. A host back end does the work at once, on the calling thread and its own pool. */
+#ifndef FV_KERNELS_BACKEND_H
+#define FV_KERNELS_BACKEND_H
+
+#include "base/error.h"
+#include "kernels/operations.h"
+
+FV_BEGIN_C
+
+enum { FV_BACKEND_VERSION = 1 };
+
+typedef struct fv_backend fv_backend;
+typedef struct fv_stream fv_stream;
+typedef struct fv_event fv_event;
+typedef struct fv_graph fv_graph;
+typedef struct fv_segments fv_segments; /* a batch's spans, as its back end's attention wants them */
+typedef struct fv_jpeg_decoder fv_jpeg_decoder;
+
+typedef enum fv_memory_kind {
+    FV_MEMORY_DEVICE,
+    FV_MEMORY_PINNED, /* host memory that `copy` reaches at full speed, without blocking */
+} fv_memory_kind;
+
+typedef struct fv_backend_options {
+    int device;         /* CUDA ordinal */
+    fv_dtype precision; /* of the products' operands */
+    int threads;        /* host back ends; 0 for every core this process may use */
+    /* Null for the fastest. Otherwise the kernels to use, if the device can run them: "scalar", "avx2",
+     * "avx512" or "neon" on a CPU; "sm80" (cuBLASLt and mma.sync) or "sm90" on a GPU. */
+    const char *kernels;
+} fv_backend_options;
+
+/* Constructors return null and fill `err` on failure. Destructors accept null. */
+typedef struct fv_backend_ops {
+    fv_backend *(*open)(const fv_backend_options *options, fovea_error *err);
+    void (*close)(fv_backend *b); /* after everything made from it has been destroyed */
+
+    /* Zeroed, and aligned to 256 bytes. */
+    void *(*alloc)(fv_backend *b, fv_memory_kind kind, size_t bytes, fovea_error *err);
+    void (*free)(fv_backend *b, fv_memory_kind kind, void *memory);
+    /* Between any two kinds of memory. Ordinary host memory must stay valid until the stream is waited for.
+     */
+    void (*copy)(fv_stream *s, void *to, const void *from, size_t bytes);
+    /* Device memory held for layers and for the back end's own scratch. */
+    void (*memory_used)(const fv_backend *b, size_t *weights, size_t *scratch);
+
+    fv_stream *(*stream_create)(fv_backend *b, fovea_error *err);
+    /* Optional: from now on the stream's work goes to `native`, the caller's own cudaStream_t. */
+    void (*stream_redirect)(fv_stream *s, void *native);
+    void (*stream_destroy)(fv_stream *s);
+    fovea_status (*stream_wait)(fv_stream *s, fovea_error *err);
+
+    fv_event *(*event_create)(fv_backend *b, fovea_error *err);
+    void (*event_destroy)(fv_event *e);
+    void (*event_record)(fv_stream *s, fv_event *e);
+    void (*stream_follow)(fv_stream *s, fv_event *e); /* later work on `s` starts after `e` */
+    fovea_status (*event_wait)(fv_event *e, fovea_error *err);
+    double (*event_elapsed_ms)(fv_event *from, fv_event *to); /* both must have happened */
+
+    /* Optional. Calls of `linear`, `norm`, `attention`, `windows` and `gather` between begin and end are
+     * recorded, not run. A replay repeats them on the same memory, with the spans and tables of that moment.
+     */
+    void (*graph_begin)(fv_stream *s);
+    fv_graph *(*graph_end)(fv_stream *s, fovea_error *err);
+    void (*graph_replay)(fv_stream *s, fv_graph *g);
+    void (*graph_destroy)(fv_graph *g);
+
+    /* Several threads may pack at once. */
+    fv_linear *(*linear_pack)(fv_backend *b, const fv_linear_spec *spec, fovea_error *err);
+    /* Readies a layer, and the shared scratch, for calls of up to `max_rows`: `linear` allocates nothing.
+     * Every layer is reserved before any graph is recorded. */
+    fovea_status (*linear_reserve)(fv_backend *b, fv_linear *layer, int max_rows, fovea_error *err);
+    void (*linear_destroy)(fv_backend *b, fv_linear *layer);
+
+    fv_segments *(*segments_create)(fv_backend *b, int heads, int max_rows, int max_spans, fovea_error *err);
+    void (*segments_set)(fv_stream *s, fv_segments *segments, const fv_span *spans, int count);
+    void (*segments_destroy)(fv_backend *b, fv_segments *segments);
+
+    void (*resize)(fv_stream *s, const fv_resize_job *jobs, int count);
+    void (*patchify)(fv_stream *s, const fv_patchify_args *args, const fv_patchify_job *jobs, int count);
+    void (*positions)(fv_stream *s, const fv_position_args *args, const fv_position_job *jobs, int count);
+    void (*linear)(fv_stream *s, const fv_linear *layer, const fv_linear_args *args);
+    void (*norm)(fv_stream *s, const fv_norm *norm, const fv_matrix *in,
+                 const fv_matrix *out); /* may alias */
+    void (*attention)(fv_stream *s, const fv_segments *segments, const fv_attention_args *args);
+    void (*windows)(fv_stream *s, const fv_window_args *args);
+    void (*probe)(fv_stream *s, const fv_probe_args *args, const fv_span *spans, int count);
+    void (*gather)(fv_stream *s, const fv_gather_args *args);
+    void (*fake_nvfp4)(fv_stream *s, const fv_fake_nvfp4_args *args);
+    void (*emit)(fv_stream *s, const fv_emit_job *jobs, int count);
+
+    /* Optional: the device's own JPEG decoder, one per thread. `jpeg_decode` queues the decoding of a whole
+     * file (host memory, valid until the stream is waited for) into dense RGB of the stored size. It returns
+     * false, with no harm done, for a file that it cannot take. */
+    fv_jpeg_decoder *(*jpeg_create)(fv_backend *b, fovea_error *err);
+    bool (*jpeg_decode)(fv_stream *s, fv_jpeg_decoder *d, const uint8_t *file, size_t bytes, uint8_t *rgb,
+                        int width, int height);
+    void (*jpeg_destroy)(fv_jpeg_decoder *d);
+} fv_backend_ops;
+
+/* The first member of each back end's own state. */
+struct fv_backend {
+    const fv_backend_ops *ops;
+    char name[128];          /* "NVIDIA H100 80GB HBM3", "CPU" */
+    const char *kernels;     /* those in use, named as in the options */
+    fv_dtype activations;    /* the type of every fv_matrix: the precision on a GPU, fp32 on a CPU */
+    unsigned weight_formats; /* bit n is set if it takes fv_weight_format n; FV_WEIGHTS_FLOAT needs none */
+    bool host_memory;        /* device memory is ordinary memory, so nothing needs copying */
+    bool integrated;         /* a GPU that shares the host's memory pool, as on a Jetson */
+    size_t total_memory;     /* bytes */
+};
+
+extern const fv_backend_ops fv_reference_backend, fv_cpu_backend; /* CUDA's is the table of module "cuda" */
+
+/* The CPU's `resize` on the calling thread alone, for sources too large to upload. Fails only for memory. */
+fovea_status fv_cpu_resize(const fv_resize_job *job, fovea_error *err);
+
+FV_END_C
+#endif

@@ -1,0 +1,40 @@
+/* The CPU back end's state, and its operations: each cuts the work into tasks for the kernels. */
+#ifndef FV_KERNELS_CPU_CPU_H
+#define FV_KERNELS_CPU_CPU_H
+
+#include "base/pool.h"
+#include "kernels/cpu/kernels.h"
+
+typedef union fv_cpu_scratch {
+    _Alignas(64) fv_gemm_scratch gemm;
+    fv_attention_scratch attention;
+} fv_cpu_scratch;
+
+typedef struct fv_cpu {
+    fv_host host;
+    const fv_kernel_set *kernels;
+    fv_pool *pool;
+    int threads;
+    fv_cpu_scratch *scratch; /* one per thread */
+} fv_cpu;
+
+static inline fv_cpu *fv_cpu_of(const fv_stream *s)
+{
+    return (fv_cpu *)s->host;
+}
+
+fv_linear *fv_cpu_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err);
+void fv_cpu_linear_destroy(fv_backend *b, fv_linear *layer);
+void fv_cpu_linear(fv_stream *s, const fv_linear *layer, const fv_linear_args *args);
+void fv_cpu_attention(fv_stream *s, const fv_segments *segments, const fv_attention_args *args);
+void fv_cpu_resize_jobs(fv_stream *s, const fv_resize_job *jobs, int count);
+void fv_cpu_patchify(fv_stream *s, const fv_patchify_args *args, const fv_patchify_job *jobs, int count);
+void fv_cpu_positions(fv_stream *s, const fv_position_args *args, const fv_position_job *jobs, int count);
+void fv_cpu_norm(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_matrix *out);
+void fv_cpu_windows(fv_stream *s, const fv_window_args *args);
+void fv_cpu_probe(fv_stream *s, const fv_probe_args *args, const fv_span *spans, int count);
+void fv_cpu_gather(fv_stream *s, const fv_gather_args *args);
+void fv_cpu_fake_nvfp4(fv_stream *s, const fv_fake_nvfp4_args *args);
+void fv_cpu_emit(fv_stream *s, const fv_emit_job *jobs, int count);
+
+#endif

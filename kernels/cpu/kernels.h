@@ -1,0 +1,157 @@
+/* What each instruction set provides: functions that do one thread's share of an operation. The sources in
+ * simd/ are compiled once per set, with FV_ISA as its name. */
+#ifndef FV_KERNELS_CPU_KERNELS_H
+#define FV_KERNELS_CPU_KERNELS_H
+
+#include "kernels/reference/host.h"
+
+typedef struct fv_range {
+    int first, count;
+} fv_range;
+
+/* Part `index` of `total` items cut into `parts` nearly equal runs of whole `unit`s. */
+static inline fv_range fv_share(int total, int unit, int parts, int index)
+{
+    const int64_t units = FV_DIV_UP(total, unit);
+    const int first = (int)(units * index / parts) * unit, end = (int)(units * (index + 1) / parts) * unit;
+    return (fv_range){first, FV_MIN(end, total) - first};
+}
+
+/* ---- Linear layers ---- */
+
+enum {
+    FV_BLOCK_ROWS = 96,   /* the most that one task takes; a multiple of every tile's height */
+    FV_BLOCK_COLS = 1536, /* likewise */
+    FV_MAX_TILE_COLS = 64,
+    FV_MAX_PASS_WORDS = 512, /* of each input row that are packed at a time; a word is one fp32 or two bf16 */
+    FV_PACKED_SKEW = 16,     /* words between packed rows, so that they spread over L1's sets */
+    FV_DEPTH_GROUP = 16,     /* inputs whose weights are stored together */
+};
+
+/* The weights are panels: for each pass, one for each tile of columns. A panel is a series of groups. A group
+ * is rows of 32-bit words, one for each column, which hold the column's weights for successive inputs; in
+ * NVFP4 a row of scale bytes follows. With SwiGLU, a vector of gates precedes each vector of the values that
+ * they gate. */
+struct fv_linear {
+    int inputs;      /* padded to FV_COLUMN_MULTIPLE */
+    int depth, step; /* the inputs padded to the kernel's unit, and how many each pass but the last takes */
+    int cols;        /* before gating, padded to whole tiles */
+    int group_bytes; /* per column */
+    fv_norm norm;
+    fv_activation activation;
+    fv_weight_format format;
+    bool fake_inputs;
+    size_t bytes;
+    uint8_t *weights;
+    float *bias, *scales; /* by column; only quantized weights are scaled */
+};
+
+static inline uint8_t *fv_panel(const fv_linear *layer, int pass_start, int col)
+{
+    const size_t depth = FV_MIN(layer->step, layer->depth - pass_start);
+    return layer->weights +
+           ((size_t)pass_start * layer->cols + col * depth) / FV_DEPTH_GROUP * layer->group_bytes;
+}
+
+typedef struct fv_gemm_scratch {
+    float packed[FV_BLOCK_ROWS * (FV_MAX_PASS_WORDS + FV_PACKED_SKEW)];
+    float expanded[FV_MAX_PASS_WORDS * FV_MAX_TILE_COLS]; /* a panel of quantized weights */
+    float partial[FV_BLOCK_ROWS * FV_BLOCK_COLS];         /* sums between passes, tile after tile */
+} fv_gemm_scratch;
+
+typedef struct fv_gemm_kernel {
+    fv_dtype operands;
+    int lanes, tile_rows, tile_cols;
+    int depth_unit, pass_depth; /* inputs */
+    int speed;                  /* at multiplying, as a multiple of fp32's */
+    void (*run)(const fv_linear *layer, const fv_linear_args *args, fv_range rows, fv_range cols,
+                fv_gemm_scratch *scratch);
+} fv_gemm_kernel;
+
+/* ---- Attention ---- */
+
+enum {
+    FV_BLOCK_QUERIES = 576, /* the most that one task takes; a multiple of every tile's width */
+    FV_BLOCK_KEYS = 96,
+    FV_MAX_QUERY_TILE = 48,
+};
+
+typedef struct fv_attention_scratch {
+    float queries[FV_BLOCK_QUERIES * FV_MAX_HEAD_DIM], sums[FV_BLOCK_QUERIES * FV_MAX_HEAD_DIM];
+    float highest[FV_BLOCK_QUERIES], total[FV_BLOCK_QUERIES];
+    float keys[FV_BLOCK_KEYS * FV_MAX_HEAD_DIM], values[FV_BLOCK_KEYS * FV_MAX_HEAD_DIM];
+    float scores[FV_BLOCK_KEYS * FV_MAX_QUERY_TILE];
+    float bias[FV_MAX_WINDOW * (FV_MAX_WINDOW + FV_MAX_QUERY_TILE)]; /* a window's, transposed */
+} fv_attention_scratch;
+
+/* How many heads take one bias. Without any, all take number 0. */
+static inline int fv_heads_sharing(const fv_window_args *args, int bias_head)
+{
+    return args->bias ? FV_DIV_UP(args->heads - bias_head, args->bias_heads) : args->heads;
+}
+
+typedef struct fv_attention_kernel {
+    int lanes, tile_queries;
+    /* `queries` are counted from the span's first row. */
+    void (*run)(const fv_attention_args *args, fv_span span, int head, fv_range queries,
+                fv_attention_scratch *scratch);
+    /* Items are the heads that take one bias, of the first window, then of the second, and so on. */
+    void (*windows)(const fv_window_args *args, int bias_head, fv_range items, fv_attention_scratch *scratch);
+} fv_attention_kernel;
+
+/* ---- Resizing: lines of RGB, in the order in which they are stored ---- */
+
+enum {
+    FV_LINE_GROUP = 4, /* lines that are filtered together */
+    FV_TAP_GROUP = 4,  /* taps that are applied together */
+    FV_LINE_SLACK = 16 /* bytes past a line's end that filtering may read, or write */
+};
+
+typedef struct fv_resize_kernel {
+    /* Writes the RGB of stored row `y`, and perhaps the slack. `pixels.first` is even. */
+    void (*convert)(const fv_pixels *source, int y, fv_range pixels, uint8_t *out);
+    /* Resamples along the lines. The taps' count and width are multiples of FV_TAP_GROUP. */
+    void (*filter)(const uint8_t *const in[FV_LINE_GROUP], const fv_taps *taps,
+                   uint8_t *const out[FV_LINE_GROUP]);
+    /* The weighted sum of an even number of lines. Touches no slack. */
+    void (*blend)(const uint8_t *const *lines, const int16_t *weights, int count, int shift, size_t bytes,
+                  uint8_t *out);
+} fv_resize_kernel;
+
+/* ---- Rows, in place or not ---- */
+
+typedef void fv_norm_kernel(const fv_norm *norm, const float *in, float *out, int cols);
+typedef void fv_nvfp4_kernel(fv_dtype dtype, const void *in, void *out, size_t count, float amax);
+
+/* ---- Sets ---- */
+
+typedef struct fv_kernel_set {
+    const char *name;
+    const fv_gemm_kernel *gemm;
+    const fv_attention_kernel *attention;
+    const fv_resize_kernel *resize;
+    fv_norm_kernel *norm;
+    fv_nvfp4_kernel *fake_nvfp4;
+} fv_kernel_set;
+
+/* The set called `name`, or the fastest if that is null. Fails if this CPU cannot run it. */
+const fv_kernel_set *fv_select_kernels(const char *name, fv_dtype precision, fovea_error *err);
+
+#define FV_DECLARE_KERNELS(isa)                          \
+    extern const fv_gemm_kernel fv_gemm_##isa;           \
+    extern const fv_attention_kernel fv_attention_##isa; \
+    extern const fv_resize_kernel fv_resize_##isa;       \
+    fv_norm_kernel fv_norm_##isa;                        \
+    fv_nvfp4_kernel fv_fake_nvfp4_##isa
+
+FV_DECLARE_KERNELS(scalar);
+FV_DECLARE_KERNELS(avx2);
+FV_DECLARE_KERNELS(avx512);
+FV_DECLARE_KERNELS(neon);
+extern const fv_gemm_kernel fv_gemm_avx512_bf16, fv_gemm_amx;
+
+#define FV_JOIN_(name, isa) name##_##isa
+#define FV_JOIN(name, isa) FV_JOIN_(name, isa)
+#define FV_FOR_ISA(name) FV_JOIN(name, FV_ISA)
+
+#endif

@@ -1,0 +1,52 @@
+/* Chooses the kernels when the back end opens, so that one build runs on any CPU of its architecture. */
+#include <string.h>
+
+#include "kernels/cpu/features.h"
+#include "kernels/cpu/kernels.h"
+
+typedef struct candidate {
+    bool (*runs_here)(void); /* null for always */
+    fv_kernel_set set;
+} candidate;
+
+#define ALL_BUT_GEMM(isa) &fv_attention_##isa, &fv_resize_##isa, fv_norm_##isa, fv_fake_nvfp4_##isa
+
+/* The fastest first. */
+static const candidate CANDIDATES[] = {
+#if defined(__x86_64__)
+    {fv_has_amx_bf16, {"amx", &fv_gemm_amx, ALL_BUT_GEMM(avx512)}},
+    {fv_has_avx512_bf16, {"avx512", &fv_gemm_avx512_bf16, ALL_BUT_GEMM(avx512)}},
+    {fv_has_avx512, {"avx512", &fv_gemm_avx512, ALL_BUT_GEMM(avx512)}},
+    {fv_has_avx2, {"avx2", &fv_gemm_avx2, ALL_BUT_GEMM(avx2)}},
+#elif defined(__aarch64__)
+    {NULL, {"neon", &fv_gemm_neon, ALL_BUT_GEMM(neon)}},
+#endif
+    {NULL, {"scalar", &fv_gemm_scalar, ALL_BUT_GEMM(scalar)}},
+};
+
+static const fv_kernel_set *find(const char *name, fv_dtype precision)
+{
+    for (const candidate *c = CANDIDATES; c < CANDIDATES + FV_COUNT(CANDIDATES); c++)
+        if (c->set.gemm->operands == precision && (!name || !strcmp(name, c->set.name)) &&
+            (!c->runs_here || c->runs_here()))
+            return &c->set;
+    return NULL;
+}
+
+const fv_kernel_set *fv_select_kernels(const char *name, fv_dtype precision, fovea_error *err)
+{
+    const fv_kernel_set *set = find(name, precision);
+    if (set)
+        return set;
+    const fv_kernel_set *fastest = find(NULL, precision);
+    if (fastest)
+        fv_error_set(err, FOVEA_UNSUPPORTED,
+                     "this CPU cannot run kernels called '%s' in %s: its fastest are '%s'", name,
+                     precision == FV_F32 ? "fp32" : "bf16", fastest->name);
+    else if (precision == FV_BF16)
+        fv_error_set(err, FOVEA_UNSUPPORTED,
+                     "precision bf16 needs AVX-512 BF16 or AMX, which this CPU lacks: use fp32");
+    else
+        fv_error_set(err, FOVEA_UNSUPPORTED, "precision fp16 needs a GPU: on a CPU, use fp32");
+    return NULL;
+}

@@ -1,0 +1,90 @@
+/* Takes a finished tile of a linear layer from L1 to the output: activated, rotated or accumulated. */
+#ifndef FV_KERNELS_CPU_SIMD_EPILOGUE_H
+#define FV_KERNELS_CPU_SIMD_EPILOGUE_H
+
+#include "kernels/cpu/simd/functions.h"
+#include "kernels/cpu/simd/operands.h"
+
+/* The part of the output that a tile covers. */
+typedef struct tile_place {
+    int row, col, rows, cols;
+    float *out;
+    size_t stride;
+} tile_place;
+
+ALWAYS_INLINE vfloat finish_vector(fv_activation activation, const float *sums, int col)
+{
+    switch (activation) {
+    case FV_GELU_ERF: return vgelu_erf(vload(sums + col));
+    case FV_GELU_TANH: return vgelu_tanh(vload(sums + col));
+    case FV_GELU_QUICK: return vgelu_quick(vload(sums + col));
+    case FV_SWIGLU: return vsilu(vload(sums + 2 * col)) * vload(sums + 2 * col + LANES);
+    default: return vload(sums + col);
+    }
+}
+
+/* A whole row of the tile is computed before any is stored, so that its vectors' latencies overlap. */
+ALWAYS_INLINE void write_tile(const float *sums, tile_place at, fv_activation activation, bool accumulate)
+{
+    const int vectors = activation == FV_SWIGLU ? GEMM_VECTORS / 2 : GEMM_VECTORS;
+    for (int row = 0; row < at.rows; row++, sums += TILE_COLS, at.out += at.stride) {
+        vfloat results[GEMM_VECTORS];
+        for_unrolled (int i = 0; i < vectors; i++)
+            results[i] = finish_vector(activation, sums, i * LANES);
+        for_unrolled (int i = 0; i < vectors; i++) {
+            float *out = at.out + i * LANES;
+            const int left = at.cols - i * LANES;
+            if (left > 0)
+                vstore_some(out, accumulate ? vload_some(out, left) + results[i] : results[i], left);
+        }
+    }
+}
+
+/* Cosines and sines for up to FV_COLUMN_MULTIPLE columns, and the step to the next row's. */
+typedef struct turn_cursor {
+    const float *turns;
+    size_t step;
+} turn_cursor;
+
+ALWAYS_INLINE turn_cursor turns_at(const fv_rotation *rotation, int row, int col)
+{
+    static const float none[FV_COLUMN_MULTIPLE] = {1, 0, 1, 0, 1, 0, 1, 0};
+    const size_t head_dim = rotation->head_dim;
+    if (col >= rotation->cols)
+        return (turn_cursor){none, 0};
+    return (turn_cursor){rotation->turns + row * head_dim + col % rotation->head_dim, head_dim};
+}
+
+static inline void rotate_tile(float *sums, tile_place at, const fv_rotation *rotation)
+{
+    vint even;
+    for_unrolled (int i = 0; i < LANES; i++)
+        even[i] = i % 2 - 1;
+    for (int col = 0; col < at.cols; col += LANES) {
+        /* A head may end in the middle of a wide vector. */
+        const turn_cursor low = turns_at(rotation, at.row, at.col + col);
+        const turn_cursor high = turns_at(rotation, at.row, at.col + col + FV_COLUMN_MULTIPLE);
+        for (int row = 0; row < at.rows; row++) {
+            const vfloat turn = vload_halves(low.turns + row * low.step, high.turns + row * high.step);
+            const vfloat cosine = vselect(even, turn, vswap(turn)), sine = vselect(even, -vswap(turn), turn);
+            float *x = sums + row * TILE_COLS + col;
+            vstore(x, vfma(vload(x), cosine, vswap(vload(x)) * sine));
+        }
+    }
+}
+
+static inline void finish_tile(float *sums, tile_place at, fv_activation activation,
+                               const fv_linear_args *args)
+{
+    if (args->rotation.turns && at.col < args->rotation.cols)
+        rotate_tile(sums, at, &args->rotation);
+    switch (activation) {
+    case FV_GELU_ERF: write_tile(sums, at, FV_GELU_ERF, false); break;
+    case FV_GELU_TANH: write_tile(sums, at, FV_GELU_TANH, false); break;
+    case FV_GELU_QUICK: write_tile(sums, at, FV_GELU_QUICK, false); break;
+    case FV_SWIGLU: write_tile(sums, at, FV_SWIGLU, false); break;
+    default: write_tile(sums, at, FV_IDENTITY, args->accumulate);
+    }
+}
+
+#endif

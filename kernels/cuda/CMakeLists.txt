@@ -1,0 +1,55 @@
+include(CheckLanguage)
+if(NOT CMAKE_CUDA_COMPILER)
+    find_program(FOVEA_NVCC nvcc PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
+    if(NOT FOVEA_NVCC)
+        message(STATUS "No CUDA toolkit: building without the CUDA back end")
+        return()
+    endif()
+    set(CMAKE_CUDA_COMPILER ${FOVEA_NVCC} CACHE FILEPATH "")
+endif()
+set(CMAKE_CUDA_ARCHITECTURES OFF)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+enable_language(CUDA)
+set(CMAKE_CUDA_FLAGS_RELEASE "-O3")
+
+# Every release target that this toolkit knows. CUDA 12 calls Thor sm_101.
+set(release_archs 80 87 89 90a)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.0)
+    list(APPEND release_archs 100 110 120)
+elseif(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND release_archs 100 101 120)
+endif()
+set(FOVEA_CUDA_ARCHS "${release_archs}" CACHE STRING "GPU architectures to compile for")
+
+set(portable_sources attention_f32.cu attention_sm80.cu emit.cu fake_nvfp4.cu finish.cu norm.cu pack.cu
+    pixels.cu pooling.cu positions.cu windows.cu)
+set(hopper_sources attention_sm90.cu gemm_sm90.cu)
+list(TRANSFORM FOVEA_CUDA_ARCHS REPLACE "(.+)" "-gencode=arch=compute_\\1,code=sm_\\1" OUTPUT_VARIABLE gencodes)
+set_source_files_properties(${portable_sources} PROPERTIES COMPILE_OPTIONS "${gencodes}")
+# A spill in these kernels is a silent loss of speed, so it fails the build under FOVEA_WERROR.
+set_source_files_properties(${hopper_sources} PROPERTIES
+    COMPILE_OPTIONS "-gencode=arch=compute_90a,code=sm_90a;-Xptxas=-warn-spills")
+
+add_library(fovea_cuda OBJECT
+    backend.c cublaslt.c layer.c linear.c nvjpeg.c segments.c slabs.c tensor_map.c tiling.c vendor.c
+    ${portable_sources} ${hopper_sources})
+target_link_libraries(fovea_cuda PUBLIC fovea_base)
+target_include_directories(fovea_cuda SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_compile_options(fovea_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
+if(FOVEA_WERROR)
+    target_compile_options(fovea_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
+endif()
+
+find_path(FOVEA_NVJPEG_INCLUDE nvjpeg.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+if(FOVEA_NVJPEG_INCLUDE)
+    target_include_directories(fovea_cuda SYSTEM PRIVATE ${FOVEA_NVJPEG_INCLUDE})
+    target_compile_definitions(fovea_cuda PRIVATE FV_HAVE_NVJPEG)
+else()
+    message(STATUS "No nvjpeg.h: building without the nvJPEG decoder")
+endif()
+
+fovea_add_module(cuda $<TARGET_OBJECTS:fovea_cuda>)
+
+add_executable(fovea-sweep-gemm EXCLUDE_FROM_ALL sweep_gemm.c)
+target_link_libraries(fovea-sweep-gemm PRIVATE fovea_cuda)

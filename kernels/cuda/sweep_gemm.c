@@ -1,0 +1,136 @@
+/* Times every tiling of the Hopper GEMM on the towers' layers, to fit and to check the model in tiling.c.
+ * Prints CSV; `chosen` marks the model's pick. Build the target fovea-sweep-gemm, and run it on Hopper. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/module.h"
+#include "kernels/cuda/launchers.h"
+
+extern const fv_module_entry fovea_module;
+
+enum { MAX_ROWS = 32896, MAX_WIDTH = 4352, WEIGHT_SETS = 12, HEAD_DIM = 64 };
+
+typedef struct layer {
+    int features, depth;
+    enum { QKV, RESIDUAL, GELU } kind;
+} layer;
+
+typedef struct rig {
+    const fv_backend_ops *ops;
+    fv_backend *backend;
+    fv_stream *stream;
+    fv_event *start, *stop;
+    uint16_t *in, *out, *gained, *weights;
+    float *floats, *moments;
+} rig;
+
+static void *must(void *made, const fovea_error *err)
+{
+    if (!made) {
+        fprintf(stderr, "%s\n", err->message);
+        exit(1);
+    }
+    return made;
+}
+
+/* Random values, because zeros draw less power and run faster. */
+static void *random_buffer(const rig *r, fv_dtype dtype, size_t count, float size)
+{
+    enum { PERIOD = 1000003 };
+    static float values[PERIOD], typed[PERIOD];
+    uint32_t state = 1;
+    for (int i = 0; i < PERIOD; i++) {
+        state = state * 1664525 + 1013904223;
+        values[i] = size * (float)(int32_t)state * 0x1p-31f;
+    }
+    fv_from_floats(typed, dtype, values, PERIOD);
+
+    fovea_error err;
+    const size_t bytes = fv_dtype_size(dtype);
+    char *buffer = must(r->ops->alloc(r->backend, FV_MEMORY_DEVICE, count * bytes, &err), &err);
+    for (size_t at = 0; at < count; at += PERIOD)
+        r->ops->copy(r->stream, buffer + at * bytes, typed, FV_MIN(PERIOD, count - at) * bytes);
+    r->ops->stream_wait(r->stream, NULL);
+    return buffer;
+}
+
+static fv_matrix matrix(uint16_t *data, int rows, int cols)
+{
+    return (fv_matrix){
+        .data = data, .dtype = FV_BF16, .rows = rows, .cols = cols, .stride = FV_ROUND_UP((size_t)cols, 64)};
+}
+
+static double time_us(const rig *r, layer l, int rows, fv_gemm_tiling tiling)
+{
+    fv_gemm_args args = {
+        .call = {.in = matrix(r->in, rows, l.depth), .out = matrix(r->out, rows, l.features)},
+        .bias = r->floats};
+    args.inputs = fv_operand_of(&args.call.in);
+    if (l.kind == RESIDUAL) {
+        args.call.accumulate = true;
+        args.for_reader = (fv_half_normed){r->floats, r->gained, r->moments, l.features / FV_MOMENT_SPAN};
+    } else {
+        args.norm = FV_NORM_RMS;
+        args.epsilon = 1;
+        args.normed = (fv_half_normed){.moments = r->floats, .parts = l.depth / FV_MOMENT_SPAN};
+        args.activation = l.kind == GELU ? FV_GELU_TANH : FV_IDENTITY;
+        args.call.rotation = (fv_rotation){l.kind == QKV ? r->floats : NULL, l.features / 3 * 2, HEAD_DIM};
+    }
+
+    fovea_error err;
+    const int calls = rows > 8192 ? WEIGHT_SETS / 2 : WEIGHT_SETS;
+    r->ops->graph_begin(r->stream);
+    for (int i = 0; i < calls; i++) {
+        const fv_matrix weights = matrix(r->weights + (size_t)i * MAX_WIDTH * MAX_WIDTH, l.features, l.depth);
+        args.weights = fv_operand_of(&weights);
+        fv_cuda_gemm_sm90(r->stream, &args, tiling);
+    }
+    fv_graph *graph = must(r->ops->graph_end(r->stream, &err), &err);
+    r->ops->graph_replay(r->stream, graph);
+    r->ops->event_record(r->stream, r->start);
+    r->ops->graph_replay(r->stream, graph);
+    r->ops->graph_replay(r->stream, graph);
+    r->ops->event_record(r->stream, r->stop);
+    must(r->ops->stream_wait(r->stream, &err) == FOVEA_OK ? graph : NULL, &err);
+    r->ops->graph_destroy(graph);
+    return r->ops->event_elapsed_ms(r->start, r->stop) * 1e3 / (2 * calls);
+}
+
+static void sweep(const rig *r, layer l, int rows)
+{
+    const fv_gemm_tiling chosen = fv_choose_gemm_tiling(&((fv_cuda *)r->backend)->shape, rows, l.features,
+                                                        FV_DIV_UP(2 * l.depth, FV_GEMM_STEP_BYTES));
+    for (int cluster = 1; cluster <= FV_MAX_CLUSTER; cluster++)
+        for (fv_gemm_tiling t = {rows > 2048 ? 96 : 32, cluster}; t.rows <= FV_GEMM_MAX_ROWS;
+             t.rows += FV_GEMM_ROW_STEP)
+            printf("%d,%d,%d,%d,%d,%d,%.2f\n", rows, l.features, l.depth, t.rows, cluster,
+                   t.rows == chosen.rows && cluster == chosen.cluster, time_us(r, l, rows, t));
+}
+
+int main(int argc, char **argv)
+{
+    static const layer layers[] = {
+        {3072, 1024, QKV}, {1024, 1024, RESIDUAL}, {4096, 1024, GELU}, {1024, 4096, RESIDUAL},
+        {3456, 1152, QKV}, {1152, 1152, RESIDUAL}, {4304, 1152, GELU}, {1152, 4304, RESIDUAL},
+        {1536, 384, GELU}, {384, 1536, RESIDUAL},
+    };
+    fovea_error err;
+    rig r = {.ops = fovea_module.table};
+    r.backend = must(r.ops->open(&(fv_backend_options){.precision = FV_BF16, .kernels = "sm90"}, &err), &err);
+    r.stream = must(r.ops->stream_create(r.backend, &err), &err);
+    r.start = must(r.ops->event_create(r.backend, &err), &err);
+    r.stop = must(r.ops->event_create(r.backend, &err), &err);
+    r.in = random_buffer(&r, FV_BF16, (size_t)MAX_ROWS * MAX_WIDTH, 1);
+    r.out = random_buffer(&r, FV_BF16, (size_t)MAX_ROWS * MAX_WIDTH, 1);
+    r.gained = random_buffer(&r, FV_BF16, (size_t)MAX_ROWS * MAX_WIDTH, 1);
+    r.weights = random_buffer(&r, FV_BF16, (size_t)WEIGHT_SETS * MAX_WIDTH * MAX_WIDTH, 0.05f);
+    r.floats = random_buffer(&r, FV_F32, (size_t)MAX_ROWS * HEAD_DIM, 1);
+    r.moments = random_buffer(&r, FV_F32, (size_t)MAX_ROWS * HEAD_DIM, 1);
+
+    printf("# %s\n", r.backend->name);
+    puts("rows,features,depth,tile_rows,cluster,chosen,us");
+    for (int i = 1; i < argc; i++) /* the arguments are row counts */
+        for (size_t l = 0; l < FV_COUNT(layers); l++)
+            sweep(&r, layers[l], (int)FV_CLAMP(strtol(argv[i], NULL, 10), 1, MAX_ROWS));
+    return 0;
+}

@@ -1,0 +1,43 @@
+#include <stdlib.h>
+
+#include "kernels/reference/reference.h"
+
+static fv_backend *open_reference(const fv_backend_options *options, fovea_error *err)
+{
+    if (options->precision != FV_F32) {
+        fv_error_set(err, FOVEA_UNSUPPORTED, "the reference back end computes in f32 only, not %s",
+                     fv_dtype_name(options->precision));
+        return NULL;
+    }
+    fv_host *host = calloc(1, sizeof *host);
+    if (!host) {
+        (void)fv_fail_memory(err);
+        return NULL;
+    }
+    fv_host_init(host, &fv_reference_backend, "CPU (reference)", "reference");
+    return &host->base;
+}
+
+static void close_reference(fv_backend *b)
+{
+    free(b);
+}
+
+const fv_backend_ops fv_reference_backend = {
+    FV_HOST_OPS,
+    .open = open_reference,
+    .close = close_reference,
+    .linear_pack = fv_reference_linear_pack,
+    .linear_destroy = fv_reference_linear_destroy,
+    .resize = fv_reference_resize,
+    .patchify = fv_reference_patchify,
+    .positions = fv_reference_positions,
+    .linear = fv_reference_linear,
+    .norm = fv_reference_norm,
+    .attention = fv_reference_attention,
+    .windows = fv_reference_windows,
+    .probe = fv_reference_probe,
+    .gather = fv_reference_gather,
+    .fake_nvfp4 = fv_reference_fake_nvfp4,
+    .emit = fv_reference_emit,
+};

@@ -1,0 +1,120 @@
+#include <assert.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/reference/reference.h"
+#include "kernels/reference/weights.h"
+
+struct fv_linear {
+    int inputs, outputs, width;
+    fv_norm norm;
+    fv_activation activation;
+    fv_weight_format format;
+    bool fake_inputs;
+    size_t bytes;
+    float *bias;
+    float weights[]; /* [outputs][inputs]; then come the bias, and the norm's gain and bias */
+};
+
+static const float *keep(float *room, const float *values, int count)
+{
+    return values ? memcpy(room, values, (size_t)count * sizeof *room) : NULL;
+}
+
+fv_linear *fv_reference_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err)
+{
+    const size_t inputs = spec->inputs, outputs = spec->outputs;
+    const size_t bytes = sizeof(fv_linear) + (outputs * inputs + outputs + 2 * inputs) * sizeof(float);
+    fv_linear *layer = fv_host_alloc(b, FV_MEMORY_DEVICE, bytes, err);
+    if (!layer)
+        return NULL;
+    *layer = (fv_linear){
+        .inputs = spec->inputs,
+        .outputs = spec->outputs,
+        .width = fv_linear_width(spec),
+        .norm = spec->norm,
+        .activation = spec->activation,
+        .format = spec->format,
+        .fake_inputs = spec->fake_inputs,
+        .bytes = bytes,
+        .bias = layer->weights + outputs * inputs,
+    };
+    for (int i = 0; i < spec->outputs; i++)
+        layer->bias[i] = fv_read_weights(spec, i, layer->weights + i * inputs);
+    if (spec->norm.kind != FV_NORM_NONE) {
+        layer->norm.gain = keep(layer->bias + outputs, spec->norm.gain, spec->inputs);
+        layer->norm.bias = keep(layer->bias + outputs + inputs, spec->norm.bias, spec->inputs);
+    }
+    ((fv_host *)b)->weight_bytes += bytes;
+    return layer;
+}
+
+void fv_reference_linear_destroy(fv_backend *b, fv_linear *layer)
+{
+    if (layer)
+        ((fv_host *)b)->weight_bytes -= layer->bytes;
+    fv_host_free(b, FV_MEMORY_DEVICE, layer);
+}
+
+static double product(const fv_linear *layer, const float *in, int output)
+{
+    if (output >= layer->outputs)
+        return 0;
+    const float *weights = layer->weights + (size_t)output * layer->inputs;
+    return fv_reference_dot(in, weights, layer->inputs) + layer->bias[output];
+}
+
+static double sigmoid(double x)
+{
+    return 1 / (1 + exp(-x));
+}
+
+static double activated(const fv_linear *layer, const float *in, int col)
+{
+    const double x = product(layer, in, layer->activation == FV_SWIGLU ? 2 * col : col);
+    switch (layer->activation) {
+    case FV_GELU_ERF: return x / 2 * (1 + erf(x / sqrt(2)));
+    case FV_GELU_TANH: return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+    case FV_GELU_QUICK: return x * sigmoid(1.702 * x);
+    case FV_SWIGLU: return x * sigmoid(x) * product(layer, in, 2 * col + 1);
+    default: return x;
+    }
+}
+
+static void linear_row(const fv_linear *layer, const fv_linear_args *args, const float *in, int row)
+{
+    const fv_rotation *rotation = &args->rotation;
+    float *out = fv_row(&args->out, row);
+    for (int col = 0; col < layer->width; col += 2) {
+        double a = activated(layer, in, col), b = activated(layer, in, col + 1);
+        if (rotation->turns && col < rotation->cols) {
+            const float *turn = rotation->turns + (size_t)row * rotation->head_dim + col % rotation->head_dim;
+            const double turned = a * turn[0] - b * turn[1];
+            b = b * turn[0] + a * turn[1];
+            a = turned;
+        }
+        out[col] = (float)(args->accumulate ? out[col] + a : a);
+        out[col + 1] = (float)(args->accumulate ? out[col + 1] + b : b);
+    }
+}
+
+void fv_reference_linear(fv_stream *s, const fv_linear *layer, const fv_linear_args *args)
+{
+    assert(args->in.cols == FV_ROUND_UP(layer->inputs, FV_COLUMN_MULTIPLE));
+    assert(args->out.cols == layer->width && args->out.rows == args->in.rows);
+    float *normed = malloc((size_t)layer->inputs * sizeof *normed);
+    if (!normed) {
+        s->host->out_of_memory = true;
+        return;
+    }
+    for (int row = 0; row < args->in.rows; row++) {
+        fv_reference_norm_row(&layer->norm, fv_row(&args->in, row), normed, layer->inputs);
+        if (layer->format == FV_WEIGHTS_FP8)
+            fv_reference_round_fp8(normed, layer->inputs);
+        else if (layer->format == FV_WEIGHTS_NVFP4 && layer->fake_inputs)
+            fv_reference_round_nvfp4(normed, layer->inputs, fv_reference_largest(normed, layer->inputs));
+        linear_row(layer, args, normed, row);
+    }
+    free(normed);
+}
