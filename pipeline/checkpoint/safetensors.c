@@ -1,0 +1,212 @@
+#include "pipeline/checkpoint/safetensors.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <jansson.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A file is the header's length, the JSON header, then the data. The limit is the format's own. */
+enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100000000 };
+
+struct fv_safetensors {
+    char file[NAME_MAX + 1];
+    uint8_t *mapping;
+    size_t bytes, data_start;
+    json_t *header;
+};
+
+static fovea_status map_descriptor(fv_safetensors *st, int fd, fovea_error *err)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: not a regular file", st->file);
+    if (status.st_size < LENGTH_BYTES)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: has %lld bytes; expected a safetensors header", st->file,
+                       (long long)status.st_size);
+    void *mapping = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (mapping == MAP_FAILED)
+        return fv_fail(err, FOVEA_INTERNAL, "%s: cannot be mapped: %s", st->file, strerror(errno));
+    st->mapping = mapping;
+    st->bytes = (size_t)status.st_size;
+    return FOVEA_OK;
+}
+
+static fovea_status map_file(fv_safetensors *st, const char *folder, fovea_error *err)
+{
+    char path[PATH_MAX];
+    errno = ENAMETOOLONG;
+    const bool fits = snprintf(path, sizeof path, "%s/%s", folder, st->file) < PATH_MAX;
+    const int fd = fits ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    if (fd < 0)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: %s", st->file, strerror(errno));
+    const fovea_status status = map_descriptor(st, fd, err);
+    close(fd);
+    return status;
+}
+
+static fovea_status parse_header(fv_safetensors *st, fovea_error *err)
+{
+    static const char lfs_pointer[] = "version https://git-lfs";
+    if (st->bytes >= sizeof lfs_pointer && memcmp(st->mapping, lfs_pointer, sizeof lfs_pointer - 1) == 0)
+        return fv_fail(err, FOVEA_BAD_REQUEST,
+                       "%s: is a Git LFS pointer; fetch the weights with git lfs pull", st->file);
+
+    uint64_t length = 0;
+    for (int i = 0; i < LENGTH_BYTES; i++)
+        length |= (uint64_t)st->mapping[i] << (8 * i);
+    const size_t most = FV_MIN(st->bytes - LENGTH_BYTES, MAX_HEADER_BYTES);
+    if (length > most)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: the header claims %llu bytes; expected at most %zu",
+                       st->file, (unsigned long long)length, most);
+
+    json_error_t syntax;
+    st->header = json_loadb((const char *)st->mapping + LENGTH_BYTES, length, 0, &syntax);
+    st->data_start = LENGTH_BYTES + length;
+    if (!json_is_object(st->header))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: the header is not a JSON object: %s", st->file,
+                       st->header ? "it is a list" : syntax.text);
+    return FOVEA_OK;
+}
+
+fovea_status fv_safetensors_open(const char *folder, const char *file, fv_safetensors **out, fovea_error *err)
+{
+    fv_safetensors *st = calloc(1, sizeof *st);
+    if (!st)
+        return fv_fail_memory(err);
+    (void)snprintf(st->file, sizeof st->file, "%s", file);
+    fovea_status status = map_file(st, folder, err);
+    if (status == FOVEA_OK)
+        status = parse_header(st, err);
+    if (status == FOVEA_OK)
+        *out = st;
+    else
+        fv_safetensors_close(st);
+    return status;
+}
+
+void fv_safetensors_close(fv_safetensors *st)
+{
+    if (!st)
+        return;
+    if (st->mapping)
+        munmap(st->mapping, st->bytes);
+    json_decref(st->header);
+    free(st);
+}
+
+const char *fv_safetensors_file(const fv_safetensors *st)
+{
+    return st->file;
+}
+
+bool fv_safetensors_has(const fv_safetensors *st, const char *name)
+{
+    return json_object_get(st->header, name) != NULL;
+}
+
+void fv_safetensors_evict(const fv_safetensors *st)
+{
+    madvise(st->mapping, st->bytes, MADV_DONTNEED);
+}
+
+static bool parse_dtype(const char *name, fv_dtype *dtype)
+{
+    static const char *const names[] = {[FV_F32] = "F32", [FV_F16] = "F16", [FV_BF16] = "BF16"};
+    for (size_t i = 0; i < FV_COUNT(names); i++) {
+        if (strcmp(name, names[i]) == 0) {
+            *dtype = (fv_dtype)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static size_t rank_of(const fv_shape *shape)
+{
+    size_t rank = 0;
+    while (rank < FV_MAX_RANK && shape->dims[rank])
+        rank++;
+    return rank;
+}
+
+/* On a match, gives the number of elements. */
+static bool match_shape(const json_t *dims, const fv_shape *shape, size_t *count)
+{
+    const size_t rank = rank_of(shape);
+    *count = 1;
+    for (size_t i = 0; i < rank; i++) {
+        if (json_integer_value(json_array_get(dims, i)) != shape->dims[i])
+            return false;
+        *count *= (size_t)shape->dims[i];
+    }
+    return json_array_size(dims) == rank;
+}
+
+static fovea_status reject_shape(const fv_safetensors *st, const char *name, const json_t *dims,
+                                 const fv_shape *shape, fovea_error *err)
+{
+    char expected[FV_MAX_RANK * 16] = "";
+    for (size_t i = 0, at = 0; i < rank_of(shape); i++)
+        at += (size_t)snprintf(expected + at, sizeof expected - at, "%s%d", i ? ", " : "", shape->dims[i]);
+    char *found = json_dumps(dims, JSON_ENCODE_ANY);
+    fv_error_set(err, FOVEA_BAD_REQUEST, "%s: tensor %s has shape %.80s; expected [%s] from config.json",
+                 st->file, name, found ? found : "?", expected);
+    free(found);
+    return FOVEA_BAD_REQUEST;
+}
+
+fv_tensor fv_safetensors_peek(const fv_safetensors *st, const char *name)
+{
+    const json_t *entry = json_object_get(st->header, name), *dims = json_object_get(entry, "shape");
+    const char *type = json_string_value(json_object_get(entry, "dtype"));
+    fv_tensor claim = {.type = type ? type : ""};
+    for (size_t i = 0; i < FV_MAX_RANK; i++) {
+        const json_int_t size = json_integer_value(json_array_get(dims, i));
+        claim.shape.dims[i] = (int)FV_CLAMP(size, 0, INT_MAX);
+    }
+    return claim;
+}
+
+fovea_status fv_safetensors_get(const fv_safetensors *st, const char *name, fv_shape shape, fv_tensor *tensor,
+                                fovea_error *err)
+{
+    return fv_safetensors_get_typed(st, name, NULL, shape, tensor, err);
+}
+
+fovea_status fv_safetensors_get_typed(const fv_safetensors *st, const char *name, const char *type,
+                                      fv_shape shape, fv_tensor *tensor, fovea_error *err)
+{
+    json_t *entry = json_object_get(st->header, name), *dims;
+    const char *found;
+    json_int_t begin, end;
+    if (!entry)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: tensor %s is missing", st->file, name);
+    if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &found, "shape", &dims, "data_offsets", &begin,
+                    &end))
+        return fv_fail(err, FOVEA_BAD_REQUEST,
+                       "%s: tensor %s is malformed; expected dtype, shape and data_offsets", st->file, name);
+
+    fv_dtype dtype = FV_F32;
+    size_t count;
+    if (type ? strcmp(found, type) != 0 : !parse_dtype(found, &dtype))
+        return fv_fail(err, FOVEA_UNSUPPORTED, "%s: tensor %s is %.20s; expected %s", st->file, name, found,
+                       type ? type : "F32, F16 or BF16");
+    if (!match_shape(dims, &shape, &count))
+        return reject_shape(st, name, dims, &shape, err);
+    const size_t bytes = count * (type ? 1 : fv_dtype_size(dtype)), available = st->bytes - st->data_start;
+    if (begin < 0 || end < begin || (size_t)(end - begin) != bytes)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: tensor %s lies from %lld to %lld; expected %zu bytes",
+                       st->file, name, (long long)begin, (long long)end, bytes);
+    if ((size_t)end > available)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: is truncated: tensor %s needs %lld bytes of data, of %zu",
+                       st->file, name, (long long)end, available);
+    const char *kept_name = json_object_iter_key(json_object_iter_at(st->header, name));
+    *tensor = (fv_tensor){kept_name, found, shape, st->mapping + st->data_start + begin, dtype, count, bytes};
+    return FOVEA_OK;
+}

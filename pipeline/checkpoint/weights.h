@@ -1,0 +1,27 @@
+/* A checkpoint's tensors by name, from one safetensors file or from shards, each opened on first need. */
+#ifndef FV_PIPELINE_CHECKPOINT_WEIGHTS_H
+#define FV_PIPELINE_CHECKPOINT_WEIGHTS_H
+
+#include "pipeline/checkpoint/safetensors.h"
+
+typedef struct fv_weights fv_weights;
+
+fovea_status fv_weights_open(const char *folder, fv_weights **out, fovea_error *err);
+/* Invalidates every tensor. Accepts null. */
+void fv_weights_close(fv_weights *weights);
+
+const char *fv_weights_folder(const fv_weights *weights);
+
+/* These are like fv_safetensors_has, _peek and _get_typed. */
+bool fv_weights_has(const fv_weights *weights, const char *name);
+fv_tensor fv_weights_peek(fv_weights *weights, const char *name);
+fovea_status fv_weights_get(fv_weights *weights, const char *name, const char *type, fv_shape shape,
+                            fv_tensor *tensor, fovea_error *err);
+
+/* Every tensor got so far, in that order. */
+const fv_tensor *fv_weights_used(const fv_weights *weights, size_t *count);
+
+/* See fv_safetensors_evict. */
+void fv_weights_evict(const fv_weights *weights);
+
+#endif

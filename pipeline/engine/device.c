@@ -1,0 +1,149 @@
+/* Checking the options, and choosing the device. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/module.h"
+#include "pipeline/engine/fault.h"
+#include "pipeline/engine/settings.h"
+
+static const char *const precisions[] = {[FV_F32] = "fp32", [FV_F16] = "fp16", [FV_BF16] = "bf16"};
+
+static bool is(const char *option, const char *value)
+{
+    return option && !strcmp(option, value);
+}
+
+static bool is_automatic(const char *device)
+{
+    return !device || is(device, "auto");
+}
+
+/* N of "cuda:N", 0 for "cuda", otherwise -1. */
+static int cuda_ordinal(const char *device)
+{
+    if (is(device, "cuda"))
+        return 0;
+    if (strncmp(device, "cuda:", 5) != 0)
+        return -1;
+    const char *number = device + 5;
+    const size_t digits = strspn(number, "0123456789");
+    return digits >= 1 && digits <= 4 && !number[digits] ? (int)strtol(number, NULL, 10) : -1;
+}
+
+static bool parse_precision(const char *name, fv_dtype *precision)
+{
+    for (size_t i = 0; i < FV_COUNT(precisions); i++) {
+        if (is(name, precisions[i])) {
+            *precision = (fv_dtype)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static fovea_status check_names(const fovea_options *o, fovea_error *err)
+{
+    fv_dtype precision;
+    if (!o->model || !*o->model)
+        return fv_fail(err, FOVEA_BAD_REQUEST,
+                       "no model was given: expected a folder, or a hub name such as facebook/dinov2-small");
+    if (!is_automatic(o->device) && !is(o->device, "cpu") && cuda_ordinal(o->device) < 0)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "device is \"%.64s\": expected auto, cpu, cuda or cuda:N",
+                       o->device);
+    if (o->precision && !parse_precision(o->precision, &precision) && !is(o->precision, "fp8") &&
+        !is(o->precision, "nvfp4"))
+        return fv_fail(err, FOVEA_BAD_REQUEST,
+                       "precision is \"%.64s\": expected fp32, fp16, bf16, fp8 or nvfp4", o->precision);
+    if (o->jpeg_decoder && !is(o->jpeg_decoder, "libjpeg-turbo") && !is(o->jpeg_decoder, "nvjpeg"))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "jpeg_decoder is \"%.64s\": expected libjpeg-turbo or nvjpeg",
+                       o->jpeg_decoder);
+    return FOVEA_OK;
+}
+
+fovea_status fv_check_options(const fovea_options *o, fovea_error *err)
+{
+    FV_TRY(check_names(o, err));
+    const struct {
+        const char *name;
+        int64_t value, low, high;
+    } ranges[] = {
+        {"threads", o->threads, 1, 1024},
+        {"decode_threads", o->decode_threads, 1, 1024},
+        {"batch_patches", o->batch_patches, 1, 1 << 20},
+        {"max_pixels", o->max_pixels, 1, 1 << 26},
+        {"max_source_pixels", o->max_source_pixels, 1, INT64_C(1) << 32},
+        {"decode_bytes", (int64_t)o->decode_bytes, 1 << 20, INT64_C(1) << 42},
+        {"staging_bytes", (int64_t)o->staging_bytes, 1 << 16, INT64_C(1) << 33},
+        {"max_video_frames", o->max_video_frames, 1, 1 << 30},
+        {"max_video_pixels", o->max_video_pixels, 1, INT64_C(1) << 60},
+        {"max_sampled_frames", o->max_sampled_frames, 1, 1 << 16},
+    };
+    for (size_t i = 0; i < FV_COUNT(ranges); i++) {
+        const int64_t value = ranges[i].value;
+        if (value && (value < ranges[i].low || value > ranges[i].high))
+            return fv_fail(err, FOVEA_BAD_REQUEST, "%s is %" PRId64 ": expected %" PRId64 " to %" PRId64,
+                           ranges[i].name, value, ranges[i].low, ranges[i].high);
+    }
+    if (!(o->batch_wait_ms >= 0 && o->batch_wait_ms <= 60000))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "batch_wait_ms is %g: expected 0 to 60000", o->batch_wait_ms);
+    if (!(o->max_video_seconds >= 0))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "max_video_seconds is %g: it must be positive",
+                       o->max_video_seconds);
+    if (o->watchdog_ms != 0 && !(o->watchdog_ms >= 10))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "watchdog_ms is %g: expected at least 10", o->watchdog_ms);
+    return fv_fault_arm(&(fv_fault){0}, o->fault, err);
+}
+
+static fv_backend *open_backend(const fv_backend_ops *ops, int ordinal, fv_dtype precision,
+                                const fovea_options *options, fv_settings *settings, fovea_error *err)
+{
+    parse_precision(options->precision, &precision); /* fp8 and nvfp4 leave the rest in the default */
+    settings->options.precision = precisions[precision];
+    const fv_backend_options wanted = {
+        .device = ordinal, .precision = precision, .threads = options->threads, .kernels = options->kernels};
+    return ops->open(&wanted, err);
+}
+
+static fv_backend *open_gpu(const fovea_options *options, const fv_backend_ops *gpu, fv_settings *settings,
+                            fovea_error *err)
+{
+    const void *table = gpu;
+    if (!gpu && fv_module_load("cuda", FV_BACKEND_VERSION, &table, err) != FOVEA_OK)
+        return NULL;
+    const int ordinal = is_automatic(options->device) ? 0 : cuda_ordinal(options->device);
+    snprintf(settings->device, sizeof settings->device, "cuda:%d", ordinal);
+    return open_backend(table, ordinal, FV_BF16, options, settings, err);
+}
+
+fovea_status fv_open_device(const fovea_options *options, const fv_backend_ops *gpu, fv_settings *settings,
+                            fv_backend **backend, fovea_error *err)
+{
+    *settings = (fv_settings){.options = *options, .device_jpeg = is(options->jpeg_decoder, "nvjpeg")};
+    const bool automatic = is_automatic(options->device), cpu = is(options->device, "cpu");
+
+    fovea_error no_gpu = {0};
+    *backend = cpu ? NULL : open_gpu(options, gpu, settings, &no_gpu);
+    if (!*backend && !cpu && !automatic)
+        return fv_fail(err, no_gpu.status, "cannot use device %s: %s", options->device, no_gpu.message);
+    if (!*backend) {
+        snprintf(settings->device, sizeof settings->device, "cpu");
+        if (!(*backend = open_backend(&fv_cpu_backend, 0, FV_F32, options, settings, err)))
+            return err->status;
+    }
+
+    const char *why = !automatic      ? "as asked"
+                      : no_gpu.status ? "since no GPU is usable: "
+                                      : "the first GPU found";
+    snprintf(settings->device_choice, sizeof settings->device_choice, "%s (%.64s), %s%s", settings->device,
+             (*backend)->name, why, no_gpu.status ? no_gpu.message : "");
+    settings->options.device = settings->device;
+    settings->options.kernels = (*backend)->kernels;
+    settings->options.jpeg_decoder = settings->device_jpeg ? "nvjpeg" : "libjpeg-turbo";
+    if (settings->device_jpeg && !(*backend)->ops->jpeg_create)
+        return fv_fail(err, FOVEA_UNSUPPORTED,
+                       "jpeg_decoder nvjpeg needs a GPU that has it; the device is %s",
+                       settings->device_choice);
+    return FOVEA_OK;
+}

@@ -1,0 +1,53 @@
+/* Opening a model in the precision that the options ask for, to run it or to write it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/pool.h"
+#include "pipeline/engine/settings.h"
+
+static const char *const names[] = {[FV_WEIGHTS_FP8] = "fp8", [FV_WEIGHTS_NVFP4] = "nvfp4"};
+
+const char *fv_weight_format_name(fv_weight_format format)
+{
+    return names[format];
+}
+
+static fv_weight_format format_of(const char *precision)
+{
+    for (size_t i = 0; precision && i < FV_COUNT(names); i++)
+        if (names[i] && !strcmp(precision, names[i]))
+            return (fv_weight_format)i;
+    return FV_WEIGHTS_FLOAT;
+}
+
+fovea_status fv_open_model(const fovea_options *options, fv_model **model, fovea_error *err)
+{
+    char *folder;
+    FV_TRY(fovea_pull(options->model, false, options->progress, options->progress_user, &folder, err));
+    const fovea_status status = fv_model_open(folder, model, err);
+    free(folder);
+    FV_TRY(status);
+    const fv_quantization quantization = {
+        .format = format_of(options->precision),
+        .keep = options->keep_layers && *options->keep_layers ? options->keep_layers : NULL,
+        .fake_inputs = options->quantize_activations,
+        .measure = options->measure_layers,
+    };
+    return fv_model_quantize(*model, &quantization, err);
+}
+
+fovea_status fovea_quantize(const fovea_options *options, const char *folder, fovea_error *err)
+{
+    fovea_error unread;
+    err = err ? err : &unread;
+    if (format_of(options->precision) == FV_WEIGHTS_FLOAT)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "the format is \"%.64s\": expected fp8 or nvfp4",
+                       options->precision ? options->precision : "");
+    FV_TRY(fv_check_options(options, err));
+    fv_model *model = NULL;
+    fovea_status status = fv_open_model(options, &model, err);
+    if (status == FOVEA_OK)
+        status = fv_model_write(model, folder, options->threads ? options->threads : fv_usable_cores(), err);
+    fv_model_close(model);
+    return status;
+}

@@ -1,0 +1,142 @@
+/* Takes every path once before the first request does: kernels load, pages fault and threads wake lazily. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/engine/engine.h"
+
+/* A flat picture of 64 x 48. */
+static const char jpeg_file[] =
+    "\xff\xd8\xff\xe0\x00\x10\x4a\x46\x49\x46\x00\x01\x01\x00\x00\x01\x00\x01\x00\x00\xff\xdb\x00\x43\x00\xff"
+    "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+    "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+    "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xdb\x00\x43\x01\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+    "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+    "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+    "\xff\xff\xff\xc0\x00\x11\x08\x00\x30\x00\x40\x03\x01\x22\x00\x02\x11\x01\x03\x11\x01\xff\xc4\x00\x14\x00"
+    "\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\xff\xc4\x00\x14\x10\x01\x00\x00\x00"
+    "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\xff\xc4\x00\x16\x01\x01\x01\x01\x00\x00\x00\x00\x00"
+    "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x01\x02\xff\xc4\x00\x14\x11\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+    "\x00\x00\x00\x00\x00\x00\x00\xff\xda\x00\x0c\x03\x01\x00\x02\x11\x03\x11\x00\x3f\x00\x00\xca\x80\x00\x00"
+    "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x03\xff\xd9";
+static const char png_file[] =
+    "\x89\x50\x4e\x47\x0d\x0a\x1a\x0a\x00\x00\x00\x0d\x49\x48\x44\x52\x00\x00\x00\x40\x00\x00\x00\x30\x08\x02"
+    "\x00\x00\x00\x2e\x29\xeb\x48\x00\x00\x00\x45\x49\x44\x41\x54\x78\xda\xed\xcf\x01\x09\x00\x30\x08\x00\x30"
+    "\x7d\x1a\x23\x1a\xd1\x58\x6f\x21\x08\x5b\x83\xe5\x74\xc5\x65\x2f\x8e\x13\x10\x10\x10\x10\x10\x10\x10\x10"
+    "\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\x10\xd8"
+    "\xf3\x01\xd1\xd7\x01\xc8\x5d\xf6\x07\x4c\x00\x00\x00\x00\x49\x45\x4e\x44\xae\x42\x60\x82";
+
+static const fovea_payload files[] = {{jpeg_file, sizeof jpeg_file - 1}, {png_file, sizeof png_file - 1}};
+static const fovea_item items[] = {{.payloads = &files[0], .payload_count = 1},
+                                   {.payloads = &files[1], .payload_count = 1}};
+
+/* Enough for a 1080p picture and its resized twin, whatever their exact sizes. */
+static void touch_buffers(fv_budget *budget)
+{
+    enum { COUNT = 2, BYTES = 8 << 20 };
+    if (!fv_budget_reserve(budget, (size_t)COUNT * BYTES))
+        return;
+    fv_buffer *buffers[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        if ((buffers[i] = fv_buffer_take(budget, BYTES)))
+            memset(buffers[i]->data, 0, BYTES);
+    for (int i = 0; i < COUNT; i++)
+        fv_buffer_return(budget, buffers[i]);
+}
+
+/* Here and below, limits may be so tight that the picture is refused. Only the device's failure counts. */
+static void embed(fovea_engine *engine, fovea_request request)
+{
+    fovea_job *job;
+    request.items = items;
+    request.min_pixels = engine->info.fixed_size ? 0 : 1; /* no need to enlarge it */
+    if (fovea_embed(engine, &request, &job, NULL) == FOVEA_OK)
+        fovea_job_free(job);
+}
+
+static void embed_every_form(fovea_engine *engine)
+{
+    for (fovea_output output = FOVEA_OUTPUT_TOKENS; output <= FOVEA_OUTPUT_POOLED; output++)
+        for (fovea_dtype dtype = FOVEA_F32; dtype <= FOVEA_BINARY; dtype++)
+            embed(engine, (fovea_request){.item_count = FV_COUNT(items),
+                                          .output = output,
+                                          .dtype = dtype,
+                                          .normalize = dtype == FOVEA_F16});
+}
+
+/* A device picks its kernels by the size of the batch. This also gives the dispatcher its first rate. */
+static void encode_growing_batches(fovea_engine *engine)
+{
+    const fv_load *capacity = &engine->settings.capacity;
+    int64_t patches = 0;
+    double ms = 0;
+    for (int count = 1; patches < capacity->patches && count / 2 < capacity->segments; count *= 2)
+        if (fovea_time_encoder(engine, 500, 375, count, 1, &ms, &patches, NULL) != FOVEA_OK)
+            return;
+    pthread_mutex_lock(&engine->lock);
+    engine->ms_per_row = patches ? ms / (double)patches : 0;
+    pthread_mutex_unlock(&engine->lock);
+}
+
+static void run_decoder(fv_worker *worker, fv_task task)
+{
+    fovea_engine *engine = worker->engine;
+    size_t reserved = fv_decode_need(engine, &task);
+    if (!fv_budget_reserve(&engine->budget, reserved))
+        return;
+    fovea_error seen_in_health;
+    fv_task_decode(worker, &task, &reserved, &seen_in_health);
+    fv_task_free_pixels(engine, &task);
+    fv_budget_release(&engine->budget, reserved);
+}
+
+/* libjpeg takes a few rows of the picture from the heap, and each thread has a heap of its own. */
+static void touch_heap(void)
+{
+    enum { COUNT = 4, BYTES = 64 << 10, PAGE = 4096 };
+    volatile char *blocks[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        blocks[i] = malloc(BYTES);
+        for (int at = 0; blocks[i] && at < BYTES; at += PAGE)
+            blocks[i][at] = 0;
+    }
+    for (int i = 0; i < COUNT; i++)
+        free((void *)blocks[i]);
+}
+
+void fv_warm_worker(fv_worker *worker)
+{
+    touch_heap();
+    double ms;
+    int64_t patches;
+    if (!worker->engine->backend->host_memory) /* it may launch batches, and drivers keep state by thread */
+        fovea_time_encoder(worker->engine, 64, 48, 1, 1, &ms, &patches, NULL);
+    fovea_job *planned;
+    const fovea_request request = {.items = items, .item_count = 1};
+    if (fovea_plan(worker->engine, &request, &planned, NULL) != FOVEA_OK)
+        return;
+    const fv_job *job = (fv_job *)planned;
+    if (job->task_count)
+        run_decoder(worker, job->entries->tasks[0]);
+    fovea_job_free(planned);
+}
+
+static void await_workers(fovea_engine *engine)
+{
+    pthread_mutex_lock(&engine->lock);
+    while (engine->workers_warm < engine->workers_started)
+        pthread_cond_wait(&engine->quiet, &engine->lock);
+    pthread_mutex_unlock(&engine->lock);
+}
+
+fovea_status fv_warm_up(fovea_engine *engine, fovea_error *err)
+{
+    await_workers(engine);
+    touch_buffers(&engine->budget);
+    if (engine->backend->host_memory) {
+        embed(engine, (fovea_request){.item_count = 1});
+    } else {
+        embed_every_form(engine);
+        encode_growing_batches(engine);
+    }
+    return fovea_health(engine, err);
+}

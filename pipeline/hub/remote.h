@@ -1,0 +1,43 @@
+/* Talking to the hub. */
+#ifndef FV_PIPELINE_HUB_REMOTE_H
+#define FV_PIPELINE_HUB_REMOTE_H
+
+#include "pipeline/hub/cache.h"
+#include "pipeline/hub/http.h"
+
+typedef struct fv_remote {
+    const fv_repository *repository;
+    const fv_http_ops *ops;
+    fv_http *http;
+    char endpoint[1024], token[2048];
+} fv_remote;
+
+typedef struct fv_remote_file {
+    const char *name;
+    bool exists;
+    char commit[FV_COMMIT_SIZE], etag[FV_HUB_NAME_SIZE]; /* safe in paths */
+    uint64_t bytes;
+} fv_remote_file;
+
+/* Half-open. */
+typedef struct fv_span {
+    uint64_t begin, end;
+} fv_span;
+
+typedef fovea_status fv_receive_fn(void *user, const void *data, size_t bytes, fovea_error *err);
+
+fovea_status fv_remote_open(fv_remote *remote, const fv_repository *repository, fovea_error *err);
+void fv_remote_close(fv_remote *remote);
+
+/* A file that the hub does not have is no error. */
+fovea_status fv_remote_stat(fv_remote *remote, const char *revision, const char *name, fv_remote_file *file,
+                            fovea_error *err);
+/* Hands over exactly the span's bytes, in order, whether or not the server honours ranges. Reconnects for as
+ * long as each connection gets further. */
+fovea_status fv_remote_read(fv_remote *remote, const fv_remote_file *file, fv_span span,
+                            fv_receive_fn *receive, void *user, fovea_error *err);
+/* The same, into memory that has room for the span. */
+fovea_status fv_remote_copy(fv_remote *remote, const fv_remote_file *file, fv_span span, void *memory,
+                            fovea_error *err);
+
+#endif

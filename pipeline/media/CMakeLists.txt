@@ -1,0 +1,41 @@
+pkg_check_modules(JPEG_PNG REQUIRED IMPORTED_TARGET libjpeg libpng zlib)
+
+add_library(fovea_media STATIC
+    bmp.c
+    exif.c
+    gif.c
+    jpeg.c
+    jpeg_markers.c
+    modules.c
+    picture.c
+    png.c
+    png_chunks.c
+    raw.c
+    sampling.c
+    signature.c
+    video.c
+)
+target_link_libraries(fovea_media PUBLIC fovea_base PRIVATE PkgConfig::JPEG_PNG)
+
+# Each module is built where its libraries are found, unless -DFOVEA_WITH_<NAME>=OFF.
+function(fovea_media_module name)
+    cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "NEEDS;SOURCES")
+    string(TOUPPER ${name} NAME)
+    option(FOVEA_WITH_${NAME} "Build the ${name} module if its libraries are found" ON)
+    if(FOVEA_WITH_${NAME})
+        pkg_check_modules(MEDIA_${NAME} QUIET IMPORTED_TARGET ${ARG_NEEDS})
+    endif()
+    if(NOT FOVEA_WITH_${NAME} OR NOT MEDIA_${NAME}_FOUND)
+        message(STATUS "Leaving out the ${name} module, which needs ${ARG_NEEDS}")
+        return()
+    endif()
+    fovea_add_module(${name} ${ARG_SOURCES})
+    target_link_libraries(fovea_module_${name} PRIVATE PkgConfig::MEDIA_${NAME})
+    add_dependencies(fovea_media fovea_module_${name})
+endfunction()
+
+fovea_media_module(webp NEEDS libwebp libwebpdemux SOURCES webp/animation.c webp/still.c exif.c)
+fovea_media_module(tiff NEEDS libtiff-4>=4.1 SOURCES tiff/source.c tiff/tiff.c exif.c)
+fovea_media_module(heif NEEDS libheif>=1.12 SOURCES heif/coded.c heif/heif.c)
+fovea_media_module(ffmpeg NEEDS libavformat>=59.27 libavcodec libavutil libswscale
+    SOURCES ffmpeg/claims.c ffmpeg/clip.c ffmpeg/convert.c ffmpeg/demuxer.c ffmpeg/reader.c signature.c)

@@ -1,0 +1,69 @@
+#include "pipeline/media/signature.h"
+
+#include "pipeline/media/bytes.h"
+
+enum { MAX_FTYP_BYTES = 256 };
+
+/* Whether the ftyp box lists any of `brands`, which are four letters each. */
+static bool has_brand(const uint8_t *file, size_t bytes, const char *brands)
+{
+    if (!FV_HAS(file, bytes, 4, "ftyp"))
+        return false;
+    const size_t end = FV_MIN(fv_be32(file), MAX_FTYP_BYTES);
+    for (; *brands; brands += 4)
+        for (size_t at = 8; at < end; at += 4)
+            if (fv_bytes_at(file, bytes, at, brands, 4))
+                return true;
+    return false;
+}
+
+/* Two letters are too weak a signature, so the header's size must be plausible too. */
+static bool is_bmp(const uint8_t *file, size_t bytes)
+{
+    return FV_HAS(file, bytes, 0, "BM") && FV_HAS(file, bytes, 15, "\0\0\0");
+}
+
+static bool is_tiff(const uint8_t *file, size_t bytes)
+{
+    return FV_HAS(file, bytes, 0, "II*\0") || FV_HAS(file, bytes, 0, "MM\0*") ||
+           FV_HAS(file, bytes, 0, "II+\0") || FV_HAS(file, bytes, 0, "MM\0+");
+}
+
+bool fv_recognise_picture(const uint8_t *file, size_t bytes, fv_picture_format *format)
+{
+    if (FV_HAS(file, bytes, 0, "\xFF\xD8\xFF"))
+        *format = FV_PICTURE_JPEG;
+    else if (FV_HAS(file, bytes, 0, "\x89PNG\r\n\x1A\n"))
+        *format = FV_PICTURE_PNG;
+    else if (FV_HAS(file, bytes, 0, "GIF87a") || FV_HAS(file, bytes, 0, "GIF89a"))
+        *format = FV_PICTURE_GIF;
+    else if (is_bmp(file, bytes))
+        *format = FV_PICTURE_BMP;
+    else if (FV_HAS(file, bytes, 0, "RIFF") && FV_HAS(file, bytes, 8, "WEBP"))
+        *format = FV_PICTURE_WEBP;
+    else if (is_tiff(file, bytes))
+        *format = FV_PICTURE_TIFF;
+    else if (has_brand(file, bytes, "avifavis"))
+        *format = FV_PICTURE_AVIF;
+    else if (has_brand(file, bytes, "heicheixheimheismif1"))
+        *format = FV_PICTURE_HEIC;
+    else
+        return false;
+    return true;
+}
+
+fv_container fv_recognise_container(const uint8_t *file, size_t bytes)
+{
+    static const char *const first_boxes[] = {"ftyp", "moov", "mdat", "wide", "free", "skip"};
+    fv_picture_format format;
+    if (fv_recognise_picture(file, bytes, &format))
+        return FV_CONTAINER_NONE;
+    if (FV_HAS(file, bytes, 0, "\x1A\x45\xDF\xA3"))
+        return FV_CONTAINER_MATROSKA;
+    if (FV_HAS(file, bytes, 0, "RIFF") && FV_HAS(file, bytes, 8, "AVI "))
+        return FV_CONTAINER_AVI;
+    for (size_t i = 0; i < FV_COUNT(first_boxes); i++)
+        if (fv_bytes_at(file, bytes, 4, first_boxes[i], 4))
+            return FV_CONTAINER_MP4;
+    return FV_CONTAINER_NONE;
+}

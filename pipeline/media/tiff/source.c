@@ -1,0 +1,98 @@
+#include "pipeline/media/tiff/source.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "pipeline/media/bytes.h"
+
+static _Thread_local char complaint[256];
+
+FV_PRINTF(2, 0) static void on_error(const char *function, const char *format, va_list arguments)
+{
+    (void)function;
+    if (!complaint[0])
+        vsnprintf(complaint, sizeof complaint, format, arguments);
+}
+
+/* For the whole process: handlers per file came only with libtiff 4.5. */
+static void install_handlers(void)
+{
+    TIFFSetErrorHandler(on_error);
+    TIFFSetWarningHandler(NULL);
+}
+
+static tmsize_t on_read(thandle_t handle, void *out, tmsize_t wanted)
+{
+    fv_tiff_source *s = handle;
+    if (s->at >= s->bytes)
+        return 0;
+    const size_t count = FV_MIN((uint64_t)wanted, s->bytes - s->at);
+    memcpy(out, s->file + s->at, count);
+    s->at += count;
+    return (tmsize_t)count;
+}
+
+static tmsize_t on_write(thandle_t handle, void *data, tmsize_t count)
+{
+    (void)handle, (void)data, (void)count;
+    return -1;
+}
+
+static toff_t on_seek(thandle_t handle, toff_t offset, int whence)
+{
+    fv_tiff_source *s = handle;
+    s->at = offset + (whence == SEEK_CUR ? s->at : whence == SEEK_END ? s->bytes : 0);
+    return s->at;
+}
+
+static int on_close(thandle_t handle)
+{
+    (void)handle;
+    return 0;
+}
+
+static toff_t on_size(thandle_t handle)
+{
+    return ((const fv_tiff_source *)handle)->bytes;
+}
+
+/* Lets libtiff decode strips where they lie. It never writes to a mapping. */
+static int on_map(thandle_t handle, void **base, toff_t *bytes)
+{
+    const fv_tiff_source *s = handle;
+    *base = (void *)s->file;
+    *bytes = s->bytes;
+    return 1;
+}
+
+TIFF *fv_tiff_open(fv_tiff_source *source)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_handlers);
+    complaint[0] = '\0';
+    return TIFFClientOpen("file", "rD", source, on_read, on_write, on_seek, on_close, on_size, on_map, NULL);
+}
+
+bool fv_tiff_has_tag(TIFF *tiff, uint32_t tag)
+{
+    const fv_tiff_source *s = TIFFClientdata(tiff);
+    const bool big = s->file[2] == '+' || s->file[3] == '+', little = s->file[0] == 'I';
+    uint32_t (*const u16)(const uint8_t *) = little ? fv_le16 : fv_be16;
+    const size_t count_bytes = big ? 8 : 2, entry_bytes = big ? 20 : 12;
+    const uint64_t directory = TIFFCurrentDirOffset(tiff);
+    if (directory > s->bytes || s->bytes - directory < count_bytes)
+        return false;
+    const uint8_t *entries = s->file + directory + count_bytes;
+    const size_t declared = u16(little ? entries - count_bytes : entries - 2); /* libtiff takes no more */
+    const size_t count = FV_MIN(declared, (s->bytes - directory - count_bytes) / entry_bytes);
+    for (size_t i = 0; i < count; i++)
+        if (u16(entries + i * entry_bytes) == tag)
+            return true;
+    return false;
+}
+
+const char *fv_tiff_complaint(void)
+{
+    return complaint[0] ? complaint : "libtiff gives no reason";
+}

@@ -1,0 +1,125 @@
+/* A WebP animation as video. Frames are painted over each other, so reading always starts at the first. */
+#include <stdlib.h>
+#include <string.h>
+#include <webp/demux.h>
+
+#include "pipeline/media/video_limits.h"
+#include "pipeline/media/webp/webp.h"
+
+typedef struct animation {
+    WebPData data;
+    fv_picture_info canvas;
+    double *times;
+    int *keyframes;
+} animation;
+
+typedef struct reader {
+    const animation *animation;
+    WebPAnimDecoder *decoder;
+    const int *next;
+    int decoded;
+    uint8_t *canvas; /* the decoder's */
+} reader;
+
+/* As browsers do, take a frame that asks for next to no time to mean a tenth of a second. */
+static int shown_ms(const WebPIterator *frame)
+{
+    return frame->duration <= 10 ? 100 : frame->duration;
+}
+
+static fovea_status read_times(animation *a, const WebPDemuxer *demuxer, const fv_video_limits *limits,
+                               fv_video_info *info, fovea_error *err)
+{
+    WebPIterator frame;
+    if (!WebPDemuxGetFrame(demuxer, 1, &frame))
+        return fv_fail(err, FOVEA_BAD_MEDIA, "WebP has damaged chunks");
+    info->frame_count = frame.num_frames;
+    FV_TRY(fv_video_check_limits(limits, info->width, info->height, info->frame_count, 0, err));
+    info->times = a->times = calloc((size_t)info->frame_count, sizeof *a->times);
+    info->keyframes = a->keyframes = calloc((size_t)info->frame_count, sizeof *a->keyframes);
+    if (!a->times || !a->keyframes)
+        return fv_fail_memory(err);
+
+    int64_t ms = 0;
+    do {
+        a->times[frame.frame_num - 1] = (double)ms / 1000;
+        ms += shown_ms(&frame);
+    } while (WebPDemuxNextFrame(&frame));
+    info->duration = (double)ms / 1000;
+    info->fps = info->frame_count * 1000.0 / (double)ms;
+    return fv_video_check_limits(limits, info->width, info->height, info->frame_count, info->duration, err);
+}
+
+static fovea_status open_animation(const uint8_t *file, size_t bytes, const fv_video_limits *limits,
+                                   void **clip, fv_video_info *info, fovea_error *err)
+{
+    animation *a = *clip = calloc(1, sizeof *a);
+    if (!a)
+        return fv_fail_memory(err);
+    a->data = (WebPData){file, bytes};
+    FV_TRY(fv_webp_codec.probe(file, bytes, &a->canvas, err));
+    const fv_pixels shape = fv_picture_pixels(&a->canvas, NULL);
+    info->codec = "webp";
+    info->width = fv_upright_width(&shape);
+    info->height = fv_upright_height(&shape);
+
+    WebPDemuxer *demuxer = WebPDemux(&a->data);
+    const fovea_status status = read_times(a, demuxer, limits, info, err);
+    WebPDemuxDelete(demuxer);
+
+    const size_t pixels = (size_t)info->width * (size_t)info->height, frames = (size_t)info->frame_count;
+    info->frame_bytes = pixels * fv_picture_channels(&a->canvas);
+    info->index_bytes = frames * (sizeof *a->times + sizeof *a->keyframes);
+    info->reader_bytes = a->canvas.decoding_bytes + 2 * pixels * 4 + frames * 128; /* canvases, demuxer */
+    return status;
+}
+
+static void close_animation(void *clip)
+{
+    animation *a = clip;
+    free(a->times);
+    free(a->keyframes);
+    free(a);
+}
+
+static fovea_status open_reader(const void *clip, const int *indexes, int count, void **state,
+                                fovea_error *err)
+{
+    (void)count;
+    reader *r = *state = calloc(1, sizeof *r);
+    if (!r)
+        return fv_fail_memory(err);
+    r->animation = clip;
+    r->next = indexes;
+    r->decoder = WebPAnimDecoderNew(&r->animation->data, NULL);
+    return r->decoder ? FOVEA_OK : fv_fail_memory(err);
+}
+
+static void close_reader(void *state)
+{
+    reader *r = state;
+    WebPAnimDecoderDelete(r->decoder);
+    free(r);
+}
+
+static fovea_status read_frame(void *state, uint8_t *buffer, fv_pixels *pixels, fovea_error *err)
+{
+    reader *r = state;
+    for (int ms; r->decoded <= *r->next; r->decoded++)
+        if (!WebPAnimDecoderGetNext(r->decoder, &r->canvas, &ms))
+            return fv_fail(err, FOVEA_BAD_MEDIA, "WebP is damaged at frame %d", r->decoded);
+    r->next++;
+
+    const fv_picture_info *canvas = &r->animation->canvas;
+    const size_t count = (size_t)canvas->width * (size_t)canvas->height;
+    if (canvas->pixel_format == FV_RGBA)
+        memcpy(buffer, r->canvas, 4 * count);
+    else
+        for (size_t i = 0; i < count; i++)
+            memcpy(buffer + 3 * i, r->canvas + 4 * i, 3);
+    *pixels = fv_picture_pixels(canvas, buffer);
+    return FOVEA_OK;
+}
+
+const fv_video_codec fv_webp_animation_codec = {open_animation, close_animation, open_reader, close_reader,
+                                                read_frame};
