@@ -1,0 +1,42 @@
+/* One connection to one server. libzmq would reconnect behind our back, perhaps to another model, and say
+ * nothing of the requests that it lost. A link never reconnects: it reports that it broke. */
+#ifndef FV_CLIENTS_C_LINK_H
+#define FV_CLIENTS_C_LINK_H
+
+#include <zmq.h>
+
+#include "server/protocol/keys.h"
+
+/* What all of a client's links are made with. */
+typedef struct fv_dialler {
+    void *context;
+    fv_key_pair server, own; /* empty without CURVE */
+    uint64_t links_made;
+} fv_dialler;
+
+typedef struct fv_link {
+    void *socket, *monitor; /* null while closed */
+    int fds[2];             /* worth polling only once fv_link_take has found nothing */
+    bool stirred;           /* it has been used or polled since then */
+    bool encrypted;
+    fovea_error broken; /* FOVEA_BAD_REQUEST if trying again cannot help */
+} fv_link;
+
+/* The paths may be null. Close the dialler even after a failure, but only after its links. */
+fovea_status fv_dialler_open(fv_dialler *dialler, const char *server_key, const char *client_key,
+                             fovea_error *err);
+void fv_dialler_close(fv_dialler *dialler);
+
+/* Failures, here and in sending, show in `broken`. */
+void fv_link_open(fv_link *link, fv_dialler *dialler, const char *address);
+void fv_link_close(fv_link *link);
+
+/* Queues a message, which shares the payloads' bytes. */
+void fv_link_send(fv_link *link, const char *header, zmq_msg_t *payloads, size_t count);
+
+/* Takes a message's first frame, if one waits. All that arrived before a break is given before it shows. */
+bool fv_link_take(fv_link *link, zmq_msg_t *first);
+/* Takes the frames after `first`. Returns their number, of which the first `room` are in `frames`. */
+size_t fv_link_take_rest(fv_link *link, const zmq_msg_t *first, zmq_msg_t *frames, size_t room);
+
+#endif

@@ -1,0 +1,28 @@
+/* Sends one load test's requests, over several connections. */
+#ifndef FV_CLI_TRAFFIC_H
+#define FV_CLI_TRAFFIC_H
+
+#include "clients/cli/load/witness.h"
+#include "clients/cli/recipe.h"
+
+enum { FV_TRAFFIC_MAX_CONNECTIONS = 256, FV_TRAFFIC_MAX_BATCH = 1024 };
+
+typedef struct fv_traffic {
+    fovea_client_options server;
+    const fv_recipe *recipe;
+    const fv_files *files;
+    const fv_contents *contents; /* sent in turn, `batch` at a time, unless they are one clip */
+    fv_witness *witness;         /* may be null */
+    int64_t batch, connections;
+    int64_t concurrency; /* a closed loop */
+    double rate;         /* if set, an open loop instead, in requests a second */
+    int64_t requests;    /* the cold one included; 0 to go by duration_s */
+    double duration_s, warm_up_s;
+} fv_traffic;
+
+/* Sends one cold request alone, then the load, and waits for the last answer or its timeout. Requests that
+ * fail are counted; this fails only if the test cannot run. Ctrl-C ends it early. The caller releases
+ * *report. */
+fovea_status fv_traffic_run(const fv_traffic *plan, json_t **report, fovea_error *err);
+
+#endif

@@ -1,0 +1,100 @@
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include <fovea/fovea.h>
+
+#include "clients/cli/help.h"
+
+const fv_command *const fv_commands[] = {
+    &fv_serve_command,
+    &fv_embed_command,
+    &fv_load_command,
+    &fv_bench_command,
+    &fv_pull_command,
+    &fv_info_command,
+    &fv_quantize_command,
+    &fv_compare_command,
+    &fv_keygen_command,
+    &fv_manual_command,
+    NULL,
+};
+
+static const fv_command *find(const char *name)
+{
+    for (const fv_command *const *command = fv_commands; *command; command++)
+        if (!strcmp(name, (*command)->name))
+            return *command;
+    return NULL;
+}
+
+static bool asks_for_help(int argc, char **argv)
+{
+    for (int i = 0; i < argc && strcmp(argv[i], "--") != 0; i++)
+        if (!strcmp(argv[i], "--help") || !strcmp(argv[i], "-h"))
+            return true;
+    return false;
+}
+
+/* A client takes a dozen descriptors, and libzmq aborts if they run out. */
+static void allow_all_descriptors(void)
+{
+    struct rlimit limit;
+    if (!getrlimit(RLIMIT_NOFILE, &limit)) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static fv_exit run(const fv_command *command, int argc, char **argv, fovea_error *err)
+{
+    allow_all_descriptors();
+    fv_invocation call = {0};
+    int left = argc;
+    fovea_status status = FOVEA_OK;
+    if (command->settings)
+        status = fv_config_load(&call.config, fv_command_scope(command), &left, argv, err);
+    call.settings_given = left < argc;
+    if (status == FOVEA_OK)
+        status =
+            fv_flags_parse(left, argv, command->groups, command->takes_operands ? &call.operands : NULL, err);
+    const fv_exit code = status == FOVEA_OK ? command->run(&call, err) : FV_EXIT_FAILED;
+    fv_flags_free(command->groups);
+    fv_words_free(&call.operands);
+    fv_config_free(&call.config);
+    return code;
+}
+
+static fv_exit dispatch(int argc, char **argv, fovea_error *err)
+{
+    const bool help_first = !strcmp(argv[0], "help") || asks_for_help(1, argv);
+    const char *name = help_first ? argv[1] : argv[0];
+    const fv_command *command = name ? find(name) : NULL;
+    if (!name)
+        fv_help_overview(stdout);
+    else if (!strcmp(name, "--version"))
+        printf("fovea %s\n", fovea_version());
+    else if (!command)
+        return fv_exit_for(fv_fail(err, FOVEA_BAD_REQUEST, "unknown command \"%s\": see fovea --help", name));
+    else if (help_first || asks_for_help(argc, argv))
+        fv_help_command(command);
+    else
+        return run(command, argc, argv, err);
+    return FV_EXIT_OK;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        fv_help_overview(stderr);
+        return FV_EXIT_FAILED;
+    }
+    fovea_error err = {0};
+    fv_exit code = dispatch(argc - 1, argv + 1, &err);
+    if (code != FV_EXIT_FAILED && (fflush(stdout) || ferror(stdout)))
+        code = fv_exit_for(fv_fail(&err, FOVEA_INTERNAL, "cannot write the output: %s", strerror(errno)));
+    if (code == FV_EXIT_FAILED && *err.message)
+        fprintf(stderr, "fovea: %s\n", err.message);
+    return (int)code;
+}

@@ -1,0 +1,25 @@
+/* Reports on standard output. */
+#ifndef FV_CLI_PRINT_H
+#define FV_CLI_PRINT_H
+
+#include <fovea/client.h>
+#include <jansson.h>
+
+#include "base/error.h"
+
+/* Prints one line and releases `object`. Null stands for a failure to build it. */
+fovea_status fv_print_json(json_t *object, fovea_error *err);
+
+/* A JSON string of `text`, with '?' for control characters and broken UTF-8. */
+json_t *fv_json_text(const char *text);
+
+/* 0 if it is missing or null. */
+static inline double fv_json_number(const json_t *object, const char *name)
+{
+    return json_number_value(json_object_get(object, name));
+}
+
+/* An array's shape and grid, and a video's times and frames, by their names on the wire. */
+json_t *fv_json_array(const fovea_array *array);
+
+#endif

@@ -1,0 +1,130 @@
+"""One request, through all its attempts."""
+
+from __future__ import annotations
+
+import json
+import math
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Embedding, Part, Plan, byte_count
+from .errors import BadRequest, Error, TooLarge
+from .media import Item
+from .options import Options
+
+if TYPE_CHECKING:
+    from ._replica import Replica
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"a request cannot hold a {type(value).__name__}")
+
+
+to_json = json.JSONEncoder(allow_nan=False, separators=(",", ":"), default=_plain).encode
+
+
+def _check_size(item: dict[str, Any], shape: tuple[int, ...], data: NDArray[np.uint8]) -> None:
+    if data.size != byte_count(shape, item["dtype"]):
+        raise ValueError(f"{data.size} bytes came for {item['dtype']} of shape {shape}")
+
+
+class Call:
+    """Made in the caller's thread. From then on, only `future` is shared with it."""
+
+    def __init__(
+        self,
+        op: str,
+        item: Item | None,
+        options: Mapping[str, Any],
+        on_part: Callable[[Part], object] | None = None,
+    ) -> None:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"{min(unknown)!r} is no option: expected {', '.join(Options.__annotations__)}")
+        self.op = op
+        self.fields = {"v": 1, "op": op, **{k: v for k, v in options.items() if v is not None}}
+        if item and item.fields:
+            self.fields["items"] = [item.fields]
+        if on_part:
+            self.fields["parts"] = True
+        try:
+            to_json(self.fields)  # in the thread that made the mistake
+        except ValueError as error:
+            raise BadRequest("a request's numbers must be finite") from error
+        self.payloads = item.payloads if item else []
+        self.size = sum(map(len, self.payloads))
+        self.stream = str(self.fields["stream"]) if "stream" in self.fields else None
+        self.future: Future[Any] = Future()
+
+        self.started = time.monotonic()
+        self.deadline = self.started + self.fields.get("deadline_ms", math.inf) / 1e3
+        self.not_before = 0.0
+        self.refusals = self.losses = 0
+        self.failed_at: set[Replica] = set()
+        self.replica: Replica | None = None  # the last to get it
+        self.id: str | None = None  # while that one has it
+        self.home: Replica | None = None  # where its stream is
+        self._on_part = on_part
+        self._rows_delivered = 0
+
+    def excess(self, limits: dict[str, int]) -> TooLarge | None:
+        for name, amount, unit in (
+            ("max_request_bytes", self.size, "bytes"),
+            ("max_payloads", len(self.payloads), "frames"),
+        ):
+            if amount > limits.get(name, amount):
+                return TooLarge(f"{amount} {unit} exceed the server's {name} of {limits[name]}")
+        return None
+
+    def header(self, **more: str) -> bytes:
+        fields = self.fields | more
+        if self.replica and self.deadline < math.inf:  # a server counts from its own arrival
+            fields["deadline_ms"] = max((self.deadline - time.monotonic()) * 1e3, 1e-3)
+        return to_json(fields).encode()
+
+    def deliver_part(self, item: dict[str, Any], rows: int, data: NDArray[np.uint8]) -> None:
+        """Leaves out the rows that an earlier attempt delivered."""
+        assert self._on_part
+        first, inner = item.get("first_row", 0), tuple(item["shape"][1:])
+        _check_size(item, (rows, *inner), data)
+        seen = self._rows_delivered - first
+        if seen < 0:
+            raise ValueError(f"a part begins at row {first}, not {self._rows_delivered}")
+        if seen < rows:
+            fresh = data[data.size // rows * seen :]
+            self._on_part(Part((rows - seen, *inner), item["dtype"], fresh, first + seen))
+            self._rows_delivered = first + rows
+
+    def succeed(self, reply: dict[str, Any], data: NDArray[np.uint8], endpoint: str) -> None:
+        """Raises ValueError, KeyError and the like if the reply makes no sense."""
+        result: object = reply
+        if self.op != "info":
+            (item,) = reply["items"]
+            plan = Plan.fields_from(reply, item)
+            if self._on_part:
+                self.deliver_part(item, plan["shape"][0] - item.get("first_row", 0), data)
+            if self._on_part or self.op == "plan":
+                result = Plan(**plan)
+            else:
+                _check_size(item, plan["shape"], data)
+                result = Embedding(
+                    **plan,
+                    data=data,
+                    numerics=reply["numerics"],
+                    timing_ms=reply["timing_ms"],
+                    endpoint=endpoint,
+                    shared="offset" in item,
+                )
+        with suppress(InvalidStateError):  # the caller may cancel at any moment
+            self.future.set_result(result)
+
+    def fail(self, error: Error) -> None:
+        with suppress(InvalidStateError):
+            self.future.set_exception(error)

@@ -1,0 +1,191 @@
+"""The connection to one server, and what is known of it."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import zmq
+from numpy.typing import NDArray
+from zmq.utils.monitor import recv_monitor_message
+
+from ._call import Call, to_json
+from ._regions import Region, Regions
+from .arrays import byte_count
+
+_PROBE_EVERY_S = 1.0
+_SMALL_FRAME_BYTES = 1 << 14
+_SLOWEST_UPLOAD = 1e6  # bytes a second; a probe waits behind the requests before it
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.5
+_ENDINGS: dict[int, str] = {
+    zmq.EVENT_CLOSED: "nothing listens there",
+    zmq.EVENT_DISCONNECTED: "it closed the connection",
+    zmq.EVENT_HANDSHAKE_FAILED_AUTH: "it does not allow this client's key",
+    zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: "the handshake failed; does it need CURVE keys, or other ones?",
+    zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: "the handshake failed; does it need CURVE keys, or other ones?",
+}
+_LAST, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)  # enumerations are slow
+_NO_DATA = np.empty(0, np.uint8)
+_serials = itertools.count()
+
+
+@dataclass(frozen=True)
+class Keys:
+    server: bytes
+    public: bytes
+    secret: bytes
+
+
+def _own(frame: zmq.Frame) -> NDArray[np.uint8]:
+    """A small frame lies unaligned in a buffer that it shares with others, and would keep all of it alive."""
+    data = np.frombuffer(frame.buffer, np.uint8)
+    return data.copy() if data.size < _SMALL_FRAME_BYTES else data
+
+
+class Replica:
+    """A socket lasts for one connection, so that what `info` said holds for every reply that it brings."""
+
+    def __init__(self, endpoint: str, poller: zmq.Poller, shared_memory: bool) -> None:
+        self.endpoint = endpoint
+        self.socket: zmq.Socket[bytes] | None = None
+        self.monitor: zmq.Socket[bytes] | None = None
+        self.info: dict[str, Any] | None = None
+        self.trouble: str | None = None  # why the last connection ended
+        self.draining = self.retired = False
+        self.resume = 0.0  # when to connect again, or to send again after `busy`
+        self.last_sent = 0.0
+        self.pending: dict[str, tuple[Call, Region | None]] = {}
+
+        self._poller = poller
+        self._shared_memory = shared_memory
+        self._regions = Regions(None)
+        self._pause = _FIRST_PAUSE_S
+        self._heard = self._probed = 0.0
+        self._queued = self._ours_queued = 0  # patches that it last reported, and our requests then
+
+    def connect(self, context: zmq.Context[zmq.Socket[bytes]], keys: Keys | None) -> None:
+        socket = self.socket = context.socket(zmq.DEALER)
+        socket.linger = socket.sndhwm = socket.rcvhwm = 0
+        socket.reconnect_ivl = -1
+        socket.ipv6 = "[" in self.endpoint
+        if keys:
+            socket.curve_serverkey = keys.server
+            socket.curve_publickey, socket.curve_secretkey = keys.public, keys.secret
+        self.monitor = socket.get_monitor_socket(sum(_ENDINGS), f"inproc://monitor-{next(_serials)}")
+        self._poller.register(socket, zmq.POLLIN)
+        self._poller.register(self.monitor, zmq.POLLIN)
+        socket.connect(self.endpoint)
+        self._heard = self._probed = 0.0
+        self.probe(time.monotonic())
+
+    def disconnect(self, trouble: str) -> list[Call]:
+        """Returns the calls that it left unanswered."""
+        if self.socket and self.monitor:
+            self._poller.unregister(self.socket)
+            self._poller.unregister(self.monitor)
+            self.socket.disable_monitor()
+            self.monitor.close(0)
+            self.socket.close()
+        calls = [self._settle(request_id) for request_id in list(self.pending)]
+        self._regions.pause()
+        self.socket = self.monitor = self.info = None
+        self.trouble, self.draining = trouble, False
+        self.resume = time.monotonic() + self._pause
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE_S)
+        return calls
+
+    def ending(self) -> str:
+        """What the readable monitor has to say."""
+        assert self.monitor
+        return _ENDINGS[recv_monitor_message(self.monitor)["event"]]
+
+    def is_awaited(self) -> bool:
+        return any(not call.future.done() for call, _ in self.pending.values())
+
+    def load(self, patches_each: float) -> float:
+        others = max(self._queued - self._ours_queued * patches_each, 0)
+        return others + len(self.pending) * patches_each
+
+    def silence(self, now: float) -> float:
+        """For how long a probe has gone unanswered, beyond the time that our uploads may need."""
+        if self._heard >= self._probed:
+            return -math.inf
+        return now - self._probed - sum(call.size for call, _ in self.pending.values()) / _SLOWEST_UPLOAD
+
+    def probe(self, now: float) -> None:
+        if self._heard >= self._probed and now - self._heard > _PROBE_EVERY_S:
+            self._probed = now
+            self._send([b'{"v":1,"op":"info","id":"probe"}'])
+
+    def _send(self, frames: list[bytes]) -> None:
+        assert self.socket
+        try:
+            for frame in frames[:-1]:
+                self.socket.send(frame, _MORE, copy=False)
+            self.socket.send(frames[-1], _LAST, copy=False)
+        except zmq.Again:
+            pass  # the connection has just ended, as the monitor is about to say
+
+    def send(self, call: Call) -> None:
+        assert self.info
+        output = call.fields.get("output") or self.info.get("defaults", {}).get("output")
+        large = call.op == "embed" and output == "tokens" and "parts" not in call.fields
+        region = self._regions.take() if large else None
+        call.id = str(next(_serials))
+        header = call.header(id=call.id, shm=region.name) if region else call.header(id=call.id)
+        call.replica = self
+        self.pending[call.id] = call, region
+        self.last_sent = time.monotonic()
+        self._send([header, *call.payloads])
+
+    def cancel(self, call: Call) -> None:
+        """The call stays pending, and its region taken, until the server's answer."""
+        self._send([to_json({"v": 1, "op": "cancel", "id": "cancel", "target": call.id}).encode()])
+
+    def _settle(self, request_id: str) -> Call:
+        call, region = self.pending.pop(request_id)
+        call.id = None
+        if region:
+            self._regions.give(region)
+        return call
+
+    def _learn(self, info: dict[str, Any]) -> None:
+        if not isinstance(info["fingerprint"], str) or not isinstance(info["limits"], dict):
+            raise ValueError("its info lacks a fingerprint or limits")
+        if not self.info:
+            self._regions = Regions(info.get("shm_socket") if self._shared_memory else None)
+            self._pause, self.resume = _FIRST_PAUSE_S, 0.0
+        self.info = info
+        self.draining = bool(info.get("draining"))
+
+    def receive(self) -> Iterator[tuple[Call, dict[str, Any], NDArray[np.uint8]]]:
+        """The waiting parts and answers. A malformed one raises ValueError, KeyError or the like."""
+        while self.socket:
+            try:
+                header, *frames = self.socket.recv_multipart(_LAST, copy=False)
+            except zmq.Again:
+                return
+            self._heard = time.monotonic()
+            reply = json.loads(header.bytes)
+            if reply["id"] == "probe":
+                self._learn(reply)
+            if reply["id"] in self.pending:
+                call, region = self.pending[reply["id"]]
+                data = _own(frames[0]) if frames else _NO_DATA
+                if region and "offset" in (item := reply.get("items", [{}])[0]):
+                    data = self._regions.read(
+                        region, item["offset"], byte_count(item["shape"], item["dtype"])
+                    )
+                if not reply.get("more"):
+                    self._settle(reply["id"])
+                if "shm_refused" in reply:
+                    self._regions.pause()
+                yield call, reply, data
+            if "queued_patches" in reply:
+                self._queued, self._ours_queued = int(reply["queued_patches"]), len(self.pending)

@@ -1,0 +1,130 @@
+"""The blocking client."""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ._fleet import Fleet
+from .arrays import Embedding, Part, Plan
+from .errors import BadMedia, Error
+from .media import Media
+from .options import Connection, Options
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
+DEFAULT_CONCURRENCY = 32
+T = TypeVar("T")
+
+
+def _result(future: Future[T]) -> T:
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # on Ctrl-C, the server need not go on
+
+
+def check_many(inputs: object, concurrency: int) -> None:
+    if isinstance(inputs, (str, bytes)):
+        raise TypeError("map() takes an iterable of inputs: use embed() for one")
+    if concurrency < 1:
+        raise ValueError(f"concurrency is {concurrency}: expected at least 1")
+
+
+def submit_leniently(fleet: Fleet, media: Media, options: Options) -> Future[Embedding]:
+    """An input that cannot be read fails like one that cannot be decoded."""
+    try:
+        return fleet.submit("embed", media, options)
+    except (Error, OSError, ValueError) as error:
+        failed: Future[Embedding] = Future()
+        failed.set_exception(error if isinstance(error, Error) else BadMedia(str(error)))
+        return failed
+
+
+def outcome(future: Future[Embedding]) -> Embedding | Error:
+    try:
+        return _result(future)
+    except Error as error:
+        if error.of_item:
+            return error
+        raise
+
+
+class Client:
+    """Talks to one server or to several replicas, and may be shared between threads.
+
+    `endpoints` is a list, or a string with commas. A host name stands for all its addresses. A request goes
+    to the least loaded replica, and to another if that is busy or is lost.
+    """
+
+    def __init__(self, endpoints: str | Sequence[str] = DEFAULT_ENDPOINT, **settings: Unpack[Connection]):
+        self._fleet = Fleet(endpoints, settings)
+        weakref.finalize(self, self._fleet.stop)
+        self._fleet.ready.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Unanswered requests fail with `Cancelled`."""
+        self._fleet.close()
+
+    def info(self) -> dict[str, Any]:
+        """The model, its fingerprint, and a server's limits and load."""
+        return dict(_result(self._fleet.submit("info", None, {})))
+
+    def embed(self, media: Media, **options: Unpack[Options]) -> Embedding:
+        return _result(self.submit(media, **options))
+
+    def submit(self, media: Media, **options: Unpack[Options]) -> Future[Embedding]:
+        """Returns as soon as the input is read or copied. Cancelling the future cancels the request.
+
+        The future's callbacks run in the client's thread: they must be brief, and never wait for a result.
+        """
+        return self._fleet.submit("embed", media, options)
+
+    def plan(self, media: Media, **options: Unpack[Options]) -> Plan:
+        """The shape, grid and timestamps that `embed` would give, without encoding anything."""
+        future: Future[Plan] = self._fleet.submit("plan", media, options)
+        return _result(future)
+
+    def map(
+        self, inputs: Iterable[Media], *, concurrency: int = DEFAULT_CONCURRENCY, **options: Unpack[Options]
+    ) -> Iterator[Embedding | Error]:
+        """Embeds any number of inputs, in order, reading at most `concurrency` ahead.
+
+        A bad input yields its error. A failure that is no input's fault is raised.
+        """
+        check_many(inputs, concurrency)
+        window: deque[Future[Embedding]] = deque()
+        try:
+            for media in inputs:
+                window.append(submit_leniently(self._fleet, media, options))
+                while window and (len(window) == concurrency or window[0].done()):
+                    yield outcome(window.popleft())
+            while window:
+                yield outcome(window.popleft())
+        finally:
+            for future in window:
+                future.cancel()
+
+    def parts(self, media: Media, **options: Unpack[Options]) -> Iterator[Part]:
+        """A long video's rows while the rest is encoded. Joined, they are the array that `embed` gives."""
+        parts: SimpleQueue[Part | None] = SimpleQueue()
+        future = self._fleet.submit("embed", media, options, parts.put)
+        future.add_done_callback(lambda _: parts.put(None))
+        try:
+            while part := parts.get():
+                yield part
+            future.result()
+        finally:
+            future.cancel()

@@ -1,0 +1,190 @@
+"""What can be embedded, and its form on the wire."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeGuard, Union
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import BadMedia, TooLarge
+
+if TYPE_CHECKING:
+    import PIL.Image
+
+Bytes: TypeAlias = bytes | bytearray | memoryview
+File: TypeAlias = str | os.PathLike[str] | Bytes
+"""A file's path, or its contents."""
+Format = Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv"]
+
+_CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1, "nv12": 1, "i420": 1, "yuyv": 2}
+_USUAL_FORMATS: dict[int, Format] = {1: "gray", 3: "rgb", 4: "rgba"}
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A file as one picture: of an animation, the first frame."""
+
+    file: File
+
+
+@dataclass(frozen=True)
+class Video:
+    """A video or animation, from which the server samples frames. `start` and `end` are in seconds."""
+
+    file: File
+    _: KW_ONLY
+    fps: float | None = None
+    num_frames: int | None = None
+    start: float | None = None
+    end: float | None = None
+
+
+@dataclass(frozen=True)
+class Raw:
+    """One frame of pixels. An array laid out as in OpenCV needs no `width` and `height`."""
+
+    pixels: NDArray[np.uint8] | Bytes
+    format: Format
+    _: KW_ONLY
+    width: int | None = None
+    height: int | None = None
+    stride: int | None = None
+    matrix: Literal["bt601", "bt709", "bt2020"] | None = None
+    range: Literal["limited", "full"] | None = None
+
+
+Still: TypeAlias = Union[File, Raw, NDArray[np.uint8], "PIL.Image.Image"]
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Pictures as one video, none left out: all files, or all pixels of one layout."""
+
+    frames: Iterable[Still]
+    _: KW_ONLY
+    timestamps: Sequence[float] | None = None
+    fps: float | None = None
+
+
+Media: TypeAlias = Union[Still, Picture, Video, Frames]  # noqa: UP007 (Still holds a forward reference)
+
+
+@dataclass(frozen=True)
+class Item:
+    fields: dict[str, Any] | None
+    """None for a file, which the server recognises by its content."""
+    payloads: list[bytes]
+    """Copies, so that a caller may reuse its buffers while the request is sent, or sent again."""
+
+
+def _is_file(media: object) -> TypeGuard[File]:
+    return isinstance(media, (str, os.PathLike, bytes, bytearray, memoryview))
+
+
+def as_picture(media: Media) -> Media:
+    return Picture(media) if _is_file(media) else media
+
+
+def as_video(media: Media) -> Media:
+    return Video(media) if _is_file(media) else media
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _read(file: File, max_bytes: int) -> bytes:
+    if isinstance(file, (bytes, bytearray, memoryview)):
+        return bytes(file)
+    with open(file, "rb") as stream:
+        if (size := os.fstat(stream.fileno()).st_size) > max_bytes:
+            raise TooLarge(f"{file} has {size} bytes, over the server's max_request_bytes of {max_bytes}")
+        return stream.read()
+
+
+def _from_pillow(image: PIL.Image.Image) -> Raw:
+    """The pixels that the server would decode from the image's file."""
+    from PIL import ImageOps
+
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I;16"):
+        wide = np.asarray(image)
+        keyed = wide == image.info.get("transparency", -1)
+        return Raw(np.where(keyed, 255, wide >> 8).astype(np.uint8), "gray")
+    if image.has_transparency_data:
+        return Raw(np.asarray(image.convert("RGBA")), "rgba")
+    return Raw(np.asarray(image.convert("RGB")), "rgb")
+
+
+def _from_array(pixels: NDArray[Any]) -> Raw:
+    channels = pixels.shape[2] if pixels.ndim == 3 else int(pixels.ndim == 2)
+    if channels not in _USUAL_FORMATS:
+        raise BadMedia(f"an array has shape {pixels.shape}: expected (height, width) and 1, 3 or 4 channels")
+    return Raw(pixels, _USUAL_FORMATS[channels])
+
+
+def _size_of(raw: Raw) -> tuple[int, int]:
+    if raw.width is not None and raw.height is not None:
+        return raw.width, raw.height
+    if not isinstance(raw.pixels, np.ndarray):
+        raise BadMedia("raw pixels that are not an array need a width and a height")
+    if raw.format not in _CHANNELS:
+        raise BadMedia(f"the format is {raw.format!r}: expected one of {', '.join(_CHANNELS)}")
+    shape, channels = raw.pixels.shape, _CHANNELS[raw.format]
+    if len(shape) < 2 or (shape[2:] or (1,)) != (channels,):
+        raise BadMedia(f"an array has shape {shape}: {raw.format} needs (rows, width, {channels})")
+    return shape[1], shape[0] * 2 // 3 if raw.format in ("nv12", "i420") else shape[0]
+
+
+def _encode_raw(raw: Raw) -> tuple[dict[str, Any], bytes]:
+    if isinstance(raw.pixels, np.ndarray) and raw.pixels.dtype != np.uint8:
+        raise BadMedia(f"an array holds {raw.pixels.dtype}: expected uint8, from 0 to 255")
+    width, height = _size_of(raw)
+    layout = _given(
+        format=raw.format, width=width, height=height, stride=raw.stride, matrix=raw.matrix, range=raw.range
+    )
+    return layout, raw.pixels.tobytes() if isinstance(raw.pixels, np.ndarray) else bytes(raw.pixels)
+
+
+def _encode_still(still: Any, max_bytes: int) -> tuple[dict[str, Any], bytes]:
+    """The layout, which is empty for a file, and the payload."""
+    if _is_file(still):
+        return {}, _read(still, max_bytes)
+    if isinstance(still, Raw):
+        return _encode_raw(still)
+    if hasattr(still, "getexif"):  # Pillow need not be installed
+        return _encode_raw(_from_pillow(still))
+    if hasattr(still, "__array__"):
+        return _encode_raw(_from_array(np.asarray(still)))
+    hint = "; use map() for many inputs, or Frames for a video" if isinstance(still, (list, tuple)) else ""
+    raise TypeError(f"cannot embed a {type(still).__name__}: expected a path, bytes, image or array{hint}")
+
+
+def _encode_frames(clip: Frames, max_bytes: int) -> Item:
+    stills = [_encode_still(frame, max_bytes) for frame in clip.frames]
+    if not stills:
+        raise BadMedia("a list of frames is empty")
+    layout = stills[0][0]
+    for index, (other, _) in enumerate(stills):
+        if other != layout:
+            raise BadMedia(f"frame {index} is {other or 'a file'}, but frame 0 is {layout or 'a file'}")
+    times = None if clip.timestamps is None else [float(time) for time in clip.timestamps]
+    fields = _given(type="frames", count=len(stills), timestamps=times, fps=clip.fps, **layout)
+    return Item(fields, [payload for _, payload in stills])
+
+
+def encode(media: Media, max_bytes: int) -> Item:
+    """Reads files, unless they hold over `max_bytes`."""
+    if isinstance(media, Picture):
+        return Item({"type": "image"}, [_read(media.file, max_bytes)])
+    if isinstance(media, Video):
+        sampling = _given(fps=media.fps, num_frames=media.num_frames, start=media.start, end=media.end)
+        return Item({"type": "video", **sampling}, [_read(media.file, max_bytes)])
+    if isinstance(media, Frames):
+        return _encode_frames(media, max_bytes)
+    layout, payload = _encode_still(media, max_bytes)
+    return Item({"type": "raw", **layout} if layout else None, [payload])

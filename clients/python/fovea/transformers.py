@@ -1,0 +1,121 @@
+"""Makes a transformers Qwen3-VL or Qwen3.5 model use a fovea server as its vision tower."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from transformers import BatchFeature
+from transformers.models.qwen3_vl.modeling_qwen3_vl import BaseModelOutputWithDeepstackFeatures
+
+from ._qwen import check_tokens, is_video, join
+from .arrays import Embedding
+from .client import Client
+from .media import Media, as_picture, as_video
+from .options import Options
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_MODEL_TYPES = ("qwen3_vl", "qwen3_vl_moe", "qwen3_5", "qwen3_5_moe")
+_IMAGE, _VIDEO = "<|image_pad|>", "<|video_pad|>"
+_START, _END = "<|vision_start|>", "<|vision_end|>"
+
+
+class _Unpacker(torch.nn.Module):  # type: ignore[misc]
+    """Stands where the tower stood. Its "pixels" are finished tokens, each spread over its patches' rows.
+
+    So they have the row count of real pixels, on which `generate` relies when it copies inputs for beams.
+    """
+
+    def __init__(self, config: Any, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.dtype, self.spatial_merge_size = dtype, config.spatial_merge_size
+        self.dim = config.out_hidden_size
+        self.deepstack = len(getattr(config, "deepstack_visual_indexes", None) or ())
+        self.columns = self.dim * (1 + self.deepstack)
+
+    def forward(self, packed: torch.Tensor, *_: Any, **__: Any) -> Any:
+        if packed.shape[1] * self.spatial_merge_size**2 != self.columns:
+            raise ValueError(
+                "this model's tower is a fovea server: make its inputs with RemoteTower.inputs()"
+            )
+        main, *deepstack = packed.reshape(-1, self.columns).split(self.dim, dim=1)
+        return BaseModelOutputWithDeepstackFeatures(pooler_output=main, deepstack_features=deepstack)
+
+
+class RemoteTower:
+    """Removes the model's own tower, which frees its memory. `inputs` then takes the processor's place."""
+
+    def __init__(self, model: Any, tokenizer: Any, client: Client) -> None:
+        if (kind := model.config.model_type) not in _MODEL_TYPES:
+            raise ValueError(f"the model is a {kind}: expected one of {', '.join(_MODEL_TYPES)}")
+        self._unpacker = _Unpacker(model.config.vision_config, model.dtype)
+        info = client.info()
+        served = info["dim"], info["deepstack"]
+        if served != (needed := (self._unpacker.dim, self._unpacker.deepstack)):
+            raise ValueError(f"the server's width and deepstack count are {served}: the model needs {needed}")
+        self._model, self._tokenizer, self._client = model, tokenizer, client
+        self._patches_per_token = self._unpacker.spatial_merge_size**2
+        model.base_model.visual = self._unpacker
+
+    def inputs(
+        self,
+        text: str | Sequence[str],
+        images: Sequence[Media | Embedding] = (),
+        videos: Sequence[Media | Embedding] = (),
+        **options: Unpack[Options],
+    ) -> Any:
+        """Keyword arguments for the model or its `generate`, on its device.
+
+        `text` is a prompt after the chat template, or a batch of them. The pictures and videos come in the
+        order of their placeholders, and may be embeddings kept from an earlier turn.
+        """
+        texts = [text] if isinstance(text, str) else list(text)
+        for token, given in ((_IMAGE, images), (_VIDEO, videos)):
+            if (count := sum(prompt.count(token) for prompt in texts)) != len(given):
+                raise ValueError(f"the text has {count} of {token}, for {len(given)} inputs")
+        embeddings = self._embed(images, videos, options)
+        by_token = {_IMAGE: embeddings[: len(images)], _VIDEO: embeddings[len(images) :]}
+
+        queues = {token: iter(group) for token, group in by_token.items()}
+        pattern = "|".join(map(re.escape, by_token))
+        expanded = [re.sub(pattern, lambda m: self._expand(next(queues[m[0]])), prompt) for prompt in texts]
+        inputs = dict(self._tokenizer(expanded, padding=len(texts) > 1, return_tensors="pt"))
+        ids, config = inputs["input_ids"], self._model.config
+        inputs["mm_token_type_ids"] = (ids == config.image_token_id) + 2 * (ids == config.video_token_id)
+        for token, pixels, grid in (
+            (_IMAGE, "pixel_values", "image_grid_thw"),
+            (_VIDEO, "pixel_values_videos", "video_grid_thw"),
+        ):
+            if by_token[token]:
+                rows, inputs[grid] = join(by_token[token])
+                inputs[pixels] = rows.reshape(len(rows) * self._patches_per_token, -1)
+        return BatchFeature(inputs).to(self._model.device)
+
+    def _embed(
+        self, images: Sequence[Media | Embedding], videos: Sequence[Media | Embedding], options: Options
+    ) -> list[Embedding]:
+        options = options.copy()
+        options["output"] = "tokens"
+        options.setdefault("dtype", "bf16" if self._unpacker.dtype == torch.bfloat16 else "f32")
+        started = [
+            media if isinstance(media, Embedding) else self._client.submit(wrap(media), **options)
+            for group, wrap in ((images, as_picture), (videos, as_video))
+            for media in group
+        ]
+        embeddings = [e if isinstance(e, Embedding) else e.result() for e in started]
+        check_tokens(embeddings)
+        if [is_video(e) for e in embeddings] != [False] * len(images) + [True] * len(videos):
+            raise ValueError("a video is among the images, or a picture among the videos")
+        return embeddings
+
+    @staticmethod
+    def _expand(embedding: Embedding) -> str:
+        tokens = embedding.shape[0]
+        if embedding.timestamps is None:
+            return _IMAGE * tokens
+        frame = _START + _VIDEO * (tokens // len(embedding.timestamps)) + _END
+        return "".join(f"<{time:.1f} seconds>{frame}" for time in embedding.timestamps)
