@@ -1,0 +1,6 @@
+add_subdirectory(unit)
+add_subdirectory(kernels)
+add_subdirectory(media)
+add_subdirectory(service)
+add_subdirectory(fuzz)
+add_subdirectory(cli)

@@ -1,0 +1,54 @@
+"""Overloads, starves and breaks a server of its own, on loopback, and prints what happened beside each bound.
+
+Usage: python -m tests.drills [DRILL...]. It takes about ten minutes, and exits 1 if a bound is missed.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.drills import faults, load, memory, transport
+from tests.drills.rig import Drill, Rig
+from tests.service.harness import GOLDEN
+
+DRILLS: list[Drill] = [
+    load.burst,
+    load.overload,
+    load.neighbours,
+    load.streams,
+    faults.sigterm,
+    faults.injected,
+    faults.bombs,
+    memory.scaling,
+    memory.soak,
+    transport.replies,
+]
+
+
+def main() -> int:
+    by_name = {drill.__name__: drill for drill in DRILLS}
+    parser = argparse.ArgumentParser(prog="python -m tests.drills", description=__doc__)
+    parser.add_argument("drills", nargs="*", metavar="DRILL", help=f"of {', '.join(by_name)}; default: all")
+    parser.add_argument(
+        "--model", type=Path, default=GOLDEN / "models" / "qwen3_vl", help="a checkpoint's folder"
+    )
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--seconds", type=float, default=60, help="of overload; other loads take a third")
+    parser.add_argument("--requests", type=int, default=100_000, help="of the soak")
+    options = parser.parse_args()
+    if unknown := set(options.drills) - set(by_name):
+        parser.error(f"no drill is called {', '.join(unknown)}")
+
+    passed = True
+    with tempfile.TemporaryDirectory() as folder:
+        rig = Rig(Path(folder), options.model.resolve(), options.device, options.seconds, options.requests)
+        for name in options.drills or by_name:
+            for good, text in by_name[name](rig):
+                print(f"{'ok  ' if good else 'MISS'} {name}: {text}", flush=True)
+                passed &= good
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

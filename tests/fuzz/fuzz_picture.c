@@ -1,0 +1,27 @@
+/* Every picture format's probe, and then its decoder if the picture is small. */
+#include <stdlib.h>
+
+#include "pipeline/media/picture.h"
+#include "tests/fuzz/support.h"
+
+enum { MOST_PIXEL_BYTES = 1 << 20, MOST_DECODING_BYTES = 64 << 20 };
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    fv_picture_info info;
+    fovea_error err;
+    if (!fuzz_succeeded(fv_picture_probe(data, bytes, &info, &err), &err))
+        return 0;
+    assert(info.width > 0 && info.height > 0 && info.pixel_bytes >= (size_t)info.width * (size_t)info.height);
+    if (info.pixel_bytes > MOST_PIXEL_BYTES || info.decoding_bytes > MOST_DECODING_BYTES)
+        return 0;
+
+    uint8_t *buffer = malloc(info.pixel_bytes);
+    fv_pixels pixels;
+    if (fuzz_succeeded(fv_picture_decode(data, bytes, &info, buffer, &pixels, &err), &err)) {
+        assert(pixels.width == info.width && pixels.height == info.height);
+        fuzz_touch(pixels.plane[0], pixels.stride[0] * (size_t)pixels.height);
+    }
+    free(buffer);
+    return 0;
+}

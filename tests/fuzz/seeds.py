@@ -1,0 +1,149 @@
+"""Well-formed inputs for each fuzzer to start from. Usage: python -m tests.fuzz.seeds FOLDER"""
+
+import json
+import re
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tests.media import pictures
+
+ROOT = Path(__file__).resolve().parents[2]
+PUBLIC, SECRET = (
+    "rq:rM>}U?@Lns47E1%kR.o@n%FcmmsL/@{H8]yf7",
+    "JTKVSB%%)wK0E.X)V>+}o?pNmC{O&4W4b!Ni{Lh6",
+)  # zmq_curve(7)
+
+
+def checkpoints() -> Iterator[bytes]:
+    names = ["config", "preprocessor_config", "processor_config", "video_preprocessor_config"]
+    for model in sorted((ROOT / "tests" / "golden" / "models").iterdir()):
+        files = [model / f"{name}.json" for name in [*names, "model.safetensors.index"]]
+        texts = [json.dumps(json.loads(file.read_text())) if file.exists() else "" for file in files]
+        yield "\0".join([model.name, *texts]).encode()
+
+
+def configs() -> Iterator[bytes]:
+    for profile in sorted((ROOT / "config" / "profiles").iterdir()):
+        yield profile.read_bytes()
+    text = (
+        "x-a: &a {shm: yes, threads: '4', model: ~/m}\r\n<<: [*a]\r\nbind: ipc://~/s\r\nhttp: '[::1]:80'\r\n"
+        "keep_layers: [a.*, b]\r\nbatch_wait_ms: 1.5 s\r\nmax_pixels: 2 x 3\r\ndevice: CUDA:1\r\n"
+    )
+    yield from (text.encode(encoding) for encoding in ("utf-8-sig", "utf-16"))
+
+
+def exifs() -> Iterator[bytes]:
+    yield from (pictures.exif(6, "<"), pictures.exif(3, ">")[6:], pictures.XMP)
+
+
+def keys() -> Iterator[bytes]:
+    pair = f'curve\n    public-key = "{PUBLIC}"\n    secret-key = "{SECRET}"\n'
+    yield f'# a comment\nmetadata\n    name = "a"\n{pair}'.encode()
+    yield f"{PUBLIC} # a camera\r\n{SECRET}\r\n".encode("utf-8-sig")
+
+
+def still_pictures() -> Iterator[bytes]:
+    yield from (make() for name, make in pictures.PICTURES.items() if not name.startswith("many_codes"))
+
+
+def requests() -> Iterator[bytes]:
+    layout = {"format": "nv12", "width": 4, "height": 4, "stride": 8, "matrix": "bt709", "range": "full"}
+    items = [
+        {"type": "image"},
+        {"type": "video", "num_frames": 4, "start": 1, "end": 2.5},
+        {"type": "raw", "format": "rgb", "width": 4, "height": 4},
+        {"type": "frames", "count": 2, "timestamps": [0, 0.5], "fps": 2, **layout},
+    ]
+    options = {"output": "pooled", "dtype": "int8", "normalize": True, "fit": "stretch", "max_pixels": 4096}
+    steering = {
+        "deadline_ms": 5,
+        "priority": -1,
+        "stream": "s",
+        "parts": True,
+        "shm": "r",
+        "fingerprint": "f",
+    }
+    cases: list[tuple[int, dict[str, object]]] = [
+        (1, {}),
+        (0, {"op": "cancel", "target": "a", "id": "é"}),
+        (5, {"op": "plan", "items": items}),
+        (2, options | steering),
+    ]
+    for payloads, fields in cases:
+        yield bytes([payloads]) + json.dumps({"v": 1, **fields}).encode()
+
+
+def tensor_files() -> Iterator[bytes]:
+    header = {
+        "__metadata__": {"format": "pt"},
+        "a": {"dtype": "F32", "shape": [2, 3], "data_offsets": [0, 24]},
+        "b": {"dtype": "BF16", "shape": [4], "data_offsets": [24, 32]},
+        "c": {"dtype": "F16", "shape": [1, 1, 1, 1, 2], "data_offsets": [32, 36]},
+    }
+    text = json.dumps(header).encode()
+    yield struct.pack("<Q", len(text)) + text + bytes(range(1, 37))
+
+
+def videos() -> Iterator[bytes]:
+    yield from (pictures.PICTURES[name]() for name in ("animated.gif", "animated.webp"))
+    if not shutil.which("ffmpeg"):
+        return
+    clips = {"a.mp4": "", "b.mp4": "-movflags frag_keyframe+empty_moov", "c.mkv": "", "d.avi": "-c:v mjpeg"}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, options in clips.items():
+            command = (
+                f"ffmpeg -v error -f lavfi -i testsrc2=s=32x32:r=5:d=1 -threads 1 -bitexact {options} {name}"
+            )
+            subprocess.run(command.split(), cwd=folder, check=True)
+            yield Path(folder, name).read_bytes()
+
+
+# Each fuzzer's seeds, and the sources whose strings are its dictionary.
+FUZZERS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
+    "checkpoint": (checkpoints, ["pipeline/models/*.c", "pipeline/checkpoint/*.c"]),
+    "config": (configs, ["config/*.[ch]"]),
+    "exif": (exifs, ["pipeline/media/exif.c"]),
+    "keys": (keys, ["server/protocol/keys.c"]),
+    "picture": (still_pictures, ["pipeline/media/*.c"]),
+    "request": (requests, ["server/protocol/request.c", "pipeline/media/raw.c"]),
+    "safetensors": (tensor_files, ["pipeline/checkpoint/safetensors.c"]),
+    "video": (videos, ["pipeline/media/signature.c", "pipeline/media/ffmpeg/*.c"]),
+}
+
+
+def write(name: str, folder: Path) -> list[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = []
+    for number, seed in enumerate(FUZZERS[name][0]()):
+        paths.append(folder / str(number))
+        paths[-1].write_bytes(seed)
+    return paths
+
+
+def dictionary(name: str) -> str:
+    source = "".join(file.read_text() for pattern in FUZZERS[name][1] for file in ROOT.glob(pattern))
+    words = re.findall(r'"([\w:.-]{2,40})"', source) + re.findall(r"(?:ENGINE|SERVER)\((\w+)", source)
+    edges = [
+        "-1",
+        "0.5",
+        "1e308",
+        "2147483647",
+        "2147483648",
+        "9223372036854775807",
+        "null",
+        "true",
+        "[]",
+        "{}",
+    ]
+    return "".join(f'"{word}"\n' for word in sorted({*words, *edges}))
+
+
+if __name__ == "__main__":
+    for fuzzer in FUZZERS:
+        write(fuzzer, Path(sys.argv[1], fuzzer))
+        Path(sys.argv[1], fuzzer, ".words").write_text(dictionary(fuzzer))

@@ -1,0 +1,5 @@
+import sys
+
+from tests.parity.program import main
+
+sys.exit(main())

@@ -1,0 +1,213 @@
+"""A server in a process of its own, and clients written from docs/protocol.md alone."""
+
+from __future__ import annotations
+
+import json
+import mmap
+import os
+import re
+import signal
+import socket
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import zmq
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("FOVEA_BUILD", "build")
+GOLDEN = ROOT / "tests" / "golden"
+PATIENCE = 60  # seconds; only a failing test waits this long
+MOCK_ROW = 16384  # bytes
+
+WIDE = (GOLDEN / "pictures" / "wide.jpg").read_bytes()
+ODD = (GOLDEN / "pictures" / "odd.png").read_bytes()
+GREY = (GOLDEN / "pictures" / "grey.png").read_bytes()
+
+
+def environment() -> dict[str, str]:
+    """This process's, without the user's own settings."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("FOVEA_")}
+    suppressions = f"suppressions={Path(__file__).with_name('tsan.supp')}"
+    return kept | {"TSAN_OPTIONS": f"{kept.get('TSAN_OPTIONS', '')} {suppressions}"}
+
+
+def fovea(*arguments: str | Path, wrapper: Sequence[str] = ()) -> subprocess.CompletedProcess[str]:
+    command: list[str | Path] = [*wrapper, BUILD / "bin" / "fovea", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=PATIENCE)
+
+
+def refusal(*arguments: str | Path, wrapper: Sequence[str] = ()) -> str:
+    """What `fovea serve` says as it fails to start."""
+    run = fovea(
+        "serve", "--model", GOLDEN / "models" / "vit", "--bind=tcp://127.0.0.1:0", *arguments, wrapper=wrapper
+    )
+    assert run.returncode > 0 and "ready on" not in run.stderr
+    return run.stderr
+
+
+def documented(page: str, index: int) -> str:
+    """One of a page's Python examples."""
+    return str(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[index])
+
+
+def wait_until(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+
+
+@dataclass
+class Reply:
+    header: dict[str, Any]
+    frames: list[bytes]
+
+    @property
+    def code(self) -> str:
+        return str(self.header.get("error", {}).get("code", "ok"))
+
+    @property
+    def message(self) -> str:
+        return str(self.header["error"]["message"])
+
+    @property
+    def item_codes(self) -> list[str]:
+        return [item.get("error", {}).get("code", "ok") for item in self.header["items"]]
+
+    def array(self, index: int = 0) -> npt.NDArray[np.float32]:
+        item, frame = self.header["items"][index], self.frames[index]
+        if item["dtype"] == "bf16":
+            frame = (np.frombuffer(frame, "<u2").astype("<u4") << 16).tobytes()
+        values = np.frombuffer(frame, "<f2" if item["dtype"] == "f16" else "<f4")
+        return values.astype(np.float32).reshape(item["shape"])
+
+
+class Client:
+    def __init__(self, endpoint: str, kind: int, options: dict[str, int | bytes]) -> None:
+        self.socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
+        for name, value in {"linger": 0, "rcvtimeo": PATIENCE * 1000, **options}.items():
+            setattr(self.socket, name, value)
+        self.socket.connect(endpoint)
+
+    def send(self, *payloads: bytes, **fields: object) -> None:
+        self.socket.send_multipart([json.dumps({"v": 1} | fields).encode(), *payloads])
+
+    def receive(self) -> Reply:
+        header, *frames = self.socket.recv_multipart()
+        return Reply(json.loads(header), frames)
+
+    def ask(self, *payloads: bytes, **fields: object) -> Reply:
+        self.send(*payloads, **fields)
+        return self.receive()
+
+    def ask_in_parts(self, *payloads: bytes, **fields: object) -> tuple[list[Reply], Reply]:
+        self.send(*payloads, parts=True, **fields)
+        parts = []
+        while (reply := self.receive()).header.get("more"):
+            parts.append(reply)
+        return parts, reply
+
+    def collect(self, count: int) -> dict[str, Reply]:
+        """The next replies by id, none of which may come twice."""
+        replies = {reply.header["id"]: reply for reply in (self.receive() for _ in range(count))}
+        assert len(replies) == count
+        return replies
+
+    def sync(self) -> None:
+        """Returns once the server has read all that was sent, none of which may be answered yet."""
+        assert self.ask(op="info", id="sync").header["id"] == "sync"
+
+    def close(self) -> None:
+        self.socket.close()
+
+
+class Region:
+    def __init__(self, address: str) -> None:
+        self.connection = socket.socket(socket.AF_UNIX)
+        self.connection.settimeout(PATIENCE)
+        self.connection.connect(re.sub("^@", "\0", address))
+        name, (self.fd,), _, _ = socket.recv_fds(self.connection, 32, 1)
+        self.name = name.decode()
+
+    def read(self, reply: Reply, index: int, size: int) -> bytes:
+        offset = reply.header["items"][index]["offset"]
+        with mmap.mmap(self.fd, reply.header["shm_bytes"], prot=mmap.PROT_READ) as memory:
+            return memory[offset : offset + size]
+
+    def close(self) -> None:
+        if self.connection.fileno() >= 0:
+            self.connection.close()
+            os.close(self.fd)
+
+
+class Server:
+    """`fovea serve` on a golden model or an absolute path, or on the mock engine if the model is "mock"."""
+
+    def __init__(self, log: Path, model: str, settings: dict[str, object]) -> None:
+        command = [f"{BUILD}/bin/fovea-mock"] if model == "mock" else [f"{BUILD}/bin/fovea", "serve"]
+        usual = {"bind": "tcp://127.0.0.1:0", "http": "127.0.0.1:0", "device": "cpu", "threads": 2}
+        command += ["--model", str(GOLDEN / "models" / model)]
+        command += [f"--set={key}={value}" for key, value in (usual | settings).items()]
+        with log.open("w") as file:
+            self.process = subprocess.Popen(command, stderr=file, env=environment())
+        self.log_path = log
+        self.opened: list[Client | Region] = []
+        self.expected_status = 0
+
+    def wait_ready(self) -> None:
+        wait_until(lambda: "ready on" in self.log or self.process.poll() is not None)
+        self.endpoint = self.logged(r"ready on (\S+) after \d+ ms")
+
+    @property
+    def log(self) -> str:
+        return self.log_path.read_text()
+
+    def logged(self, pattern: str) -> str:
+        match = re.search(pattern, self.log)
+        assert match, self.log
+        return match[1]
+
+    def client(self, kind: int = zmq.DEALER, **options: int | bytes) -> Client:
+        client = Client(self.endpoint, kind, options)
+        self.opened.append(client)
+        return client
+
+    def region(self) -> Region:
+        client = self.client()
+        region = Region(client.ask(op="info").header["shm_socket"])
+        client.close()
+        self.opened.append(region)
+        return region
+
+    def get(self, path: str) -> tuple[int, str]:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with direct.open(self.logged(r"metrics on ([\w:/.]+)") + path, timeout=PATIENCE) as page:
+                return page.status, page.read().decode()
+        except urllib.error.HTTPError as page:
+            return page.code, page.read().decode()
+
+    def metric(self, name: str) -> float:
+        lines = (line.split(" ") for line in self.get("/metrics")[1].splitlines())
+        return next(float(words[1]) for words in lines if words[0] == f"fovea_{name}")
+
+    def hang_up(self) -> None:
+        while self.opened:
+            self.opened.pop().close()
+
+    def stop(self) -> None:
+        """A sanitizer's finding shows here, in the exit status."""
+        self.hang_up()
+        self.process.send_signal(signal.SIGTERM)
+        try:
+            assert self.process.wait(PATIENCE) == self.expected_status, self.log
+        finally:
+            self.process.kill()

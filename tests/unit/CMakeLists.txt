@@ -1,0 +1,33 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# fovea_unit_test(NAME LIBRARY...) builds and registers test_NAME.c.
+function(fovea_unit_test name)
+    add_executable(test_${name} test_${name}.c)
+    target_link_libraries(test_${name} PRIVATE PkgConfig::CMOCKA fovea_base ${ARGN})
+    target_compile_definitions(test_${name} PRIVATE FOVEA_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
+    add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+fovea_unit_test(checkpoint fovea_models)
+fovea_unit_test(geometry fovea_models)
+fovea_unit_test(taps fovea_models fovea_cpu)
+fovea_unit_test(tower fovea_models fovea_cpu)
+fovea_unit_test(golden fovea_pipeline)
+fovea_unit_test(quantize fovea_pipeline)
+
+pkg_check_modules(JPEG REQUIRED IMPORTED_TARGET libjpeg)
+add_library(engine_fixture STATIC engine_fixture.c mock_gpu.c mock_stream.c)
+target_link_libraries(engine_fixture PUBLIC fovea_pipeline PkgConfig::CMOCKA PRIVATE PkgConfig::JPEG)
+target_compile_definitions(engine_fixture PRIVATE FOVEA_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
+foreach(name engine_clips engine_device engine_faults engine_queue engine_requests engine_shares)
+    fovea_unit_test(${name} engine_fixture)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endforeach()
+fovea_unit_test(picture fovea_media)
+fovea_unit_test(raw fovea_media)
+fovea_unit_test(sampling fovea_media)
+fovea_unit_test(video fovea_media)
+
+fovea_unit_test(public_kernels fovea_kernels)
+fovea_unit_test(tiling)
+target_sources(test_tiling PRIVATE ${PROJECT_SOURCE_DIR}/kernels/cuda/tiling.c)
