@@ -4,6 +4,7 @@ Usage: python -m tests.drills [DRILL...]. It takes about ten minutes, and exits 
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -36,13 +37,23 @@ def main() -> int:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seconds", type=float, default=60, help="of overload; other loads take a third")
     parser.add_argument("--requests", type=int, default=100_000, help="of the soak")
+    parser.add_argument(
+        "--apart", action="store_true", help="keep the clients to one core, and the server to the others"
+    )
     options = parser.parse_args()
     if unknown := set(options.drills) - set(by_name):
         parser.error(f"no drill is called {', '.join(unknown)}")
 
+    cores = os.sched_getaffinity(0)
+    if options.apart:
+        if len(cores) < 2:
+            parser.error("--apart needs two cores, and this process may use only one")
+        os.sched_setaffinity(0, {cores.pop()})
+
     passed = True
     with tempfile.TemporaryDirectory() as folder:
-        rig = Rig(Path(folder), options.model.resolve(), options.device, options.seconds, options.requests)
+        model = options.model.resolve()
+        rig = Rig(Path(folder), model, options.device, options.seconds, options.requests, cores)
         for name in options.drills or by_name:
             for good, text in by_name[name](rig):
                 print(f"{'ok  ' if good else 'MISS'} {name}: {text}", flush=True)

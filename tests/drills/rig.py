@@ -20,6 +20,17 @@ from tests.service.harness import PATIENCE, Client, Reply, Server
 Findings = Iterator[tuple[bool, str]]  # whether a bound was kept, and the figures
 
 
+@contextmanager
+def running_on(cores: set[int]) -> Iterator[None]:
+    """Moves this thread, and whatever it starts meanwhile."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
 @dataclass
 class Rig:
     folder: Path
@@ -27,11 +38,13 @@ class Rig:
     device: str
     seconds: float
     requests: int
+    server_cores: set[int]
 
     @contextmanager
     def serve(self, model: str = "", **settings: object) -> Iterator[Server]:
         usual = {"device": self.device, "threads": "auto"}
-        server = Server(self.folder / "log", model or str(self.model), usual | settings)
+        with running_on(self.server_cores):
+            server = Server(self.folder / "log", model or str(self.model), usual | settings)
         try:
             server.wait_ready()
             yield server
