@@ -27,6 +27,7 @@ DEFAULT_MODELS = [
     "facebook/dinov2-with-registers-small",
     "google/vit-base-patch16-224",
     "google/siglip-base-patch16-224",
+    "microsoft/swin-tiny-patch4-window7-224",
 ]
 ROW = "{:<28} {:<10} {:<5} {:<7} {:>18} {:>18} {:<7} {:>5}  {}\n"
 
