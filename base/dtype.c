@@ -45,6 +45,24 @@ const char *fv_dtype_name(fv_dtype dtype)
     return names[dtype];
 }
 
+static const char *const precisions[] = {[FV_F32] = "fp32", [FV_F16] = "fp16", [FV_BF16] = "bf16"};
+
+const char *fv_precision_name(fv_dtype dtype)
+{
+    return precisions[dtype];
+}
+
+bool fv_parse_precision(const char *name, fv_dtype *dtype)
+{
+    for (size_t i = 0; name && i < FV_COUNT(precisions); i++) {
+        if (!strcmp(name, precisions[i])) {
+            *dtype = (fv_dtype)i;
+            return true;
+        }
+    }
+    return false;
+}
+
 void fv_to_floats(float *out, const void *in, fv_dtype dtype, size_t count)
 {
     if (dtype == FV_F32) {

@@ -15,6 +15,9 @@ FV_INLINE size_t fv_dtype_size(fv_dtype dtype)
 
 /* "f32", "f16" or "bf16". */
 const char *fv_dtype_name(fv_dtype dtype);
+/* As a precision to compute in: "fp32", "fp16" or "bf16". Any other name, or null, leaves *dtype alone. */
+const char *fv_precision_name(fv_dtype dtype);
+bool fv_parse_precision(const char *name, fv_dtype *dtype);
 
 /* The typed side may be unaligned. Narrowing rounds to nearest, ties to even. */
 void fv_to_floats(float *out, const void *in, fv_dtype dtype, size_t count);

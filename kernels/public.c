@@ -29,12 +29,8 @@ struct fovea_patch_embedding {
 
 static fovea_status parse_type(const char *name, fv_dtype *dtype, fovea_error *err)
 {
-    static const char *const names[] = {[FV_F32] = "fp32", [FV_F16] = "fp16", [FV_BF16] = "bf16"};
-    for (size_t i = 0; name && i < FV_COUNT(names); i++) {
-        *dtype = (fv_dtype)i;
-        if (strcmp(name, names[i]) == 0)
-            return FOVEA_OK;
-    }
+    if (fv_parse_precision(name, dtype))
+        return FOVEA_OK;
     return fv_fail(err, FOVEA_BAD_REQUEST, "type is \"%.32s\": expected fp32, fp16 or bf16",
                    name ? name : "");
 }

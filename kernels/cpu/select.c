@@ -42,7 +42,7 @@ const fv_kernel_set *fv_select_kernels(const char *name, fv_dtype precision, fov
     if (fastest)
         fv_error_set(err, FOVEA_UNSUPPORTED,
                      "this CPU cannot run kernels called '%s' in %s: its fastest are '%s'", name,
-                     precision == FV_F32 ? "fp32" : "bf16", fastest->name);
+                     fv_precision_name(precision), fastest->name);
     else if (precision == FV_BF16)
         fv_error_set(err, FOVEA_UNSUPPORTED,
                      "precision bf16 needs AVX-512 BF16 or AMX, which this CPU lacks: use fp32");

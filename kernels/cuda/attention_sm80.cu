@@ -187,11 +187,5 @@ void launch_attention(fv_stream *s, const fv_query_list *list, const fv_attentio
 
 void fv_cuda_attention_sm80(fv_stream *s, const fv_query_list *list, const fv_attention_args *args)
 {
-    with_16_bit_type(args->qkv.dtype, [&](auto t) {
-        using T = decltype(t);
-        const int d = args->head_dim;
-        (d <= 64   ? launch_attention<T, 64>
-         : d <= 72 ? launch_attention<T, 72>
-                   : launch_attention<T, 80>)(s, list, args);
-    });
+    with_head_layout(*args, [&](auto t, auto d) { launch_attention<decltype(t), d>(s, list, args); });
 }

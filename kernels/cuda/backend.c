@@ -237,7 +237,7 @@ static fovea_status choose_kernels(fv_cuda *cuda, const struct cudaDeviceProp *d
     if (cuda->hopper && !possible)
         return fv_fail(err, FOVEA_UNSUPPORTED,
                        "kernels \"sm90\" need a Hopper GPU and 16 bits, not %s and %s", device->name,
-                       fv_dtype_name(options->precision));
+                       fv_precision_name(options->precision));
     cuda->base.kernels = cuda->hopper ? "sm90" : "sm80";
     cuda->overlap_launches = device->major >= 9;
     return FOVEA_OK;

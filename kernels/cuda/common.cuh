@@ -206,6 +206,17 @@ static void with_type(fv_dtype dtype, F f)
     dtype == FV_F32 ? f(float()) : with_16_bit_type(dtype, f);
 }
 
+/* Calls `f` with a value of the heads' type, and the narrowest compiled width that holds them. */
+template <typename F>
+static void with_head_layout(const fv_attention_args &args, F f)
+{
+    with_16_bit_type(args.qkv.dtype, [&](auto t) {
+        args.head_dim <= 64   ? f(t, std::integral_constant<int, 64>())
+        : args.head_dim <= 72 ? f(t, std::integral_constant<int, 72>())
+                              : f(t, std::integral_constant<int, FV_MAX_HEAD_DIM>());
+    });
+}
+
 /* Jobs travel as kernel arguments, of which there may be 4 KB; blockIdx.y picks one. */
 template <typename Job>
 struct Jobs {

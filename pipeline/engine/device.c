@@ -7,8 +7,7 @@
 #include "base/module.h"
 #include "pipeline/engine/fault.h"
 #include "pipeline/engine/settings.h"
-
-static const char *const precisions[] = {[FV_F32] = "fp32", [FV_F16] = "fp16", [FV_BF16] = "bf16"};
+#include "pipeline/models/quantize.h"
 
 static bool is(const char *option, const char *value)
 {
@@ -32,17 +31,6 @@ static int cuda_ordinal(const char *device)
     return digits >= 1 && digits <= 4 && !number[digits] ? (int)strtol(number, NULL, 10) : -1;
 }
 
-static bool parse_precision(const char *name, fv_dtype *precision)
-{
-    for (size_t i = 0; i < FV_COUNT(precisions); i++) {
-        if (is(name, precisions[i])) {
-            *precision = (fv_dtype)i;
-            return true;
-        }
-    }
-    return false;
-}
-
 static fovea_status check_names(const fovea_options *o, fovea_error *err)
 {
     fv_dtype precision;
@@ -52,8 +40,8 @@ static fovea_status check_names(const fovea_options *o, fovea_error *err)
     if (!is_automatic(o->device) && !is(o->device, "cpu") && cuda_ordinal(o->device) < 0)
         return fv_fail(err, FOVEA_BAD_REQUEST, "device is \"%.64s\": expected auto, cpu, cuda or cuda:N",
                        o->device);
-    if (o->precision && !parse_precision(o->precision, &precision) && !is(o->precision, "fp8") &&
-        !is(o->precision, "nvfp4"))
+    if (o->precision && !fv_parse_precision(o->precision, &precision) &&
+        fv_parse_format(o->precision) == FV_WEIGHTS_FLOAT)
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "precision is \"%.64s\": expected fp32, fp16, bf16, fp8 or nvfp4", o->precision);
     if (o->jpeg_decoder && !is(o->jpeg_decoder, "libjpeg-turbo") && !is(o->jpeg_decoder, "nvjpeg"))
@@ -99,8 +87,8 @@ fovea_status fv_check_options(const fovea_options *o, fovea_error *err)
 static fv_backend *open_backend(const fv_backend_ops *ops, int ordinal, fv_dtype precision,
                                 const fovea_options *options, fv_settings *settings, fovea_error *err)
 {
-    parse_precision(options->precision, &precision); /* fp8 and nvfp4 leave the rest in the default */
-    settings->options.precision = precisions[precision];
+    fv_parse_precision(options->precision, &precision); /* fp8 and nvfp4 leave the rest in the default */
+    settings->options.precision = fv_precision_name(precision);
     const fv_backend_options wanted = {
         .device = ordinal, .precision = precision, .threads = options->threads, .kernels = options->kernels};
     return ops->open(&wanted, err);

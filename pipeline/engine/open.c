@@ -15,6 +15,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "pipeline/engine/engine.h"
+#include "pipeline/models/quantize.h"
 
 typedef fovea_status step_fn(fovea_engine *engine, fovea_error *err);
 
@@ -139,7 +140,8 @@ static fovea_memory_plan plan_memory(const fovea_engine *engine)
 static void name_numerics(fovea_engine *engine)
 {
     fovea_options *o = &engine->settings.options;
-    const char *format = fv_weight_format_name(fv_model_describe(engine->model)->format);
+    const fv_weight_format weights = fv_model_describe(engine->model)->format;
+    const char *format = weights == FV_WEIGHTS_FLOAT ? NULL : fv_format_name(weights);
     char precision[64];
     if (format)
         snprintf(precision, sizeof precision, "%s%s in %s", format,

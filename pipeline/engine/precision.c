@@ -1,24 +1,9 @@
 /* Opening a model in the precision that the options ask for, to run it or to write it. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/pool.h"
 #include "pipeline/engine/settings.h"
-
-static const char *const names[] = {[FV_WEIGHTS_FP8] = "fp8", [FV_WEIGHTS_NVFP4] = "nvfp4"};
-
-const char *fv_weight_format_name(fv_weight_format format)
-{
-    return names[format];
-}
-
-static fv_weight_format format_of(const char *precision)
-{
-    for (size_t i = 0; precision && i < FV_COUNT(names); i++)
-        if (names[i] && !strcmp(precision, names[i]))
-            return (fv_weight_format)i;
-    return FV_WEIGHTS_FLOAT;
-}
+#include "pipeline/models/quantize.h"
 
 fovea_status fv_open_model(const fovea_options *options, fv_model **model, fovea_error *err)
 {
@@ -28,7 +13,7 @@ fovea_status fv_open_model(const fovea_options *options, fv_model **model, fovea
     free(folder);
     FV_TRY(status);
     const fv_quantization quantization = {
-        .format = format_of(options->precision),
+        .format = fv_parse_format(options->precision),
         .keep = options->keep_layers && *options->keep_layers ? options->keep_layers : NULL,
         .fake_inputs = options->quantize_activations,
         .measure = options->measure_layers,
@@ -40,7 +25,7 @@ fovea_status fovea_quantize(const fovea_options *options, const char *folder, fo
 {
     fovea_error unread;
     err = err ? err : &unread;
-    if (format_of(options->precision) == FV_WEIGHTS_FLOAT)
+    if (fv_parse_format(options->precision) == FV_WEIGHTS_FLOAT)
         return fv_fail(err, FOVEA_BAD_REQUEST, "the format is \"%.64s\": expected fp8 or nvfp4",
                        options->precision ? options->precision : "");
     FV_TRY(fv_check_options(options, err));

@@ -34,8 +34,6 @@ fovea_status fv_check_options(const fovea_options *options, fovea_error *err);
 
 /* Finds, opens and quantizes the model of checked options. Close it even if this fails. */
 fovea_status fv_open_model(const fovea_options *options, fv_model **model, fovea_error *err);
-/* "fp8" or "nvfp4", or null for floats. */
-const char *fv_weight_format_name(fv_weight_format format);
 
 /* Opens the device that the options ask for. `gpu`, unless null, takes the place of the CUDA module. */
 fovea_status fv_open_device(const fovea_options *options, const fv_backend_ops *gpu, fv_settings *settings,

@@ -17,9 +17,20 @@ enum {
     HIGHEST_STEP = 6,
 };
 
+static const char *const formats[] = {
+    [FV_WEIGHTS_FLOAT] = "float", [FV_WEIGHTS_FP8] = "fp8", [FV_WEIGHTS_NVFP4] = "nvfp4"};
+
 const char *fv_format_name(fv_weight_format format)
 {
-    return format == FV_WEIGHTS_FP8 ? "fp8" : format == FV_WEIGHTS_NVFP4 ? "nvfp4" : "float";
+    return formats[format];
+}
+
+fv_weight_format fv_parse_format(const char *name)
+{
+    for (size_t i = 0; name && i < FV_COUNT(formats); i++)
+        if (!strcmp(name, formats[i]))
+            return (fv_weight_format)i;
+    return FV_WEIGHTS_FLOAT;
 }
 
 size_t fv_quantized_row_bytes(fv_weight_format format, int inputs)

@@ -5,8 +5,9 @@
 #include "base/error.h"
 #include "kernels/operations.h"
 
-/* "fp8", "nvfp4" or "float". */
+/* "fp8", "nvfp4" or "float". Any other name, or null, parses as float. */
 const char *fv_format_name(fv_weight_format format);
+fv_weight_format fv_parse_format(const char *name);
 
 /* Of one row, and of its scales. */
 size_t fv_quantized_row_bytes(fv_weight_format format, int inputs);

@@ -67,8 +67,6 @@ static const check CHECKS[] = {
     {"nvfp4-huge", check_nvfp4_huge, {0, 0, 2}},
 };
 
-static const char *const PRECISIONS[] = {[FV_F32] = "fp32", [FV_F16] = "fp16", [FV_BF16] = "bf16"};
-
 target reference;
 
 static int parse_count(const char *flag, const char *text)
@@ -114,7 +112,7 @@ static options parse_options(int argc, char **argv)
     if (optind < argc)
         die("unexpected argument '%s': see --help", argv[optind]);
     if (o.bench && !o.precision)
-        o.precision = PRECISIONS[o.cuda ? FV_BF16 : FV_F32];
+        o.precision = fv_precision_name(o.cuda ? FV_BF16 : FV_F32);
     return o;
 }
 
@@ -154,7 +152,7 @@ static int open_targets(const options *o, const fv_backend_ops *ops, fv_dtype pr
         if (!open_target(t, ops, &wanted, &err)) {
             if (err.status == FOVEA_INTERNAL)
                 die("%s", err.message);
-            fprintf(stderr, "skipping %s %s: %s\n", *name, PRECISIONS[precision], err.message);
+            fprintf(stderr, "skipping %s %s: %s\n", *name, fv_precision_name(precision), err.message);
             continue;
         }
         wanted.threads = 16;
@@ -215,7 +213,7 @@ static void run_check(const check *c, const trial *blank, fv_pool *pool, int onl
         trials += blank->targets[i].trials;
     if (!trials)
         return;
-    printf("%-21s%s %5.1f s", c->name, PRECISIONS[blank->precision], (fv_now_ms() - start) / 1e3);
+    printf("%-21s%s %5.1f s", c->name, fv_precision_name(blank->precision), (fv_now_ms() - start) / 1e3);
     for (const target *t = blank->targets; t < blank->targets + blank->target_count; t++) {
         if (t->failures || t->broken)
             printf(" | %s FAILED %d of %d%s", t->backend->kernels, t->failures, t->trials,
@@ -270,7 +268,7 @@ int main(int argc, char **argv)
 
     tally total = {0};
     for (int precision = FV_BF16; precision >= FV_F32; precision--)
-        if (!o.precision || !strcmp(o.precision, PRECISIONS[precision]))
+        if (!o.precision || !strcmp(o.precision, fv_precision_name(precision)))
             run_precision(&o, ops, precision, pool, &total);
     close_target(&reference);
     fv_pool_destroy(pool);
