@@ -1,5 +1,6 @@
 #include "kernels/cuda/cublaslt.h"
 
+#include <assert.h>
 #include <cublasLt.h>
 #include <stdlib.h>
 
@@ -17,6 +18,10 @@
     F(cublasLtMatmulPreferenceSetAttribute)  \
     F(cublasLtMatrixLayoutInit_internal)
 
+/* cuBLASLt adds an fp32 row's products one after another. Over thousands of inputs that loses several times
+ * more than a CPU's blocked sums do, and trained towers magnify it. */
+enum { FP32_SLICE_INPUTS = 128 };
+
 struct fv_cublaslt {
     struct {
         FUNCTIONS(FV_VENDOR_POINTER)
@@ -27,6 +32,7 @@ struct fv_cublaslt {
 struct fv_product {
     fv_cublaslt *lt;
     fv_dtype dtype;
+    size_t slice_bytes; /* of each operand's rows, for one call */
     cublasLtMatmulDescOpaque_t operation;
     cublasLtMatmulAlgo_t algorithm;
 };
@@ -64,6 +70,14 @@ static cublasLtMatrixLayoutOpaque_t layout_of(const fv_product *p, const fv_oper
         &layout, sizeof layout, m->scales ? CUDA_R_8F_E4M3 : types[p->dtype], m->row_bytes / size,
         (uint64_t)m->rows, (int64_t)(m->pitch / size));
     return layout;
+}
+
+static fv_operand slice_of(const fv_product *p, const fv_operand *m, size_t first_byte)
+{
+    fv_operand slice = *m;
+    slice.data = (char *)m->data + first_byte;
+    slice.row_bytes = FV_MIN(p->slice_bytes, m->row_bytes - first_byte);
+    return slice;
 }
 
 static void describe_operation(fv_product *p, const void *bias, bool gelu)
@@ -120,9 +134,12 @@ fv_product *fv_product_create(fv_cublaslt *lt, fv_dtype dtype, const fv_operand 
     fv_product *p = fv_cuda_new(sizeof *p, err);
     if (!p)
         return NULL;
-    *p = (fv_product){.lt = lt, .dtype = dtype};
+    assert(dtype != FV_F32 || !bias);
+    const size_t slice_bytes = dtype == FV_F32 ? FP32_SLICE_INPUTS * sizeof(float) : weights->row_bytes;
+    *p = (fv_product){.lt = lt, .dtype = dtype, .slice_bytes = slice_bytes};
     describe_operation(p, bias, gelu);
-    const cublasStatus_t result = choose_algorithm(p, weights);
+    const fv_operand slice = slice_of(p, weights, 0);
+    const cublasStatus_t result = choose_algorithm(p, &slice);
     if (result == CUBLAS_STATUS_SUCCESS)
         return p;
     fv_error_set(err, FOVEA_UNSUPPORTED, "cuBLASLt has no algorithm for %d rows of %zu bytes in %s: %s",
@@ -132,19 +149,27 @@ fv_product *fv_product_create(fv_cublaslt *lt, fv_dtype dtype, const fv_operand 
     return NULL;
 }
 
-void fv_product_run(fv_stream *s, const fv_product *product, const fv_operand *weights, const fv_operand *in,
-                    const fv_matrix *out, bool accumulate)
+static void multiply(fv_stream *s, const fv_product *product, fv_operand weights, fv_operand in,
+                     const fv_matrix *out, bool accumulate)
 {
     const fv_cublaslt *lt = product->lt;
     const float one = 1, keep = accumulate ? 1 : 0;
     const fv_operand result_shape = fv_operand_of(out);
-    cublasLtMatrixLayoutOpaque_t a = layout_of(product, weights), b = layout_of(product, in),
+    cublasLtMatrixLayoutOpaque_t a = layout_of(product, &weights), b = layout_of(product, &in),
                                  c = layout_of(product, &result_shape);
     const cublasStatus_t result = lt->api.cublasLtMatmul(
-        lt->handle, (cublasLtMatmulDesc_t)&product->operation, &one, weights->data, &a, in->data, &b, &keep,
+        lt->handle, (cublasLtMatmulDesc_t)&product->operation, &one, weights.data, &a, in.data, &b, &keep,
         out->data, &c, out->data, &c, &product->algorithm, NULL, 0, s->handle);
     if (result != CUBLAS_STATUS_SUCCESS)
         fv_cuda_fault(s->cuda, "cuBLASLt", lt->api.cublasLtGetStatusString(result));
+}
+
+void fv_product_run(fv_stream *s, const fv_product *product, const fv_operand *weights, const fv_operand *in,
+                    const fv_matrix *out, bool accumulate)
+{
+    for (size_t at = 0; at < weights->row_bytes; at += product->slice_bytes)
+        multiply(s, product, slice_of(product, weights, at), slice_of(product, in, at), out,
+                 accumulate || at);
 }
 
 void fv_product_destroy(fv_product *product)

@@ -12,7 +12,7 @@ void fv_cublaslt_close(fv_cublaslt *lt);
 
 /* out = [out +] [tanh GELU](in weights' [+ bias]). `dtype` is that of the output and the bias, and of the
  * operands unless they are E4M3, whose scales are left for the caller to apply. Every run has weights of the
- * same shape. */
+ * same shape. fp32 takes no bias. */
 fv_product *fv_product_create(fv_cublaslt *lt, fv_dtype dtype, const fv_operand *weights, const void *bias,
                               bool gelu, fovea_error *err);
 void fv_product_run(fv_stream *s, const fv_product *product, const fv_operand *weights, const fv_operand *in,

@@ -2,6 +2,16 @@
 #include "kernels/cuda/epilogue.cuh"
 
 template <typename T>
+DEVICE Octet plus(Octet x, const T *from)
+{
+    const Octet y = load_octet(from);
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+        x.v[i] += y.v[i];
+    return x;
+}
+
+template <typename T>
 DEVICE Octet product_at(const fv_finish_args &args, int row, int col)
 {
     Octet x = load_octet(row_of<T>(args.product, row) + col);
@@ -10,6 +20,8 @@ DEVICE Octet product_at(const fv_finish_args &args, int row, int col)
 #pragma unroll
         for (int i = 0; i < 8; i++)
             x.v[i] = fmaf(x.v[i] * gain.v[i], args.row_scales[row], bias.v[i]);
+    } else if (args.bias) {
+        x = plus(x, args.bias + col);
     }
     return x;
 }
@@ -44,12 +56,8 @@ static __global__ void finish_kernel(const __grid_constant__ fv_finish_args args
         Octet x = activated_at<T>(args, row, col);
         if (call.rotation.turns && col < call.rotation.cols)
             x = rotate(x, load_octet(turns_at(call.rotation, row, col)));
-        if (args.row_scales && call.accumulate) {
-            const Octet before = load_octet(to);
-#pragma unroll
-            for (int i = 0; i < 8; i++)
-                x.v[i] += before.v[i];
-        }
+        if (args.bias && call.accumulate)
+            x = plus(x, to);
         store_octet(to, x);
     }
 }
@@ -57,7 +65,7 @@ static __global__ void finish_kernel(const __grid_constant__ fv_finish_args args
 void fv_cuda_finish(fv_stream *s, const fv_finish_args *args)
 {
     const fv_linear_args &call = args->call;
-    const bool everywhere = args->row_scales || args->activation != FV_IDENTITY;
+    const bool everywhere = args->bias || args->activation != FV_IDENTITY;
     if (everywhere || call.rotation.turns)
         with_type(call.out.dtype, [&](auto t) {
             launch(s, "finishing a layer", finish_kernel<decltype(t)>, warp_per_row(call.out.rows), *args,

@@ -45,7 +45,8 @@ void fv_cuda_norm_to_nvfp4(fv_stream *s, const fv_norm *norm, const fv_matrix *i
 typedef struct fv_finish_args {
     fv_linear_args call;
     fv_matrix product;
-    const float *row_scales, *feature_scales, *bias; /* FP8: all or none; only then is `accumulate` heeded */
+    const float *bias;                        /* null if cuBLASLt has added it, and the residual */
+    const float *row_scales, *feature_scales; /* FP8's, which need `bias` */
     fv_activation activation;
 } fv_finish_args;
 

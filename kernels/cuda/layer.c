@@ -117,16 +117,17 @@ static size_t lay_out(fv_linear *layer)
 
 static fovea_status choose_product(fv_cuda *cuda, fv_linear *layer, fovea_error *err)
 {
-    /* cuBLASLt's GELU is the tanh form, with a rough tanh. FP8's scales come after it, and so all else does.
-     */
+    /* FP8's scales come after the product, and so all else does. fp32 is summed in slices, each of which
+     * would be rounded to the size of the residual. */
     const fv_dtype dtype = cuda->base.activations;
-    const bool fp8 = layer->format == FV_WEIGHTS_FP8;
-    const bool gelu = !fp8 && ((layer->activation == FV_GELU_TANH && dtype != FV_F32) ||
-                               (layer->activation == FV_GELU_ERF && dtype == FV_BF16));
+    const bool bare = layer->bare_product = layer->format == FV_WEIGHTS_FP8 || dtype == FV_F32;
+    /* cuBLASLt's GELU is the tanh form, with a rough tanh. */
+    const bool gelu = !bare && (layer->activation == FV_GELU_TANH ||
+                                (layer->activation == FV_GELU_ERF && dtype == FV_BF16));
     if (gelu)
         layer->activation = FV_IDENTITY;
     layer->product =
-        fv_product_create(cuda->cublaslt, dtype, &layer->weights, fp8 ? NULL : layer->bias, gelu, err);
+        fv_product_create(cuda->cublaslt, dtype, &layer->weights, bare ? NULL : layer->bias, gelu, err);
     return layer->product ? FOVEA_OK : FOVEA_UNSUPPORTED;
 }
 
@@ -181,7 +182,7 @@ static fovea_status pack(fv_cuda *cuda, const fv_linear_spec *spec, fv_linear *l
                          layer->nvfp4,
                          layer->gained_sums,
                          layer->bias,
-                         cuda->hopper || fp8 ? FV_F32 : cuda->base.activations};
+                         cuda->hopper || layer->bare_product ? FV_F32 : cuda->base.activations};
     args.spec.norm = layer->finishes_norm ? layer->norm : (fv_norm){0};
     FV_TRY(upload_spec(cuda, &args.spec, err));
     fv_cuda_pack(cuda->pack_stream, &args);

@@ -18,6 +18,7 @@ struct fv_linear {
     bool fake_inputs;
     fv_activation activation; /* what `product`, if there is one, leaves to do */
     fv_product *product;
+    bool bare_product; /* it leaves the bias and the residual too */
 
     void *memory; /* holds all of the above */
     size_t bytes;
@@ -42,7 +43,7 @@ static inline fv_half_normed fv_half_normed_inputs(const fv_linear *layer, void 
 /* Whether cuBLASLt's product needs a matrix of its own. */
 static inline bool fv_product_apart(const fv_linear *layer)
 {
-    return layer->product && (layer->activation == FV_SWIGLU || layer->format == FV_WEIGHTS_FP8);
+    return layer->product && (layer->activation == FV_SWIGLU || layer->bare_product);
 }
 
 #endif

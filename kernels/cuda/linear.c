@@ -83,10 +83,11 @@ static void run_in_passes(fv_stream *s, const fv_linear *layer, const fv_linear_
                        : call->out,
         .row_scales = inputs.scales,
         .feature_scales = weights.scales,
-        .bias = layer->bias,
+        .bias = layer->bare_product ? layer->bias : NULL,
         .activation = layer->activation,
     };
-    fv_product_run(s, layer->product, &weights, &inputs, &rest.product, call->accumulate && !inputs.scales);
+    fv_product_run(s, layer->product, &weights, &inputs, &rest.product,
+                   call->accumulate && !layer->bare_product);
     fv_cuda_finish(s, &rest);
 }
 

@@ -72,10 +72,11 @@ static void choose_epilogue(trial *t, linear_case *c)
 }
 
 /* Weights and the result are each rounded. A norm, an activation and a feeder may add a rounding apiece, and
- * an activation magnifies what came before it. */
+ * an activation magnifies what came before it. fp32's bound is too tight for one running sum over thousands
+ * of inputs. */
 static double linear_bound(const trial *t, const linear_case *c)
 {
-    return rounding_error(t->precision) *
+    return rounding_error(t->precision) * (t->precision == FV_F32 ? 0.5 : 1) *
            (2 + (c->norm ? 1 : 0) + (c->activation ? 1.5 : 0) + (c->join ? 1 : 0));
 }
 

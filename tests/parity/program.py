@@ -108,6 +108,11 @@ def usable_pictures(model: Path, exact: References, pictures: PictureSet) -> dic
     return usable
 
 
+def kernels_for(precision: str, asked: list[str | None]) -> list[str | None]:
+    """sm90 has no fp32, so it is left out there, unless nothing else was asked for."""
+    return [kernels for kernels in asked if (kernels, precision) != ("sm90", "fp32")] or asked
+
+
 def prepare(name: str, sets: list[PictureSet], args: argparse.Namespace) -> list[tuple[str, Case]]:
     """Makes a model's references. Returns its cases, each with the name of its pictures."""
     model, build, cases = find_model(name, args), str(args.build.resolve()), []
@@ -118,7 +123,7 @@ def prepare(name: str, sets: list[PictureSet], args: argparse.Namespace) -> list
         for precision in args.precisions:
             peer = References(args.work, model, precision, args.gpu)
             peers = [] if precision == "fp32" else [str(peer.get(path, most)) for path in usable]
-            for kernels in args.kernels:
+            for kernels in kernels_for(precision, args.kernels):
                 case = Case(
                     build,
                     str(model),
