@@ -131,7 +131,7 @@ fovea_status fv_open_device(const fovea_options *options, const fv_backend_ops *
     settings->options.jpeg_decoder = settings->device_jpeg ? "nvjpeg" : "libjpeg-turbo";
     if (settings->device_jpeg && !(*backend)->ops->jpeg_create)
         return fv_fail(err, FOVEA_UNSUPPORTED,
-                       "jpeg_decoder nvjpeg needs a GPU that has it; the device is %s",
+                       "jpeg_decoder nvjpeg needs a GPU, and a build made with nvjpeg.h; the device is %s",
                        settings->device_choice);
     return FOVEA_OK;
 }
