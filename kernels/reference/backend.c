@@ -5,7 +5,7 @@
 static fv_backend *open_reference(const fv_backend_options *options, fovea_error *err)
 {
     if (options->precision != FV_F32) {
-        fv_error_set(err, FOVEA_UNSUPPORTED, "the reference back end computes in f32 only, not %s",
+        fv_error_set(err, FOVEA_UNSUPPORTED, "the reference back end computes in fp32 only, not %s",
                      fv_precision_name(options->precision));
         return NULL;
     }
