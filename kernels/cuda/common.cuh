@@ -84,6 +84,16 @@ DEVICE Octet load_octet(const T *from)
 }
 
 template <typename T>
+DEVICE Octet plus(Octet x, const T *from)
+{
+    const Octet y = load_octet(from);
+#pragma unroll
+    for (int i = 0; i < 8; i++)
+        x.v[i] += y.v[i];
+    return x;
+}
+
+template <typename T>
 DEVICE void store_octet(T *to, const Octet &x)
 {
     if constexpr (std::is_same_v<T, float>) {

@@ -14,12 +14,8 @@ DEVICE Octet read_result(const fv_emit_job &job, int col)
     for (int first = 0; first < job.in.rows; first += RUN) {
         Octet sum = {};
 #pragma unroll 8
-        for (int row = first; row < min(first + RUN, job.in.rows); row++) {
-            const Octet x = load_octet(row_of<T>(job.in, row) + col);
-#pragma unroll
-            for (int i = 0; i < 8; i++)
-                sum.v[i] += x.v[i];
-        }
+        for (int row = first; row < min(first + RUN, job.in.rows); row++)
+            sum = plus(sum, row_of<T>(job.in, row) + col);
 #pragma unroll
         for (int i = 0; i < 8; i++)
             total.v[i] += sum.v[i] / job.in.rows;

@@ -2,16 +2,6 @@
 #include "kernels/cuda/epilogue.cuh"
 
 template <typename T>
-DEVICE Octet plus(Octet x, const T *from)
-{
-    const Octet y = load_octet(from);
-#pragma unroll
-    for (int i = 0; i < 8; i++)
-        x.v[i] += y.v[i];
-    return x;
-}
-
-template <typename T>
 DEVICE Octet product_at(const fv_finish_args &args, int row, int col)
 {
     Octet x = load_octet(row_of<T>(args.product, row) + col);
