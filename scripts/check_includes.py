@@ -11,12 +11,13 @@ MAY_INCLUDE = {
     "kernels": [],
     "pipeline": ["kernels"],
     "config": [],
-    "server": ["pipeline", "config"],
-    "server/protocol": [],
-    "clients": ["server/protocol"],
-    "clients/cli": ["clients/c/include", "config", "pipeline/include", "server/protocol", "server/server.h"],
+    "server": ["pipeline", "config", "protocol"],
+    "protocol": [],
+    "clients": ["protocol"],
+    "clients/cli": ["clients/c/include", "config", "pipeline/include", "protocol", "server/server.h"],
     "examples": ["pipeline/include"],
     "tests": ["."],
+    "tools": ["."],
 }
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 

@@ -8,4 +8,4 @@ need_fovea
 need_python peers
 cd "$root"
 [[ ${1:-} != tests ]] || exec "$python" -m pytest -q tests/parity "${@:2}"
-exec "$python" -m tests.parity --build "$FOVEA_BUILD" "$@"
+exec "$python" -m tools.parity --build "$FOVEA_BUILD" "$@"

@@ -10,7 +10,7 @@ if ! is_bundle "$FOVEA_BUILD"; then
     need_heif_plugins aomenc x265
 fi
 cd "$root"
-export TSAN_OPTIONS="${TSAN_OPTIONS:-} suppressions=$root/tests/service/tsan.supp" # libzmq is not instrumented
+export TSAN_OPTIONS="${TSAN_OPTIONS:-} suppressions=$root/tests/support/tsan.supp" # libzmq is not instrumented
 if (($# == 0)) && ! is_bundle "$FOVEA_BUILD"; then
     ctest --test-dir "$FOVEA_BUILD" --output-on-failure --no-tests=error --parallel "$(nproc)"
 fi

@@ -1,5 +1,3 @@
-add_subdirectory(protocol)
-
 pkg_check_modules(ZMQ REQUIRED IMPORTED_TARGET libzmq)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET libmicrohttpd)

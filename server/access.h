@@ -3,7 +3,7 @@
 #define FV_SERVER_ACCESS_H
 
 #include "config/config.h"
-#include "server/protocol/keys.h"
+#include "protocol/keys.h"
 
 typedef struct fv_access {
     const char *path;                /* of the allow-list; null admits everyone */

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "server/protocol/grant.h"
+#include "protocol/grant.h"
 
 static bool is_loopback(const fv_address *address)
 {

@@ -5,7 +5,7 @@
 #include <fovea/fovea.h>
 #include <sys/queue.h>
 
-#include "server/protocol/request.h"
+#include "protocol/request.h"
 
 typedef struct fv_cache_key {
     uint8_t hash[32];

@@ -5,7 +5,7 @@
 #include <fovea/fovea.h>
 #include <stdio.h>
 
-#include "server/protocol/request.h"
+#include "protocol/request.h"
 
 typedef _Atomic uint64_t fv_count;
 

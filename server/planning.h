@@ -4,7 +4,7 @@
 
 #include <fovea/fovea.h>
 
-#include "server/protocol/request.h"
+#include "protocol/request.h"
 
 /* Whether planning is sure to take no more than a moment: a few raw frames, JPEGs or PNGs. A video is read
  * from end to end, and other formats may load a module. */

@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "protocol/grant.h"
 #include "server/address.h"
 #include "server/memfile.h"
-#include "server/protocol/grant.h"
 
 enum {
     GRANULE = 64 << 10, /* a multiple of every page size */

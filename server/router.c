@@ -9,8 +9,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "protocol/wire.h"
 #include "server/address.h"
-#include "server/protocol/wire.h"
 
 enum {
     MAX_FRAMES = 4 + FV_WIRE_MAX_PAYLOADS, /* with the routing id, the envelope and the header */

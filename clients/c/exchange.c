@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "server/protocol/wire.h"
+#include "protocol/wire.h"
 
 enum { ATTEMPT_FIELDS_BYTES = 128 }; /* what fv_exchange_header may add to a header */
 

@@ -5,7 +5,7 @@
 
 #include <zmq.h>
 
-#include "server/protocol/keys.h"
+#include "protocol/keys.h"
 
 /* What all of a client's links are made with. */
 typedef struct fv_dialler {

@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "server/protocol/grant.h"
+#include "protocol/grant.h"
 
 /* The regions of one connection to one server. */
 typedef struct fv_region_pool fv_region_pool;

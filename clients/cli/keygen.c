@@ -7,7 +7,7 @@
 #include <zmq.h>
 
 #include "clients/cli/commands.h"
-#include "server/protocol/keys.h"
+#include "protocol/keys.h"
 
 /* Writes a ZeroMQ certificate, with `secret` unless that is null. Never replaces a file. */
 static fovea_status write_key(const char *path, const char *public_key, const char *secret, fovea_error *err)

@@ -50,6 +50,3 @@ else()
 endif()
 
 fovea_add_module(cuda $<TARGET_OBJECTS:fovea_cuda>)
-
-add_executable(fovea-sweep-gemm EXCLUDE_FROM_ALL sweep_gemm.c)
-target_link_libraries(fovea-sweep-gemm PRIVATE fovea_cuda)

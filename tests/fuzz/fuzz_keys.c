@@ -1,7 +1,7 @@
 /* A file of CURVE keys, as an allow-list and as one pair. */
 #include <string.h>
 
-#include "server/protocol/keys.h"
+#include "protocol/keys.h"
 #include "tests/fuzz/support.h"
 
 static fovea_status check_key(void *user, const char key[FV_KEY_LENGTH + 1], bool secret, fovea_error *err)

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "pipeline/media/raw.h"
-#include "server/protocol/request.h"
+#include "protocol/request.h"
 #include "tests/fuzz/support.h"
 
 enum { MAX_ITEMS = 100, RAW_BYTES = 48 };

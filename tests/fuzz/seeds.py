@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tests.media import pictures
+from tests.pipeline.media import pictures
 
 ROOT = Path(__file__).resolve().parents[2]
 PUBLIC, SECRET = (
@@ -108,9 +108,9 @@ FUZZERS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
     "checkpoint": (checkpoints, ["pipeline/models/*.c", "pipeline/checkpoint/*.c"]),
     "config": (configs, ["config/*.[ch]"]),
     "exif": (exifs, ["pipeline/media/exif.c"]),
-    "keys": (keys, ["server/protocol/keys.c"]),
+    "keys": (keys, ["protocol/keys.c"]),
     "picture": (still_pictures, ["pipeline/media/*.c"]),
-    "request": (requests, ["server/protocol/request.c", "pipeline/media/raw.c"]),
+    "request": (requests, ["protocol/request.c", "pipeline/media/raw.c"]),
     "safetensors": (tensor_files, ["pipeline/checkpoint/safetensors.c"]),
     "video": (videos, ["pipeline/media/signature.c", "pipeline/media/ffmpeg/*.c"]),
 }

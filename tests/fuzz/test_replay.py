@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.fuzz import seeds
-from tests.service.harness import BUILD, PATIENCE
+from tests.support.server import BUILD, PATIENCE
 
 
 @pytest.mark.parametrize("name", seeds.FUZZERS)

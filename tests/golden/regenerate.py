@@ -14,10 +14,10 @@ from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 from transformers.models.qwen3_vl.video_processing_qwen3_vl import smart_resize as smart_resize_clip
 from transformers.models.siglip2.image_processing_siglip2 import get_image_size_for_max_num_patches
 
-from tests.reference import checkpoints, pictures, tensorfile
-from tests.reference.layouts import Json
-from tests.reference.recipes import GOLDEN
-from tests.reference.towers import Tower
+from tools.reference import checkpoints, pictures, tensorfile
+from tools.reference.layouts import Json
+from tools.reference.recipes import GOLDEN
+from tools.reference.towers import Tower
 
 HERE = Path(__file__).parent
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.cli.program import PROGRAM, ROOT
+from tests.support.program import PROGRAM, ROOT
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from tests.cli.program import PROGRAM, ROOT
+from tests.support.program import PROGRAM, ROOT
 
 
 def test_the_kernels_agree_with_pytorch():

@@ -11,9 +11,9 @@ from PIL import Image
 
 import fovea
 from fovea.ray import Embedder
-from tests.cli.program import DINO, ROOT
-from tests.guides import pages
-from tests.python.support import noise, serve, wait_for
+from tests.clients.python.support import noise, serve, wait_for
+from tests.docs import pages
+from tests.support.program import DINO, ROOT
 
 COUNT = 240
 

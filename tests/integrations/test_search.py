@@ -6,9 +6,9 @@ import torch
 import transformers
 from PIL import Image
 
-from tests.cli.program import DINO, PHOTO, QWEN, ROOT, fovea, on_cpu
+from tests.clients.python.support import noise
 from tests.integrations.small_qwen import byte_tokenizer
-from tests.python.support import noise
+from tests.support.program import DINO, PHOTO, QWEN, ROOT, fovea, on_cpu
 
 
 def search(*arguments):

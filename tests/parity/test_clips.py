@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.media import support
-from tests.media.engine import Engine
-from tests.media.measure import with_video_processor
+from tests.pipeline.media import support
+from tests.pipeline.media.engine import Engine
+from tools.measure.video import with_video_processor
 
 GOLDEN = support.ROOT / "tests" / "golden" / "models"
 SMALL_BUDGET = {"size": {"shortest_edge": 4096, "longest_edge": 300_000}}  # so that most clips shrink
@@ -22,7 +22,7 @@ class Pair:
 
     def __init__(self, folder):
         transformers = pytest.importorskip("transformers")
-        from tests.reference.towers import Tower
+        from tools.reference.towers import Tower
 
         self.tower = Tower(folder)
         self.processor = transformers.AutoVideoProcessor.from_pretrained(folder)
@@ -82,7 +82,7 @@ def test_frame_list(pair, count, size):
 @pytest.mark.parametrize("options", [{}, {"num_frames": 2}])
 @pytest.mark.parametrize("path", support.samples("videos/*"))
 def test_sample_video(pair, path, options):
-    """On fovea's own pixels, which tests/media compares with FFmpeg's."""
+    """On fovea's own pixels, which tests/pipeline/media compares with FFmpeg's."""
     from transformers.video_utils import VideoMetadata
 
     ours = pair.engine.embed("video", [path.read_bytes()], **options)

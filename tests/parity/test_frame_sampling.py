@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.media import support
+from tests.pipeline.media import support
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.parity import bounds, library
+from tools.parity import bounds, library
 
 torch = pytest.importorskip("torch")
 safetensors = pytest.importorskip("safetensors.torch")

@@ -1,0 +1,98 @@
+"""Runs a page's `sh` and `python` blocks in order, as a reader would, but without a GPU or a network.
+
+Small checkpoints take the place of the hub's, and free ports that of the usual ones.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from tests.clients.python.support import animation, wait_for
+from tests.support.program import DINO, PHOTO, PICTURES, PROGRAM, QWEN, ROOT
+
+MODELS = {"facebook/dinov2-small": DINO, "Qwen/Qwen3-VL-2B-Instruct": QWEN}
+PORTS = re.compile(r"(?<=:)(555[5-9]|808[0-9])\b")
+# Commands that install, build, or need a GPU, a camera, a container engine or a cluster.
+COMMANDS_LEFT_OUT = re.compile(
+    r"^(\./run|\.ci/run|cd|cmake|docker|git|kubectl|pip|sudo|tar|vllm) "
+    r"|--device cuda|--gpus|/dev/video|/edge\.yaml"
+)
+# Blocks that import one of these are only compiled.
+MODULES_LEFT_OUT = re.compile(r"^(import|from) (cv2|openai|vllm)\b", re.MULTILINE)
+
+
+def _furnish(folder: Path) -> None:
+    shutil.copytree(PICTURES, folder / "photos", ignore=shutil.ignore_patterns("clip"))
+    shutil.copy(PHOTO, folder / "photo.jpg")
+    for name in ("clip.gif", "clip.mp4"):  # files are known by their content
+        (folder / name).write_bytes(animation(30)[0])
+    for name in ("config", "examples"):
+        (folder / name).symlink_to(ROOT / name)
+    (folder / "build").symlink_to(PROGRAM.parents[1])
+    (folder / "bin").mkdir()
+    (folder / "bin" / "python").write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
+    (folder / "bin" / "python").chmod(0o755)
+
+
+def _free_ports(usual: set[str]) -> dict[str, str]:
+    with ExitStack() as stack:
+        sockets = {port: stack.enter_context(socket.create_server(("127.0.0.1", 0))) for port in usual}
+        return {port: str(holder.getsockname()[1]) for port, holder in sockets.items()}
+
+
+def _start_server(command: str, log: Path, stack: ExitStack) -> None:
+    with log.open("w") as file:
+        server = stack.enter_context(subprocess.Popen(["bash", "-c", f"exec {command}"], stderr=file))
+    stack.callback(server.terminate)
+    wait_for(lambda: "ready on" in log.read_text() or server.poll() is not None)
+    assert server.poll() is None, log.read_text()
+
+
+def _run_shell(block: str, folder: Path, stack: ExitStack) -> int:
+    commands = [re.sub(r"(^|\s+)#.*", "", line) for line in block.replace("\\\n", " ").splitlines()]
+    commands = [command for command in commands if command and not COMMANDS_LEFT_OUT.search(command)]
+    for command in commands:
+        print(f"$ {command}", flush=True)
+        if re.search(r"fovea serve\b", command):
+            _start_server(command.rstrip(" &"), folder / f"{len(os.listdir(folder))}.log", stack)
+        else:
+            subprocess.run(["bash", "-o", "pipefail", "-c", command], check=True, timeout=600)
+    return len(commands)
+
+
+def run(page: Path, folder: Path, models: dict[str, Path] = MODELS) -> int:
+    """Returns how many commands and Python blocks ran."""
+    _furnish(folder)
+    text = page.read_text()
+    for name, model in models.items():
+        text = text.replace(name, str(model))
+    ports = _free_ports({"5555", *PORTS.findall(text)})
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```$", PORTS.sub(lambda m: ports[m[0]], text), re.M | re.S)
+    names: dict[str, Any] = {"__name__": "__main__"}
+    count = 0
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
+        patch.chdir(folder)
+        patch.setenv("PATH", f"{folder / 'bin'}:{PROGRAM.parent}", prepend=os.pathsep)
+        patch.setenv("PYTHONPATH", str(ROOT / "clients" / "python"), prepend=os.pathsep)
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("FOVEA_BIND", f"tcp://127.0.0.1:{ports['5555']}")
+        for language, block in blocks:
+            if language == "sh":
+                count += _run_shell(block, folder, stack)
+            elif language == "python":
+                assert "Client()" not in block, "name the endpoint, so that it can be replaced by the test's"
+                code = compile(block, page, "exec")
+                if not MODULES_LEFT_OUT.search(block):
+                    exec(code, names)
+                    count += 1
+        names.clear()  # closes the page's clients before its servers
+    return count

@@ -1,5 +1,0 @@
-import sys
-
-from tests.parity.program import main
-
-sys.exit(main())

@@ -1,0 +1,8 @@
+pkg_check_modules(JPEG REQUIRED IMPORTED_TARGET libjpeg)
+
+add_library(engine_fixture STATIC fixture.c)
+target_link_libraries(engine_fixture PUBLIC mock_gpu PRIVATE PkgConfig::JPEG)
+target_compile_definitions(engine_fixture PRIVATE FOVEA_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
+foreach(name engine_clips engine_device engine_faults engine_queue engine_requests engine_shares)
+    fovea_unit_test(${name} engine_fixture)
+endforeach()

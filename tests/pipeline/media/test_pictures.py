@@ -1,0 +1,190 @@
+import shutil
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.pipeline.media import pictures, support
+from tests.pipeline.media.pictures import PICTURES
+from tests.pipeline.media.support import Refused, expected_picture, picture
+
+HEIF = (".heic", ".avif")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, data=None):
+        (tmp_path / name).write_bytes(PICTURES[name]() if data is None else data)
+        return tmp_path / name
+
+    return write
+
+
+def assert_like_heif_convert(path, tmp_path):
+    support.run_tool("heif-convert", path, tmp_path / "out.png")
+    # It writes every image of the file, numbered, and keeps EXIF that it has already obeyed.
+    listing = [
+        line for line in support.run_tool("heif-info", path).splitlines() if line.startswith(b"image:")
+    ]
+    number = 1 + [b"primary" in line for line in listing].index(True)
+    with Image.open(tmp_path / (f"out-{number}.png" if len(listing) > 1 else "out.png")) as primary:
+        expected = support.over_white(np.asarray(primary.convert("RGBA")))
+    assert support.mean_error(picture(path), expected) <= 1
+
+
+@pytest.mark.parametrize("name", PICTURES)
+def test_generated_picture_equals_pillow(name, write):
+    path = write(name)
+    np.testing.assert_array_equal(picture(path), expected_picture(path))
+
+
+@pytest.mark.parametrize("path", support.samples("photos/*", "formats/*"))
+def test_sample_equals_reference(path, tmp_path):
+    if "12bit" in path.name:
+        with pytest.raises(Refused, match="unsupported: 12-bit JPEG"):
+            picture(path)
+    elif path.suffix in HEIF:
+        assert_like_heif_convert(path, tmp_path)
+    else:
+        np.testing.assert_array_equal(picture(path), expected_picture(path))
+
+
+def encode_heif(source, suffix):
+    path = source.with_suffix(suffix)
+    codec = (
+        ["-A", "-b", 12] if suffix == ".avif" else ["-b", 10]
+    )  # Debian 12's heif-enc aborts on 10-bit AVIF
+    support.run_tool("heif-enc", *codec, source, "-o", path)
+    return path
+
+
+@pytest.mark.parametrize("suffix", HEIF)
+@pytest.mark.parametrize("name", ["RGB.png", "RGBA.png", "L.png", "deep3.png", "turn6.jpg", "turn2.jpg"])
+def test_generated_heif_equals_heif_convert(name, suffix, write, tmp_path):
+    assert_like_heif_convert(encode_heif(write(name), suffix), tmp_path)
+
+
+@pytest.mark.parametrize("suffix", HEIF)
+def test_heif_memory_follows_the_coded_size(suffix, write):
+    path = encode_heif(write("x.png", pictures.save(Image.new("RGB", (512, 256)), "PNG")), suffix)
+    data = bytearray(path.read_bytes())
+    struct.pack_into(">II", data, data.index(b"ispe") + 8, 64, 64)
+    lying = write("lying" + suffix, data)
+    honest, claimed = (support.dump("picture", p, decode=0)[0]["decoding_bytes"] for p in (path, lying))
+    assert claimed == honest
+    with pytest.raises(Refused, match="bad_media"):
+        picture(lying)
+
+
+@pytest.mark.parametrize("suffix", HEIF)
+def test_damaged_heif_headers_are_survived(suffix, write):
+    path = encode_heif(write("RGBA.png"), suffix)
+    assert support.dump("picture", path, mangle=300, decode=0)[0]["bad_media"] > 0
+
+
+def test_png_key_is_compared_at_16_bits(write):
+    samples = np.array([[[0x1234] * 3, [0x1235] * 3]])
+    key = pictures.png_chunk(b"tRNS", struct.pack(">3H", *[0x1234] * 3))
+    assert picture(write("key.png", pictures.png16(samples, key))).tolist() == [[[255] * 3, [0x12] * 3]]
+
+
+def test_format_comes_from_content(write):
+    np.testing.assert_array_equal(picture(write("x.jpg", PICTURES["P.gif"]())), picture(write("P.gif")))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("444.jpg", r"JPEG ends after \d+ bytes, at row \d+ of 37"),
+        ("progressive.jpg", r"JPEG ends after \d+ bytes, in scan \d+"),
+        ("RGB.png", r"PNG ends after \d+ bytes, at row \d+ of 37"),
+        ("P.gif", r"GIF ends after \d+ bytes, at row \d+ of 37"),
+        ("RGB.bmp", r"BMP ends after \d+ bytes, at row 2\d of 37"),
+        ("rle8.bmp", r"BMP ends after \d+ bytes, at row \d+ of 37"),
+        ("lossy.webp", r"WebP ends after \d+ bytes of \d+"),
+        ("RGB.tiff", r"TIFF is damaged or cut at row \d+ of 37"),
+        ("tiled.tiff", "TIFF is damaged"),
+    ],
+)
+def test_truncation_says_where(name, message, write):
+    data = PICTURES[name]()
+    with pytest.raises(Refused, match="bad_media: " + message):
+        picture(write(name, data[: len(data) * 4 // 5]))
+
+
+def test_truncated_heic(write):
+    data = encode_heif(write("RGB.png"), ".heic").read_bytes()
+    with pytest.raises(Refused, match=f"bad_media: HEIC ends after {len(data) - 9} bytes of {len(data)}"):
+        picture(write("cut.heic", data[:-9]))
+
+
+@pytest.mark.parametrize(
+    ("name", "layout"), [("RGB.jpg", ">HH"), ("RGB.png", ">II"), ("P.gif", "<HH"), ("RGB.bmp", "<II")]
+)
+def test_huge_header_is_refused(name, layout, write):
+    size = (pictures.HEIGHT, pictures.WIDTH) if name == "RGB.jpg" else (pictures.WIDTH, pictures.HEIGHT)
+    data = PICTURES[name]().replace(struct.pack(layout, *size), struct.pack(layout, 60000, 60000), 1)
+    with pytest.raises(Refused, match=r"too_large: \w+ is 60000x60000"):
+        picture(write(name, data))
+
+
+@pytest.mark.parametrize(
+    ("tags", "message"),
+    [
+        ({256: [60000], 257: [60000]}, "too_large: TIFF is 60000x60000"),
+        ({322: [32768], 323: [32768]}, "bad_media: TIFF of 53x37 has tiles of 32768x32768"),
+        ({258: [32], 339: [3]}, "unsupported: TIFF has 32-bit floating-point samples"),
+    ],
+)
+def test_tiff_refusals(tags, message, write):
+    with pytest.raises(Refused, match=message):
+        picture(write("x.tiff", pictures.tiff([bytes(64)], {258: [8], 259: [8], 262: [1], **tags})))
+
+
+def test_thousands_of_scans_are_refused(write):
+    data = PICTURES["progressive.jpg"]()
+    last_scan = data[data.rindex(b"\xff\xda") : -2]
+    with pytest.raises(Refused, match="too_large: JPEG has more than 100 scans"):
+        picture(write("scans.jpg", data[:-2] + last_scan * 5000 + data[-2:]))
+
+
+@pytest.mark.parametrize(
+    ("name", "plain"), [("RGB.jpg", True), ("L.jpg", True), ("CMYK.jpg", False), ("progressive.jpg", False)]
+)
+def test_plain_jpeg(name, plain, write):
+    assert support.dump("picture", write(name))[0]["plain_jpeg"] == plain
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "options"),
+    [
+        ("x.jpeg", "RGB", {}),
+        ("x.jpeg", "RGB", {"progressive": True}),
+        ("x.jpeg", "CMYK", {"progressive": True}),
+        ("x.png", "RGBA", {"compress_level": 1}),
+        ("x.webp", "RGB", {"method": 0}),
+        ("x.webp", "RGBA", {"lossless": True, "method": 0, "quality": 0}),
+        ("x.tiff", "RGB", {"compression": "packbits", "strip_size": 1 << 30}),
+    ],
+)
+def test_decoding_bytes_is_a_bound(name, mode, options, write):
+    data = pictures.save(pictures.scene(mode, (2000, 1500)), name[2:], **options)
+    cost = support.cost("picture", write(name, data))
+    library_code = 1 << 20
+    assert cost["grew_bytes"] <= cost["decoding_bytes"] + library_code
+
+
+def test_missing_module_is_named(write, tmp_path):
+    (tmp_path / "bin").mkdir()
+    alone = shutil.copy(support.DUMP, tmp_path / "bin")
+    with pytest.raises(Refused, match="unsupported: cannot decode WebP: the webp module is not available"):
+        support.dump("picture", write("x", PICTURES["lossy.webp"]()), alone)
+    assert support.dump("picture", write("P.gif"), alone)[0]["width"] == pictures.WIDTH
+
+
+@pytest.mark.parametrize("name", [name for name in PICTURES if not name.startswith("turn") or "6" in name])
+def test_damage_is_survived(name, write):
+    outcomes, _ = support.dump("picture", write(name), mangle=200)
+    assert outcomes["bad_media"] > 0
+    assert outcomes["internal"] == 0

@@ -1,0 +1,6 @@
+fovea_unit_test(checkpoint fovea_models)
+fovea_unit_test(geometry fovea_models)
+fovea_unit_test(taps fovea_models fovea_cpu)
+fovea_unit_test(tower fovea_models fovea_cpu)
+fovea_unit_test(golden fovea_pipeline)
+fovea_unit_test(quantize fovea_pipeline)

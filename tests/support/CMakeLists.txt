@@ -1,0 +1,7 @@
+add_library(mock_gpu STATIC mock_gpu.c mock_stream.c)
+target_link_libraries(mock_gpu PUBLIC fovea_pipeline PkgConfig::CMOCKA)
+
+# Its definitions of the engine's functions keep the linker from taking the real ones.
+add_executable(fovea-mock mock_engine.c)
+target_link_libraries(fovea-mock PRIVATE fovea_server)
+target_link_options(fovea-mock PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc)

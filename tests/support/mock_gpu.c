@@ -1,0 +1,495 @@
+#include "tests/support/mock_gpu.h"
+
+#include <assert.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/media/picture.h"
+#include "tests/support/mock_stream.h"
+
+mock_controls mock;
+
+static const fv_backend_ops *const cpu = &fv_cpu_backend;
+
+typedef struct device {
+    fv_backend base;
+    fv_backend *cpu;
+} device;
+
+fv_backend *mock_cpu(fv_backend *b)
+{
+    return ((device *)b)->cpu;
+}
+
+bool mock_may_create(fovea_error *err)
+{
+    if (mock.creations_left-- == 1) {
+        fv_error_set(err, FOVEA_INTERNAL, "out of device memory (injected)");
+        return false;
+    }
+    mock.creations++;
+    mock.live_objects++;
+    return true;
+}
+
+static fv_backend *open_device(const fv_backend_options *options, fovea_error *err)
+{
+    if (mock.absent || options->device) {
+        fv_error_set(err, FOVEA_UNSUPPORTED, "there is no GPU %d", options->device);
+        return NULL;
+    }
+    mock_reset_failure();
+    device *d = malloc(sizeof *d);
+    assert(d);
+    d->cpu = cpu->open(&(fv_backend_options){.threads = 1}, err);
+    d->base = (fv_backend){.ops = &mock_gpu,
+                           .name = "Mock GPU",
+                           .kernels = "mock",
+                           .activations = FV_F32,
+                           .weight_formats = d->cpu->weight_formats,
+                           .integrated = mock.integrated,
+                           .total_memory = mock.total_memory};
+    return &d->base;
+}
+
+static void close_device(fv_backend *b)
+{
+    cpu->close(mock_cpu(b));
+    free(b);
+}
+
+/* ---- Memory ---- */
+
+typedef struct block {
+    struct block *next;
+    uint8_t *aligned;
+    size_t bytes;
+    fv_memory_kind kind;
+} block;
+
+static pthread_rwlock_t blocks_lock = PTHREAD_RWLOCK_INITIALIZER;
+static block *blocks;
+
+static void *allocate(fv_backend *b, fv_memory_kind kind, size_t bytes, fovea_error *err)
+{
+    (void)b;
+    if (!mock_may_create(err))
+        return NULL;
+    block *made = calloc(1, sizeof *made + bytes + 256);
+    assert(made);
+    uint8_t *start = (uint8_t *)(made + 1), *aligned = start + -(uintptr_t)start % 256;
+    pthread_rwlock_wrlock(&blocks_lock);
+    *made = (block){blocks, aligned, bytes, kind};
+    blocks = made;
+    pthread_rwlock_unlock(&blocks_lock);
+    *(kind == FV_MEMORY_PINNED ? &mock.pinned_bytes : &mock.device_bytes) += bytes;
+    return aligned;
+}
+
+static void release(fv_backend *b, fv_memory_kind kind, void *memory)
+{
+    (void)b;
+    if (!memory)
+        return;
+    pthread_rwlock_wrlock(&blocks_lock);
+    block **link = &blocks;
+    while ((*link)->aligned != memory)
+        link = &(*link)->next;
+    block *found = *link;
+    *link = found->next;
+    pthread_rwlock_unlock(&blocks_lock);
+    assert(found->kind == kind);
+    *(kind == FV_MEMORY_PINNED ? &mock.pinned_bytes : &mock.device_bytes) -= found->bytes;
+    mock.live_objects--;
+    free(found);
+}
+
+/* The block that holds the range, or null for ordinary memory. No range may run over a block's end. */
+static const block *block_of(const void *memory, size_t bytes)
+{
+    pthread_rwlock_rdlock(&blocks_lock);
+    const block *b = blocks;
+    while (b && (uintptr_t)memory - (uintptr_t)b->aligned > b->bytes)
+        b = b->next;
+    pthread_rwlock_unlock(&blocks_lock);
+    assert(!b || (uintptr_t)memory - (uintptr_t)b->aligned + bytes <= b->bytes);
+    return b;
+}
+
+static void expect_on_device(const void *memory, size_t bytes)
+{
+    const block *b = block_of(memory, bytes);
+    assert(b && b->kind == FV_MEMORY_DEVICE);
+}
+
+static void expect_taps_on_device(const fv_taps *taps, size_t weight_bytes)
+{
+    assert((uintptr_t)taps->first % 4 == 0 && (uintptr_t)taps->weights % weight_bytes == 0);
+    expect_on_device(taps->first, (size_t)taps->count * sizeof *taps->first);
+    expect_on_device(taps->weights, (size_t)taps->count * (size_t)taps->width * weight_bytes);
+}
+
+static void memory_used(const fv_backend *b, size_t *weights, size_t *scratch)
+{
+    cpu->memory_used(((const device *)b)->cpu, weights, scratch);
+    *scratch = 0;
+}
+
+static fv_linear *linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err)
+{
+    return mock_may_create(err) ? cpu->linear_pack(mock_cpu(b), spec, err) : NULL;
+}
+
+static fovea_status linear_reserve(fv_backend *b, fv_linear *layer, int max_rows, fovea_error *err)
+{
+    return cpu->linear_reserve(mock_cpu(b), layer, max_rows, err);
+}
+
+static void linear_destroy(fv_backend *b, fv_linear *layer)
+{
+    mock.live_objects -= layer != NULL;
+    cpu->linear_destroy(mock_cpu(b), layer);
+}
+
+static fv_segments *segments_create(fv_backend *b, int heads, int max_rows, int max_spans, fovea_error *err)
+{
+    return mock_may_create(err) ? cpu->segments_create(mock_cpu(b), heads, max_rows, max_spans, err) : NULL;
+}
+
+static void segments_destroy(fv_backend *b, fv_segments *segments)
+{
+    mock.live_objects -= segments != NULL;
+    cpu->segments_destroy(mock_cpu(b), segments);
+}
+
+/* ---- Operations: each is checked as it is queued, and run later ---- */
+
+/* The arguments of any operation. Its array of jobs, if it has one, follows. */
+typedef struct call {
+    void *target;
+    const void *source;
+    size_t bytes;
+    int count;
+    union {
+        fv_patchify_args patchify;
+        fv_position_args positions;
+        fv_linear_args linear;
+        fv_attention_args attention;
+        fv_window_args windows;
+        fv_probe_args probe;
+        fv_gather_args gather;
+        struct {
+            fv_norm kind;
+            fv_matrix in, out;
+        } norm;
+    };
+} call;
+
+static void queue(fv_stream *s, mock_command_fn *run, call c, const void *jobs, size_t job_bytes)
+{
+    mock_queue(s, run, &c, sizeof c, jobs, (size_t)c.count * job_bytes);
+}
+
+static const void *jobs_of(const call *c)
+{
+    return c + 1;
+}
+
+static void run_copy(fv_stream *s, const void *arguments)
+{
+    (void)s;
+    const call *c = arguments;
+    memcpy(c->target, c->source, c->bytes);
+}
+
+static void copy(fv_stream *s, void *to, const void *from, size_t bytes)
+{
+    if (!block_of(to, bytes) || !block_of(from, bytes))
+        mock.pageable_copies++;
+    queue(s, run_copy, (call){.target = to, .source = from, .bytes = bytes}, NULL, 0);
+}
+
+static void run_segments_set(fv_stream *s, const void *arguments)
+{
+    const call *c = arguments;
+    cpu->segments_set(s, c->target, jobs_of(c), c->count);
+}
+
+static void segments_set(fv_stream *s, fv_segments *segments, const fv_span *spans, int count)
+{
+    queue(s, run_segments_set, (call){.target = segments, .count = count}, spans, sizeof *spans);
+}
+
+static size_t pixel_bytes(bool floats)
+{
+    return floats ? 3 * sizeof(float) : 3;
+}
+
+static size_t scratch_bytes(const fv_resize_job *job)
+{
+    return (size_t)fv_upright_height(&job->source) * (size_t)job->x.count * pixel_bytes(job->floats);
+}
+
+/* The CPU needs no scratch, so it is filled with a mark for each job, which the others must leave alone. */
+static void run_resize(fv_stream *s, const void *arguments)
+{
+    const call *c = arguments;
+    const fv_resize_job *jobs = jobs_of(c);
+    for (int i = 0; i < c->count; i++)
+        memset(jobs[i].scratch, i, scratch_bytes(&jobs[i]));
+    cpu->resize(s, jobs, c->count);
+    for (int i = 0; i < c->count; i++)
+        assert(jobs[i].scratch[0] == (uint8_t)i &&
+               jobs[i].scratch[scratch_bytes(&jobs[i]) - 1] == (uint8_t)i);
+}
+
+static void resize(fv_stream *s, const fv_resize_job *jobs, int count)
+{
+    for (const fv_resize_job *job = jobs; job < jobs + count; job++) {
+        expect_on_device(job->source.plane[0], job->source.stride[0] * (size_t)job->source.height);
+        expect_taps_on_device(&job->x, job->floats ? sizeof(float) : sizeof(int16_t));
+        expect_taps_on_device(&job->y, job->floats ? sizeof(float) : sizeof(int16_t));
+        expect_on_device(job->scratch, scratch_bytes(job));
+        expect_on_device(job->out, (size_t)job->x.count * (size_t)job->y.count * pixel_bytes(job->floats));
+    }
+    mock.resizes += count;
+    queue(s, run_resize, (call){.count = count}, jobs, sizeof *jobs);
+}
+
+static pthread_mutex_t hold_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t hold_changed = PTHREAD_COND_INITIALIZER;
+static bool holding;
+
+void mock_hold(bool held)
+{
+    pthread_mutex_lock(&hold_lock);
+    holding = held;
+    pthread_cond_broadcast(&hold_changed);
+    pthread_mutex_unlock(&hold_lock);
+}
+
+static void wait_while_held(void)
+{
+    pthread_mutex_lock(&hold_lock);
+    while (holding)
+        pthread_cond_wait(&hold_changed, &hold_lock);
+    pthread_mutex_unlock(&hold_lock);
+}
+
+static void run_patchify(fv_stream *s, const void *arguments)
+{
+    wait_while_held();
+    const call *c = arguments;
+    cpu->patchify(s, &c->patchify, jobs_of(c), c->count);
+}
+
+static void patchify(fv_stream *s, const fv_patchify_args *args, const fv_patchify_job *jobs, int count)
+{
+    const size_t patch_bytes = (size_t)args->patch * (size_t)args->patch * pixel_bytes(args->floats);
+    for (const fv_patchify_job *job = jobs; job < jobs + count; job++)
+        for (int t = 0; t < args->temporal; t++)
+            expect_on_device(job->frames[t],
+                             (size_t)job->grid.width * (size_t)job->grid.height * patch_bytes);
+    mock.batch_sizes[mock.batches % MOCK_LOGGED_BATCHES] = count;
+    mock.batches++;
+    queue(s, run_patchify, (call){.patchify = *args, .count = count}, jobs, sizeof *jobs);
+}
+
+static void run_positions(fv_stream *s, const void *arguments)
+{
+    const call *c = arguments;
+    cpu->positions(s, &c->positions, jobs_of(c), c->count);
+}
+
+static void positions(fv_stream *s, const fv_position_args *args, const fv_position_job *jobs, int count)
+{
+    for (const fv_position_job *job = jobs; args->table && job < jobs + count; job++) {
+        expect_taps_on_device(&job->x, sizeof(float));
+        expect_taps_on_device(&job->y, sizeof(float));
+    }
+    queue(s, run_positions, (call){.positions = *args, .count = count}, jobs, sizeof *jobs);
+}
+
+static void run_linear(fv_stream *s, const void *arguments)
+{
+    const call *c = arguments;
+    cpu->linear(s, c->source, &c->linear);
+}
+
+static void linear(fv_stream *s, const fv_linear *layer, const fv_linear_args *args)
+{
+    queue(s, run_linear, (call){.source = layer, .linear = *args}, NULL, 0);
+}
+
+static void run_norm(fv_stream *s, const void *arguments)
+{
+    const call *c = arguments;
+    cpu->norm(s, &c->norm.kind, &c->norm.in, &c->norm.out);
+}
+
+static void norm(fv_stream *s, const fv_norm *kind, const fv_matrix *in, const fv_matrix *out)
+{
+    queue(s, run_norm, (call){.norm = {*kind, *in, *out}}, NULL, 0);
+}
+
+static void run_attention(fv_stream *s, const void *arguments)
+{
+    const call *c = arguments;
+    cpu->attention(s, c->source, &c->attention);
+}
+
+static void attention(fv_stream *s, const fv_segments *segments, const fv_attention_args *args)
+{
+    queue(s, run_attention, (call){.source = segments, .attention = *args}, NULL, 0);
+}
+
+static void run_windows(fv_stream *s, const void *arguments)
+{
+    cpu->windows(s, &((const call *)arguments)->windows);
+}
+
+static void windows(fv_stream *s, const fv_window_args *args)
+{
+    if (args->slots)
+        expect_on_device(args->slots, (size_t)args->count * (size_t)args->size * sizeof *args->slots);
+    queue(s, run_windows, (call){.windows = *args}, NULL, 0);
+}
+
+static void run_probe(fv_stream *s, const void *arguments)
+{
+    const call *c = arguments;
+    cpu->probe(s, &c->probe, jobs_of(c), c->count);
+}
+
+static void probe(fv_stream *s, const fv_probe_args *args, const fv_span *spans, int count)
+{
+    expect_on_device(args->query, (size_t)args->out.cols * sizeof *args->query);
+    queue(s, run_probe, (call){.probe = *args, .count = count}, spans, sizeof *spans);
+}
+
+static void run_gather(fv_stream *s, const void *arguments)
+{
+    cpu->gather(s, &((const call *)arguments)->gather);
+}
+
+static void gather(fv_stream *s, const fv_gather_args *args)
+{
+    expect_on_device(args->rows,
+                     (size_t)(args->out.rows * (args->out.cols / args->in.cols)) * sizeof *args->rows);
+    queue(s, run_gather, (call){.gather = *args}, NULL, 0);
+}
+
+static void run_emit(fv_stream *s, const void *arguments)
+{
+    const call *c = arguments;
+    const fv_emit_job *jobs = jobs_of(c);
+    for (int i = 0; i < c->count; i++)
+        if (jobs[i].in.rows == mock.poisoned_rows)
+            *(float *)jobs[i].in.data = NAN;
+    cpu->emit(s, jobs, c->count);
+}
+
+static void emit(fv_stream *s, const fv_emit_job *jobs, int count)
+{
+    for (const fv_emit_job *job = jobs; job < jobs + count; job++) {
+        const size_t rows = job->mean ? 1 : (size_t)job->in.rows;
+        assert((uintptr_t)job->out % 16 == 0);
+        expect_on_device(job->out, rows * fv_encoded_row_bytes(job->encoding, job->dtype, job->in.cols));
+        expect_on_device(job->not_finite, sizeof *job->not_finite);
+    }
+    queue(s, run_emit, (call){.count = count}, jobs, sizeof *jobs);
+}
+
+/* ---- A JPEG decoder that gives libjpeg-turbo's pixels, so that results can be compared exactly ---- */
+
+static fv_jpeg_decoder *jpeg_create(fv_backend *b, fovea_error *err)
+{
+    (void)b;
+    return mock_may_create(err) ? malloc(1) : NULL;
+}
+
+static void jpeg_destroy(fv_jpeg_decoder *decoder)
+{
+    mock.live_objects -= decoder != NULL;
+    free(decoder);
+}
+
+static void run_jpeg_decode(fv_stream *s, const void *arguments)
+{
+    (void)s;
+    if (mock.holds_jpegs)
+        wait_while_held();
+    const call *c = arguments;
+    fv_picture_info info;
+    fv_pixels pixels;
+    fovea_error err;
+    if (fv_picture_probe(c->source, c->bytes, &info, &err) != FOVEA_OK)
+        abort();
+    uint8_t *buffer = malloc(info.pixel_bytes), *rgb = c->target;
+    if (!buffer || fv_picture_decode(c->source, c->bytes, &info, buffer, &pixels, &err) != FOVEA_OK)
+        abort();
+    for (size_t y = 0; y < (size_t)info.height; y++) {
+        for (size_t x = 0; x < (size_t)info.width; x++, rgb += 3) {
+            const fv_rgb colour = fv_stored_pixel(&pixels, x, y);
+            memcpy(rgb, (uint8_t[]){(uint8_t)colour.r, (uint8_t)colour.g, (uint8_t)colour.b}, 3);
+        }
+    }
+    free(buffer);
+}
+
+static bool jpeg_decode(fv_stream *s, fv_jpeg_decoder *decoder, const uint8_t *file, size_t bytes,
+                        uint8_t *rgb, int width, int height)
+{
+    assert(decoder);
+    expect_on_device(rgb, (size_t)width * (size_t)height * 3);
+    if (width % 2) {
+        mock.jpegs_declined++;
+        return false;
+    }
+    mock.jpegs_taken++;
+    queue(s, run_jpeg_decode, (call){.target = rgb, .source = file, .bytes = bytes}, NULL, 0);
+    return true;
+}
+
+const fv_backend_ops mock_gpu = {
+    .open = open_device,
+    .close = close_device,
+    .alloc = allocate,
+    .free = release,
+    .copy = copy,
+    .memory_used = memory_used,
+    .stream_create = mock_stream_create,
+    .stream_destroy = mock_stream_destroy,
+    .stream_wait = mock_stream_wait,
+    .event_create = mock_event_create,
+    .event_destroy = mock_event_destroy,
+    .event_record = mock_event_record,
+    .stream_follow = mock_stream_follow,
+    .event_wait = mock_event_wait,
+    .event_elapsed_ms = mock_event_elapsed_ms,
+    .graph_begin = mock_graph_begin,
+    .graph_end = mock_graph_end,
+    .graph_replay = mock_graph_replay,
+    .graph_destroy = mock_graph_destroy,
+    .linear_pack = linear_pack,
+    .linear_reserve = linear_reserve,
+    .linear_destroy = linear_destroy,
+    .segments_create = segments_create,
+    .segments_set = segments_set,
+    .segments_destroy = segments_destroy,
+    .resize = resize,
+    .patchify = patchify,
+    .positions = positions,
+    .linear = linear,
+    .norm = norm,
+    .attention = attention,
+    .windows = windows,
+    .probe = probe,
+    .gather = gather,
+    .emit = emit,
+    .jpeg_create = jpeg_create,
+    .jpeg_decode = jpeg_decode,
+    .jpeg_destroy = jpeg_destroy,
+};

@@ -1,0 +1,34 @@
+/* A GPU for tests: the CPU's arithmetic behind separate memory and streams that really run asynchronously,
+ * each on a thread with seeded delays. It aborts if an operation is given memory that is not the device's. */
+#ifndef FV_TESTS_SUPPORT_MOCK_GPU_H
+#define FV_TESTS_SUPPORT_MOCK_GPU_H
+
+#include <stdatomic.h>
+
+#include "kernels/backend.h"
+
+enum { MOCK_LOGGED_BATCHES = 64 };
+
+typedef struct mock_controls {
+    /* Set before opening. */
+    bool absent, integrated;
+    size_t total_memory;
+
+    /* Countdowns; the one that reaches zero fails. A failed command fails the device for good. */
+    atomic_int creations_left, commands_left;
+    atomic_bool holds_jpegs;  /* mock_hold stops the JPEG decoder too */
+    atomic_int poisoned_rows; /* results of this many rows come out as NaN */
+
+    /* Counted by the mock. */
+    atomic_int creations, live_objects, pageable_copies, replays, resizes, jpegs_taken, jpegs_declined;
+    atomic_size_t device_bytes, pinned_bytes;
+    atomic_int batches, batch_sizes[MOCK_LOGGED_BATCHES]; /* as they are queued */
+} mock_controls;
+
+extern mock_controls mock;
+extern const fv_backend_ops mock_gpu; /* its JPEG decoder declines odd widths */
+
+/* While held, batches are queued but none computes. */
+void mock_hold(bool held);
+
+#endif

@@ -1,0 +1,134 @@
+"""Times fovea and its peers in one run, and prints the figures beside their targets.
+
+Exits with 1 if a measurement failed, and with 0 otherwise, whether or not the targets are met.
+"""
+
+import argparse
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tools.bench import machine
+from tools.bench.context import BUILD, ROOT, Context, Files, Needs, Skip
+from tools.bench.ours import Fovea
+from tools.bench.pool import Peers
+from tools.bench.results import Results
+from tools.bench.sections import SECTIONS
+from tools.bench.table import table
+from tools.bench.workloads import FULL, TINY
+
+START = time.monotonic()
+
+
+def say(message: str) -> None:
+    print(f"[{time.monotonic() - START:4.0f} s] {message}", file=sys.stderr, flush=True)
+
+
+def parse_arguments() -> argparse.Namespace:
+    samples = Path(os.environ.get("FOVEA_SAMPLES", ROOT.parent / "shared" / "samples"))
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    add = parser.add_argument
+    add(
+        "sections",
+        nargs="*",
+        metavar="SECTION",
+        help=f"{', '.join(SECTIONS)} (default: all; with no GPU, cpu)",
+    )
+    add("--skip", action="append", default=[], choices=SECTIONS, metavar="SECTION", help="leave one out")
+    add("--ours-only", action="store_true", help="do not run the peers")
+    add(
+        "--json", type=Path, metavar="FILE", help="rewritten after each row (default: results.json in --work)"
+    )
+    add(
+        "--work",
+        type=Path,
+        default=ROOT / "build-bench",
+        metavar="DIR",
+        help="for checkpoints, pictures and logs",
+    )
+    add(
+        "--photos",
+        type=Path,
+        default=samples / "photos",
+        metavar="DIR",
+        help="the JPEGs of the served section",
+    )
+    add("--device", choices=["cuda", "cpu"], default=machine.best_device())
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for fovea")
+    add("--workers", type=int, metavar="N", help="peers prepared at once (default: as many as fit)")
+    add("--tiny", action="store_true", help="toy sizes, which test the harness and measure nothing of use")
+    args = parser.parse_args()
+    if unknown := [name for name in args.sections if name not in SECTIONS]:
+        parser.error(f"no section is called {unknown[0]}: choose from {', '.join(SECTIONS)}")
+    chosen = args.sections or (SECTIONS if args.device == "cuda" or args.tiny else ["cpu"])
+    args.sections = [name for name in SECTIONS if name in chosen and name not in args.skip]
+    args.json = args.json or args.work / "results.json"
+    return args
+
+
+def make_files(context: Context, needs: list[Needs]) -> None:
+    models = {model for need in needs for model in need.models}
+    with ThreadPoolExecutor() as pool:
+        made = [pool.submit(context.files.checkpoint, model) for model in models]
+        made += [
+            pool.submit(context.files.jpeg, size) for size in {size for need in needs for size in need.jpegs}
+        ]
+    for future in made:
+        with context.attempt("making a file"):
+            future.result()
+    os.sync()  # or writing them back would disturb the timings
+
+
+def run_section(name: str, context: Context, results: Results, save: Callable[[], None]) -> None:
+    say(name)
+    with context.attempt(name):
+        try:
+            for row in SECTIONS[name].run(context):
+                results.sections.setdefault(name, []).append(row)
+                save()
+        except Skip as reason:
+            results.skipped[name] = str(reason)
+            say(f"skipped {name}: {reason}")
+    if name in results.sections:
+        print(f"\n{SECTIONS[name].title}\n\n{table(results.sections[name])}\n", flush=True)
+    save()
+
+
+def main() -> int:
+    args = parse_arguments()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that servers and workers are stopped
+    for folder in args.work, args.json.parent:
+        folder.mkdir(parents=True, exist_ok=True)
+    suite, files = TINY if args.tiny else FULL, Files(args.work)
+    fovea = Fovea(BUILD, args.device, args.set)
+    results = Results(machine.describe(fovea))
+    print("; ".join(f"{key} {value}" for key, value in results.machine.items()), flush=True)
+
+    def report(failure: str) -> None:
+        results.errors.append(failure)
+        say(f"FAILED {failure}")
+
+    needs = [SECTIONS[name].needs(suite, files) for name in args.sections]
+    jobs = [] if args.ours_only else list({job.name: job for need in needs for job in need.jobs}.values())
+    peers = Peers(jobs, args.device, args.workers or machine.worker_room(args.device), args.work, report)
+    context = Context(suite, fovea, peers, files, args.photos, report)
+    try:
+        say(f"making checkpoints and preparing {len(jobs)} peers")
+        peers.start()
+        make_files(context, needs)
+        peers.settle()
+        for name in args.sections:
+            run_section(name, context, results, lambda: results.save(args.json))
+    finally:
+        peers.close()
+    missed = [row.name for rows in results.sections.values() for row in rows if row.verdict == "MISSED"]
+    say(f"{len(results.errors)} failures, {len(missed)} targets missed; results are in {args.json}")
+    return 1 if results.errors else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,19 @@
+"""The sections, in the order they run. Those with peers come first, so that their workers are soon gone."""
+
+from tools.bench.sections import encoders, footprint, kernels, serving
+
+SECTIONS = {
+    "towers": encoders.TOWERS,
+    "profile": encoders.PROFILE,
+    "attention": kernels.ATTENTION,
+    "windows": kernels.WINDOWS,
+    "patch": kernels.PATCH,
+    "encoders": encoders.ENCODERS,
+    "jpeg": serving.JPEG,
+    "cpu": encoders.CPU,
+    "precision": encoders.PRECISION,
+    "nvfp4": kernels.FAKE_QUANTIZATION,
+    "served": serving.SERVED,
+    "startup": footprint.STARTUP,
+    "memory": footprint.MEMORY,
+}

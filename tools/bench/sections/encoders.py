@@ -1,0 +1,155 @@
+"""Whole encoders, from pixels on the device to embeddings on the device."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tools.bench.context import BUILD, Context, Files, Needs, Section, Skip
+from tools.bench.pool import Job
+from tools.bench.results import Row, Target, geometric_mean, quotient, race
+from tools.bench.workloads import Model, Suite, Workload, block_weights, tower_flops
+
+
+def _tower_job(model: Model, workload: Workload) -> Job:
+    return Job(f"tower {model.label} {workload}", "encoders.tower", (model, workload))
+
+
+def _tower_needs(suite: Suite, _: Files) -> Needs:
+    models = [suite.small_tower, suite.large_tower]
+    return Needs([_tower_job(model, work) for model in models for work in suite.tower_workloads], models)
+
+
+def _tower(context: Context, model: Model, target: Target) -> Iterator[Row]:
+    workloads = context.suite.tower_workloads
+    reports = context.fovea.bench(context.files.checkpoint(model), workloads)
+    rows = []
+    for workload, report in zip(workloads, reports, strict=True):
+        if report["patches"] != workload.batch * workload.patches:
+            raise RuntimeError(f"fovea encoded {report['patches']} patches for {workload}")
+        peers = context.peers.measure(_tower_job(model, workload))
+        row = race(f"{model.label}, {workload}", "ms", report["encoder_ms"], peers, Target(1.0))
+        tflops = tower_flops(model, workload) / report["encoder_ms"] / 1e9
+        rows.append(replace(row, note=f"{tflops:.0f} TFLOP/s", details=report | {"tflops": tflops}))
+        yield rows[-1]
+    over_stock = [quotient(row.peers.get("stock"), row.ours) for row in rows]
+    mean = geometric_mean([row.ratio for row in rows])
+    yield Row(f"{model.label} against tuned, geometric mean", ratio=mean, target=target)
+    yield Row(f"{model.label} against stock, geometric mean", ratio=geometric_mean(over_stock))
+
+
+def _towers(context: Context) -> Iterator[Row]:
+    suite = context.suite
+    for model, target in (suite.small_tower, Target(1.10, 1.3)), (suite.large_tower, Target(1.25, 1.6)):
+        with context.attempt(f"the {model.label} tower"):
+            yield from _tower(context, model, target)
+
+
+def _profile_job(suite: Suite, files: Files) -> Job:
+    models = [suite.small_tower, suite.large_tower]
+    return Job("profile", "profile.towers", (BUILD, files.work, models, suite.tower_workloads))
+
+
+def _profile_needs(suite: Suite, files: Files) -> Needs:
+    return Needs([_profile_job(suite, files)], [suite.small_tower, suite.large_tower])
+
+
+def _profile(context: Context) -> Iterator[Row]:
+    if context.fovea.device != "cuda":
+        raise Skip("the profiler sees only a GPU's kernels")
+    for name, steps in context.peers.measure(_profile_job(context.suite, context.files)).items():
+        yield Row(name, "ms", sum(steps.values()), steps)
+
+
+def _low_precision(context: Context) -> Iterator[Row]:
+    suite, fovea = context.suite, context.fovea
+    for model, target in (suite.small_tower, Target(1.3, 1.6)), (suite.large_tower, Target(1.5, 1.9)):
+        reports = fovea.bench(context.files.checkpoint(model), suite.tower_workloads, "--precision", "fp8")
+        ratios = []
+        for workload, report in zip(suite.tower_workloads, reports, strict=True):
+            peers = context.peers.measure(_tower_job(model, workload))
+            tuned = {"tuned": peers["tuned"]} if peers else {}
+            row = race(f"fp8, {model.label}, {workload}", "ms", report["encoder_ms"], tuned)
+            ratios.append(row.ratio)
+            yield row
+        yield Row(f"fp8, {model.label}, geometric mean", ratio=geometric_mean(ratios), target=target)
+
+    workloads = [suite.tower_workloads[0], max(suite.tower_workloads, key=lambda w: w.batch * w.patches)]
+    folder = context.files.checkpoint(suite.small_tower)
+    plain, packed = (fovea.bench(folder, workloads, *flags) for flags in ([], ["--precision", "nvfp4"]))
+    targets = [None, Target(1.15, 1.03, at_most=True)]
+    for workload, before, after, bound in zip(workloads, plain, packed, targets, strict=True):
+        name, ours, usual = (
+            f"nvfp4, {suite.small_tower.label}, {workload}",
+            after["encoder_ms"],
+            before["encoder_ms"],
+        )
+        yield Row(
+            name, "ms", ours, {"unquantized": usual}, ours / usual, bound, "our time over our unquantized"
+        )
+
+    usual = block_weights(suite.small_tower) * (2 if fovea.device == "cuda" else 4) / 1e6
+    ours = usual - (fovea.weight_bytes(folder) - fovea.weight_bytes(folder, "--precision", "nvfp4")) / 1e6
+    name, note = f"nvfp4, {suite.small_tower.label}, the blocks' weights", "our size over our unquantized"
+    yield Row(name, "MB", ours, {"unquantized": usual}, ours / usual, Target(0.3, at_most=True), note)
+
+
+def _encoder_cases(suite: Suite) -> list[tuple[Model, Workload, Target, Job]]:
+    cases = [
+        (m, w, target, Job(f"encoder {m.label}", "encoders.encoder", (m, w)))
+        for m, w, target in suite.encoders
+    ]
+    return [*cases, (*suite.windowed_tower, Target(1.1, 1.4), _tower_job(*suite.windowed_tower))]
+
+
+def _encoder_needs(suite: Suite, _: Files) -> Needs:
+    cases = _encoder_cases(suite)
+    return Needs([job for *_, job in cases], [model for model, *_ in cases])
+
+
+def _encoders(context: Context) -> Iterator[Row]:
+    for model, workload, target, job in _encoder_cases(context.suite):
+        with context.attempt(model.label):
+            (report,) = context.fovea.bench(context.files.checkpoint(model), [workload])
+            row = race(
+                f"{model.label}, {workload}", "ms", report["encoder_ms"], context.peers.measure(job), target
+            )
+            yield replace(row, details=report)
+
+
+def _cpu_cases(suite: Suite) -> list[tuple[Model, Workload, int]]:
+    """With the number of runs: a short one needs more to give a steady median."""
+    encoder = [(suite.dinov2, work, 15 if work.batch == 1 else 7) for work in suite.cpu_encoder_workloads]
+    return encoder + [(suite.small_tower, work, 5) for work in suite.cpu_tower_workloads]
+
+
+def _cpu_job(model: Model, workload: Workload, runs: int) -> Job:
+    return Job(f"cpu {model.label} {workload}", "cpu.both", (model, workload, runs), on_cpu=True)
+
+
+def _cpu_needs(suite: Suite, _: Files) -> Needs:
+    return Needs([_cpu_job(*case) for case in _cpu_cases(suite)], [suite.dinov2, suite.small_tower])
+
+
+def _has_bf16() -> bool:
+    return "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
+
+
+def _cpu(context: Context) -> Iterator[Row]:
+    fovea = replace(context.fovea, device="cpu")
+    for model, workload, runs in _cpu_cases(context.suite):
+        peers = context.peers.measure(_cpu_job(model, workload, runs))
+        for precision in ["fp32", "bf16"] if _has_bf16() else ["fp32"]:
+            name = f"{model.label}, {workload}, {precision}"
+            with context.attempt(name):
+                flags = ["--precision", precision, "--runs", runs]
+                (report,) = fovea.bench(context.files.checkpoint(model), [workload], *flags)
+                target = Target(1.15, 1.5) if precision == "fp32" else None
+                row = race(name, "ms", report["encoder_ms"], peers, target)
+                yield replace(row, note="" if target else "the peers run fp32", details=report)
+
+
+TOWERS = Section("Qwen3-VL towers", _tower_needs, _towers)
+PROFILE = Section("Where the time goes", _profile_needs, _profile)
+PRECISION = Section("Low precision", _tower_needs, _low_precision)
+ENCODERS = Section("Other encoders", _encoder_needs, _encoders)
+CPU = Section("On the CPU", _cpu_needs, _cpu)

@@ -1,0 +1,5 @@
+import sys
+
+from tools.parity.program import main
+
+sys.exit(main())

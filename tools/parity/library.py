@@ -1,0 +1,96 @@
+"""libfovea.so through ctypes."""
+
+import ctypes as c
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tools.parity.header import CONSTANTS, TYPES
+from tools.reference import pictures
+from tools.reference.tensorfile import Floats
+
+TOKENS, POOLED = CONSTANTS["FOVEA_OUTPUT_TOKENS"], CONSTANTS["FOVEA_OUTPUT_POOLED"]
+FRAMES = CONSTANTS["FOVEA_ITEM_FRAMES"]
+Error, Options, Payload, Item, Request, Result, Job = (
+    TYPES[f"fovea_{name}"] for name in ("error", "options", "payload", "item", "request", "result", "job")
+)
+
+
+class FoveaError(Exception):
+    pass
+
+
+def _check(error: Any, subject: str = "") -> None:
+    if error.status:
+        raise FoveaError(subject + error.message.decode())
+
+
+def _call(function: Any, *arguments: Any) -> None:
+    error = Error()
+    if function(*arguments, c.byref(error)):
+        raise FoveaError(error.message.decode())
+
+
+def _payloads(files: Sequence[bytes]) -> Any:
+    """The files must outlive the array."""
+    return (Payload * len(files))(
+        *(Payload(c.cast(c.c_char_p(file), c.c_void_p), len(file)) for file in files)
+    )
+
+
+def load(build: Path) -> c.CDLL:
+    return c.CDLL(str(build.resolve() / "lib" / "libfovea.so"))
+
+
+def pull(library: c.CDLL, model: str) -> Path:
+    folder = c.c_char_p()
+    _call(library.fovea_pull, model.encode(), c.c_bool(False), None, None, c.byref(folder))
+    path = Path((folder.value or b"").decode())
+    c.CDLL(None).free(folder)
+    return path
+
+
+class Engine:
+    def __init__(self, library: c.CDLL, **options: str | float | None) -> None:
+        self._library, self._handle = library, c.c_void_p()
+        encoded = {key: value.encode() if isinstance(value, str) else value for key, value in options.items()}
+        _call(library.fovea_open, c.byref(Options(**encoded)), c.byref(self._handle))
+
+    def close(self) -> None:
+        self._library.fovea_close(self._handle)
+
+    def time_encoder(self, width: int, height: int, batch: int, runs: int) -> list[float]:
+        ms, patches = (c.c_double * runs)(), c.c_int64()
+        _call(
+            self._library.fovea_time_encoder, self._handle, width, height, batch, runs, ms, c.byref(patches)
+        )
+        return list(ms)
+
+    def embed(self, paths: Sequence[Path], output: int) -> list[Floats]:
+        """They go in one request. A folder is a clip."""
+        files = [[file.read_bytes() for file in pictures.files_of(path)] for path in paths]
+        payloads = [_payloads(group) for group in files]
+        items = [
+            Item(type=FRAMES if path.is_dir() else 0, payloads=c.addressof(group), payload_count=len(group))
+            for path, group in zip(paths, payloads, strict=True)
+        ]
+        return self._run(items, [path.name for path in paths], output)
+
+    def _run(self, items: list[Any], names: list[str], output: int) -> list[Floats]:
+        array, job = (Item * len(items))(*items), c.POINTER(Job)()
+        request = Request(items=c.addressof(array), item_count=len(items), output=output)
+        _call(self._library.fovea_embed, self._handle, c.byref(request), c.byref(job))
+        try:
+            _check(job.contents.error)
+            arrays = []
+            for name, result in zip(
+                names, (Result * len(items)).from_address(job.contents.results), strict=True
+            ):
+                _check(result.error, f"{name}: ")
+                values = np.frombuffer(c.string_at(result.data, result.bytes), np.float32)
+                arrays.append(values.reshape(result.shape[: result.rank]))
+            return arrays
+        finally:
+            self._library.fovea_job_free(job)
