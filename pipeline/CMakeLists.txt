@@ -2,6 +2,7 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 
 add_subdirectory(media)
+add_subdirectory(resize)
 add_subdirectory(checkpoint)
 add_subdirectory(models)
 add_subdirectory(hub)

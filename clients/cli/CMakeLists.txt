@@ -3,42 +3,42 @@ pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(ZMQ REQUIRED IMPORTED_TARGET libzmq)
 
 add_executable(fovea_program
-    bench.c
-    compare.c
+    commands/bench.c
+    commands/compare.c
+    commands/embed.c
+    commands/info.c
+    commands/keygen.c
+    commands/load.c
+    commands/manual.c
+    commands/pull.c
+    commands/quantize.c
+    commands/serve.c
     compare/comparison.c
-    compare/damage.c
-    completion.c
-    embed.c
-    embedder.c
-    files.c
-    flags.c
-    help.c
+    compare/error_stats.c
     index/indexer.c
     index/manifest.c
     index/store.c
-    info.c
     interrupt.c
-    keygen.c
-    load.c
     load/chart.c
+    load/reply_checker.c
     load/report_html.c
     load/report_text.c
     load/sweep.c
     load/tally.c
     load/traffic.c
-    load/witness.c
     main.c
-    manual.c
-    model.c
-    npy.c
-    print.c
-    progress.c
-    pull.c
-    quantize.c
-    recipe.c
-    remote.c
-    serve.c
-    stats.c
+    output/npy.c
+    output/print.c
+    output/progress.c
+    output/stats.c
+    request/embedder.c
+    request/files.c
+    request/model.c
+    request/remote.c
+    request/request_flags.c
+    usage/completion.c
+    usage/flags.c
+    usage/help.c
 )
 set_target_properties(fovea_program PROPERTIES OUTPUT_NAME fovea)
 target_link_libraries(fovea_program PRIVATE

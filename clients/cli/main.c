@@ -5,7 +5,7 @@
 
 #include <fovea/fovea.h>
 
-#include "clients/cli/help.h"
+#include "clients/cli/usage/help.h"
 
 const fv_command *const fv_commands[] = {
     &fv_serve_command,

@@ -3,7 +3,7 @@
 #ifndef FV_KERNELS_CPU_KERNELS_H
 #define FV_KERNELS_CPU_KERNELS_H
 
-#include "kernels/reference/host.h"
+#include "kernels/host/host.h"
 
 typedef struct fv_range {
     int first, count;

@@ -32,7 +32,7 @@ set_source_files_properties(${hopper_sources} PROPERTIES
     COMPILE_OPTIONS "-gencode=arch=compute_90a,code=sm_90a;-Xptxas=-warn-spills")
 
 add_library(fovea_cuda OBJECT
-    backend.c cublaslt.c layer.c linear.c nvjpeg.c segments.c slabs.c tensor_map.c tiling.c vendor.c
+    backend.c cublaslt.c layer.c linear.c nvjpeg.c segments.c slabs.c tensor_map.c linear/tiling.c vendor.c
     ${portable_sources} ${hopper_sources})
 target_link_libraries(fovea_cuda PUBLIC fovea_base)
 target_include_directories(fovea_cuda SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})

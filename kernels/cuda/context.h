@@ -6,7 +6,7 @@
 #include <pthread.h>
 
 #include "kernels/backend.h"
-#include "kernels/cuda/tiling.h"
+#include "kernels/cuda/linear/tiling.h"
 
 FV_BEGIN_C
 

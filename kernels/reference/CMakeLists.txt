@@ -1,10 +1,9 @@
 add_library(fovea_reference STATIC
     attention.c
     backend.c
-    emit.c
-    host.c
     linear.c
     norm.c
+    output.c
     patches.c
     pooling.c
     quantize.c
@@ -12,6 +11,6 @@ add_library(fovea_reference STATIC
     weights.c
     windows.c
 )
-target_link_libraries(fovea_reference PUBLIC fovea_base)
+target_link_libraries(fovea_reference PUBLIC fovea_host)
 # Honours `#pragma omp simd`, which lets a sum be reordered. No OpenMP run time is involved.
 target_compile_options(fovea_reference PUBLIC $<$<COMPILE_LANGUAGE:C>:-fopenmp-simd>)

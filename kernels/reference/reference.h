@@ -2,7 +2,7 @@
 #ifndef FV_KERNELS_REFERENCE_REFERENCE_H
 #define FV_KERNELS_REFERENCE_REFERENCE_H
 
-#include "kernels/reference/host.h"
+#include "kernels/host/host.h"
 
 /* Single rows, counted from the segment's first, for back ends that share them out among threads. */
 void fv_reference_patchify_row(const fv_patchify_args *args, const fv_patchify_job *job, int row);

@@ -7,7 +7,7 @@
 #include "base/module.h"
 #include "pipeline/engine/fault.h"
 #include "pipeline/engine/settings.h"
-#include "pipeline/models/quantize.h"
+#include "pipeline/models/quant/quantize.h"
 
 static bool is(const char *option, const char *value)
 {

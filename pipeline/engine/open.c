@@ -15,7 +15,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "pipeline/engine/engine.h"
-#include "pipeline/models/quantize.h"
+#include "pipeline/models/quant/quantize.h"
 
 typedef fovea_status step_fn(fovea_engine *engine, fovea_error *err);
 

@@ -3,7 +3,7 @@
 
 #include "base/pool.h"
 #include "pipeline/engine/settings.h"
-#include "pipeline/models/quantize.h"
+#include "pipeline/models/quant/quantize.h"
 
 fovea_status fv_open_model(const fovea_options *options, fv_model **model, fovea_error *err)
 {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/models/family.h"
+#include "pipeline/models/families/family.h"
 
 typedef struct family {
     const char *model_type, *name;

@@ -3,7 +3,7 @@
 #define FV_PIPELINE_MODELS_MODEL_H
 
 #include "kernels/backend.h"
-#include "pipeline/models/taps.h"
+#include "pipeline/resize/taps.h"
 
 /* ---- The checkpoint's description. Needs no device; read-only once open, so any thread may use it. ---- */
 

@@ -1,3 +1,3 @@
 fovea_unit_test(public_kernels fovea_kernels)
 fovea_unit_test(tiling)
-target_sources(test_tiling PRIVATE ${PROJECT_SOURCE_DIR}/kernels/cuda/tiling.c)
+target_sources(test_tiling PRIVATE ${PROJECT_SOURCE_DIR}/kernels/cuda/linear/tiling.c)

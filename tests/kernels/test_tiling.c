@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "kernels/cuda/tiling.h"
+#include "kernels/cuda/linear/tiling.h"
 
 enum { MAX_SPANS = 12, MAX_SPAN_ROWS = 1500, MAX_ROWS = MAX_SPANS * MAX_SPAN_ROWS };
 

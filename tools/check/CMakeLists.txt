@@ -3,11 +3,11 @@ add_executable(fovea-check
     bench_shapes.c
     buffer.c
     check_attention.c
-    check_emit.c
     check_graph.c
     check_linear.c
     check_norm.c
     check_nvfp4.c
+    check_output.c
     check_patches.c
     check_pooling.c
     check_resize.c

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "kernels/reference/host.h"
+#include "kernels/host/host.h"
 #include "tools/check/checks.h"
 
 enum { MAX_JOBS = 150, SPARE_ROWS = 3 };

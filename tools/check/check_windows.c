@@ -1,7 +1,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/reference/host.h"
+#include "kernels/host/host.h"
 #include "tools/check/checks.h"
 #include "tools/check/windows.h"
 

@@ -5,11 +5,11 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "clients/cli/compare/damage.h"
-#include "clients/cli/embedder.h"
-#include "clients/cli/model.h"
-#include "clients/cli/print.h"
-#include "clients/cli/progress.h"
+#include "clients/cli/compare/error_stats.h"
+#include "clients/cli/output/print.h"
+#include "clients/cli/output/progress.h"
+#include "clients/cli/request/embedder.h"
+#include "clients/cli/request/model.h"
 
 enum { REFERENCE, TESTED, SIDES };
 enum { TOKENS, POOLED, OUTPUTS };

@@ -4,7 +4,7 @@
 
 #include <fovea/fovea.h>
 
-#include "clients/cli/recipe.h"
+#include "clients/cli/request/request_flags.h"
 
 typedef struct fv_comparison {
     fovea_options options;   /* of the engine to test */

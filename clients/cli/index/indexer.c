@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "clients/cli/interrupt.h"
-#include "clients/cli/progress.h"
+#include "clients/cli/output/progress.h"
 
 /* A request grows until it takes about this long, or until its files or its answer take this many bytes. */
 enum { AIM_MS = 1000, AIM_BYTES = 32 << 20 };

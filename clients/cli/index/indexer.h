@@ -2,8 +2,8 @@
 #ifndef FV_CLI_INDEXER_H
 #define FV_CLI_INDEXER_H
 
-#include "clients/cli/embedder.h"
 #include "clients/cli/index/store.h"
+#include "clients/cli/request/embedder.h"
 
 enum { FV_INDEXER_MAX_CONCURRENCY = 64 };
 

@@ -7,8 +7,8 @@
 
 #include <sodium.h>
 
-#include "clients/cli/npy.h"
-#include "clients/cli/print.h"
+#include "clients/cli/output/npy.h"
+#include "clients/cli/output/print.h"
 
 /* ---- Paths ---- */
 

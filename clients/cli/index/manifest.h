@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-#include "clients/cli/files.h"
+#include "clients/cli/request/files.h"
 
 #define FV_MANIFEST_NAME "manifest.jsonl"
 #define FV_MANIFEST_FORMAT "fovea-embeddings"

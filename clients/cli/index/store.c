@@ -12,8 +12,8 @@
 
 #include "base/clock.h"
 #include "clients/cli/index/manifest.h"
-#include "clients/cli/npy.h"
-#include "clients/cli/print.h"
+#include "clients/cli/output/npy.h"
+#include "clients/cli/output/print.h"
 
 #define DRAFT_NAME FV_MANIFEST_NAME FV_PARTIAL_SUFFIX
 enum { SHARD_BYTES = 256 << 20, SHARD_MS = 60000, LONGEST_NAME = 40 };

@@ -5,7 +5,7 @@
 #ifndef FV_CLI_STORE_H
 #define FV_CLI_STORE_H
 
-#include "clients/cli/recipe.h"
+#include "clients/cli/request/request_flags.h"
 
 typedef struct fv_store fv_store;
 

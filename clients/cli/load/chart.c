@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "clients/cli/print.h"
+#include "clients/cli/output/print.h"
 
 enum {
     WIDTH = 520,

@@ -3,7 +3,7 @@
 
 #include "clients/cli/load/chart.h"
 #include "clients/cli/load/report.h"
-#include "clients/cli/print.h"
+#include "clients/cli/output/print.h"
 
 static const char head[] =
     "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"

@@ -1,5 +1,5 @@
 #include "clients/cli/load/report.h"
-#include "clients/cli/print.h"
+#include "clients/cli/output/print.h"
 
 static void print_counts(json_t *counts)
 {

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "clients/cli/interrupt.h"
-#include "clients/cli/print.h"
+#include "clients/cli/output/print.h"
 
 enum { MAX_STEPS = 12, FEWEST_REQUESTS = 3 };
 static const double precision =

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "clients/cli/print.h"
+#include "clients/cli/output/print.h"
 
 enum { SLICES = 50 };
 

@@ -5,7 +5,7 @@
 #include <fovea/client.h>
 #include <jansson.h>
 
-#include "clients/cli/stats.h"
+#include "clients/cli/output/stats.h"
 
 typedef enum fv_phase { FV_PHASE_COLD, FV_PHASE_WARM_UP, FV_PHASE_STEADY } fv_phase;
 typedef enum fv_verdict {

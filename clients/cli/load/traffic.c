@@ -9,8 +9,8 @@
 #include "base/thread.h"
 #include "clients/cli/interrupt.h"
 #include "clients/cli/load/tally.h"
-#include "clients/cli/print.h"
-#include "clients/cli/progress.h"
+#include "clients/cli/output/print.h"
+#include "clients/cli/output/progress.h"
 
 /* An open loop holds back once this much is unanswered. The delay counts as latency. */
 enum { MAX_UNANSWERED_BYTES = 1 << 30, MAX_UNANSWERED = 1 << 16, LONGEST_WAIT_MS = 100 };

@@ -2,8 +2,8 @@
 #ifndef FV_CLI_TRAFFIC_H
 #define FV_CLI_TRAFFIC_H
 
-#include "clients/cli/load/witness.h"
-#include "clients/cli/recipe.h"
+#include "clients/cli/load/reply_checker.h"
+#include "clients/cli/request/request_flags.h"
 
 enum { FV_TRAFFIC_MAX_CONNECTIONS = 256, FV_TRAFFIC_MAX_BATCH = 1024 };
 

@@ -16,7 +16,7 @@
 #include <sys/resource.h>
 
 #include "kernels/minifloat.h"
-#include "pipeline/models/quantize.h"
+#include "pipeline/models/quant/quantize.h"
 
 #define MODELS FOVEA_TESTS_DIR "/golden/models/"
 

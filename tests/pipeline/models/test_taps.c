@@ -11,7 +11,7 @@
 #include <string.h>
 
 #include "kernels/backend.h"
-#include "pipeline/models/taps.h"
+#include "pipeline/resize/taps.h"
 
 static fv_staging make_staging(size_t bytes)
 {

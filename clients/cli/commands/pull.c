@@ -1,0 +1,36 @@
+#include <stdlib.h>
+
+#include <fovea/fovea.h>
+
+#include "clients/cli/commands/commands.h"
+#include "clients/cli/output/progress.h"
+
+static fv_exit run(const fv_invocation *call, fovea_error *err)
+{
+    if (call->operands.count != 1)
+        return fv_exit_for(
+            fv_fail(err, FOVEA_BAD_REQUEST, "name one model, as in: %s", fv_pull_command.examples[0]));
+    fv_progress progress = {0};
+    char *folder = NULL;
+    const fovea_status status =
+        fovea_pull(call->operands.at[0], true, fv_progress_download, &progress, &folder, err);
+    fv_progress_clear(&progress);
+    if (status == FOVEA_OK)
+        puts(folder);
+    free(folder);
+    return fv_exit_for(status);
+}
+
+const fv_command fv_pull_command = {
+    .name = "pull",
+    .summary = "download a model from the Hugging Face hub",
+    .synopsis = "ORG/NAME",
+    .about =
+        "Brings a model in the Hugging Face cache up to date, and prints its folder. An interrupted "
+        "download resumes. Other commands download a missing model too, but never look for a newer one.\n"
+        "HF_HOME or HF_HUB_CACHE moves the cache from ~/.cache/huggingface/hub, HF_TOKEN opens gated and "
+        "private models, and HF_ENDPOINT names a mirror. The usual proxy and CA-bundle variables apply.",
+    .examples = {"fovea pull facebook/dinov2-small"},
+    .takes_operands = true,
+    .run = run,
+};

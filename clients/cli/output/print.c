@@ -1,0 +1,46 @@
+#include "clients/cli/output/print.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+fovea_status fv_print_json(json_t *object, fovea_error *err)
+{
+    if (!object)
+        return fv_fail_memory(err);
+    json_dumpf(object, stdout, JSON_REAL_PRECISION(9));
+    json_decref(object);
+    putchar('\n');
+    fflush(stdout);
+    return FOVEA_OK;
+}
+
+json_t *fv_json_text(const char *text)
+{
+    char *copy = strdup(text);
+    if (!copy)
+        return NULL;
+    fv_sanitize_text(copy);
+    json_t *string = json_string(copy);
+    free(copy);
+    return string;
+}
+
+static json_t *numbers_json(int count, const int64_t *longs, const int *ints, const double *reals)
+{
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++)
+        json_array_append_new(list, reals ? json_real(reals[i]) : json_integer(longs ? longs[i] : ints[i]));
+    return list;
+}
+
+json_t *fv_json_array(const fovea_array *array)
+{
+    json_t *shape = numbers_json(array->rank, array->shape, NULL, NULL);
+    json_t *grid = numbers_json(3, NULL, array->grid_thw, NULL);
+    if (!array->timestamps)
+        return json_pack("{so so}", "shape", shape, "grid_thw", grid);
+    return json_pack("{so so so so sf}", "shape", shape, "grid_thw", grid, "timestamps",
+                     numbers_json(array->grid_thw[0], NULL, NULL, array->timestamps), "frames",
+                     numbers_json(array->frame_count, NULL, array->frames, NULL), "second_per_grid_ts",
+                     array->second_per_grid_ts);
+}

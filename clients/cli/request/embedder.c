@@ -1,0 +1,192 @@
+#include "clients/cli/request/embedder.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "clients/cli/request/request_flags.h"
+
+#define LOCAL_MAX_BYTES (UINT64_C(4) << 30)
+
+struct fv_embedder {
+    fv_embedder_info info;
+
+    fovea_client *client;
+    fovea_reply *received;
+
+    fovea_engine *engine;
+    fovea_job *job;
+    fovea_reply view; /* of the job */
+    fovea_array arrays[FV_EMBEDDER_MAX_ITEMS];
+};
+
+fovea_status fv_embedder_open(const fv_provider *provider, fv_embedder **embedder, fovea_error *err)
+{
+    fv_embedder *self = calloc(1, sizeof *self);
+    if (!self)
+        return fv_fail_memory(err);
+    self->engine = provider->engine;
+    if (self->engine) {
+        self->info =
+            (fv_embedder_info){fovea_describe(self->engine)->model, FV_EMBEDDER_MAX_ITEMS, LOCAL_MAX_BYTES};
+    } else {
+        const fovea_status status = fovea_client_open(&provider->server, &self->client, err);
+        if (status != FOVEA_OK) {
+            free(self);
+            return status;
+        }
+        const fovea_server_info *server = fovea_client_info(self->client);
+        self->info = (fv_embedder_info){
+            .model = server->model,
+            .max_items = (size_t)FV_CLAMP(server->max_items, 1, FV_EMBEDDER_MAX_ITEMS),
+            .max_bytes = (uint64_t)server->max_request_bytes,
+        };
+    }
+    *embedder = self;
+    return FOVEA_OK;
+}
+
+static void drop_answer(fv_embedder *self)
+{
+    fovea_reply_free(self->received);
+    fovea_job_free(self->job);
+    self->received = NULL;
+    self->job = NULL;
+}
+
+void fv_embedder_close(fv_embedder *embedder)
+{
+    if (!embedder)
+        return;
+    drop_answer(embedder);
+    fovea_client_close(embedder->client);
+    free(embedder);
+}
+
+const fv_embedder_info *fv_embedder_describe(const fv_embedder *embedder)
+{
+    return &embedder->info;
+}
+
+/* ---- In this process ---- */
+
+static fovea_item item_of(const fovea_query_item *item, const fovea_payload *payloads)
+{
+    return (fovea_item){
+        .type = (fovea_item_type)(item->type ? fv_choice_index(FV_ITEM_TYPES, item->type) : 0),
+        .payloads = payloads,
+        .payload_count = FV_MAX(item->count, 1),
+        .fps = item->fps,
+        .num_frames = (int)item->num_frames,
+        .start = item->start,
+        .end = item->end,
+        .timestamps = item->timestamps,
+        .format = item->format,
+        .width = item->width,
+        .height = item->height,
+        .stride = item->stride,
+        .matrix = item->matrix,
+        .range = item->range,
+    };
+}
+
+static fovea_request request_of(const fovea_query *query, const fovea_item *items, size_t count)
+{
+    return (fovea_request){
+        .items = items,
+        .item_count = count,
+        .output = !query->output                     ? FOVEA_OUTPUT_DEFAULT
+                  : !strcmp(query->output, "pooled") ? FOVEA_OUTPUT_POOLED
+                                                     : FOVEA_OUTPUT_TOKENS,
+        .dtype = (fovea_dtype)fv_choice_index(FV_DTYPES, query->dtype),
+        .normalize = query->normalize,
+        .min_pixels = query->min_pixels,
+        .max_pixels = query->max_pixels,
+        .total_pixels = query->total_pixels,
+        .fit = query->fit && !strcmp(query->fit, "stretch") ? FOVEA_FIT_STRETCH : FOVEA_FIT_DEFAULT,
+        .fingerprint = query->fingerprint,
+        .priority = query->priority,
+        .deadline_ms = query->deadline_ms,
+    };
+}
+
+static fovea_array array_of(const fovea_result *result, const char *dtype)
+{
+    fovea_array array = {
+        .error = result->error,
+        .dtype = dtype,
+        .rank = result->rank,
+        .data = result->data,
+        .bytes = result->bytes,
+        .timestamps = result->timestamps,
+        .frames = result->frames,
+        .frame_count = result->frame_count,
+        .second_per_grid_ts = result->second_per_grid_ts,
+    };
+    memcpy(array.shape, result->shape, sizeof array.shape);
+    memcpy(array.grid_thw, result->grid_thw, sizeof array.grid_thw);
+    return array;
+}
+
+static fovea_status run_here(fv_embedder *self, const fovea_query *query, fovea_error *err)
+{
+    const size_t count = query->items ? query->item_count : query->file_count;
+    assert(count <= FV_EMBEDDER_MAX_ITEMS);
+    fovea_payload *payloads = calloc(query->file_count, sizeof *payloads);
+    if (!payloads)
+        return fv_fail_memory(err);
+    for (size_t i = 0; i < query->file_count; i++)
+        payloads[i] = (fovea_payload){query->files[i].data, query->files[i].bytes};
+    fovea_item items[FV_EMBEDDER_MAX_ITEMS];
+    for (size_t i = 0, next = 0; i < count; next += items[i++].payload_count)
+        items[i] = item_of(query->items ? &query->items[i] : &(fovea_query_item){0}, payloads + next);
+    const fovea_request request = request_of(query, items, count);
+    const fovea_status status =
+        (query->plan ? fovea_plan : fovea_embed)(self->engine, &request, &self->job, err);
+    free(payloads);
+    FV_TRY(status);
+    if (self->job->error.status != FOVEA_OK)
+        return fv_fail(err, self->job->error.status, "%s", self->job->error.message);
+
+    for (size_t i = 0; i < count; i++)
+        self->arrays[i] = array_of(&self->job->results[i], query->dtype);
+    self->view = (fovea_reply){
+        .items = self->arrays,
+        .count = count,
+        .fingerprint = self->job->fingerprint,
+        .numerics = fovea_describe(self->engine)->numerics,
+    };
+    return FOVEA_OK;
+}
+
+/* ---- At a server ---- */
+
+static fovea_status run_there(fv_embedder *self, const fovea_query *query, fv_part_fn *on_part, void *user,
+                              fovea_error *err)
+{
+    FV_TRY(fovea_client_send(self->client, query, err));
+    while (fovea_client_pending(self->client)) {
+        drop_answer(self);
+        self->received = fovea_client_receive(self->client, -1);
+        if (self->received && self->received->more)
+            FV_TRY(on_part(user, self->received->items, err));
+    }
+    const fovea_reply *reply = self->received;
+    assert(reply);
+    if (reply->error.status != FOVEA_OK)
+        return fv_fail(err, reply->error.status, "%s", reply->error.message);
+    for (const fovea_array *item = reply->items; item < reply->items + reply->count; item++)
+        if (item->error.status == FOVEA_OK && strcmp(item->dtype, query->dtype) != 0)
+            return fv_fail(err, FOVEA_INTERNAL, "the server sent %s for %s", item->dtype, query->dtype);
+    return FOVEA_OK;
+}
+
+fovea_status fv_embedder_run(fv_embedder *embedder, const fovea_query *query, fv_part_fn *on_part, void *user,
+                             const fovea_reply **reply, fovea_error *err)
+{
+    drop_answer(embedder);
+    FV_TRY(embedder->engine ? run_here(embedder, query, err)
+                            : run_there(embedder, query, on_part, user, err));
+    *reply = embedder->engine ? &embedder->view : embedder->received;
+    return FOVEA_OK;
+}

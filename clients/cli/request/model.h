@@ -1,0 +1,16 @@
+/* What the commands that load a model share. */
+#ifndef FV_CLI_MODEL_H
+#define FV_CLI_MODEL_H
+
+#include <fovea/fovea.h>
+
+#include "clients/cli/request/request_flags.h"
+#include "config/config.h"
+
+/* The options of an engine that serves this one recipe, and so may take its pixel limit from it. */
+fovea_options fv_options_for(const fv_config *config, const fv_recipe *recipe);
+
+/* Shows a download's progress, and says on standard error which device was chosen. */
+fovea_status fv_open_engine(fovea_options options, fovea_engine **engine, fovea_error *err);
+
+#endif

@@ -1,0 +1,162 @@
+/* A quantized tower as a checkpoint of its own, laid out as Model-Optimizer exports them. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/parallel.h"
+#include "kernels/minifloat.h"
+#include "pipeline/checkpoint/section.h"
+#include "pipeline/checkpoint/writer.h"
+#include "pipeline/models/quant/quantize.h"
+#include "pipeline/models/spec/architecture.h"
+
+enum { MOST_TENSORS = 3, NAME_SIZE = 272 };
+
+/* What becomes of one of the original's tensors. */
+typedef struct entry {
+    fv_tensor tensors[MOST_TENSORS]; /* unused ones have no data */
+    char names[MOST_TENSORS - 1][NAME_SIZE];
+    fv_weight_rows rows;
+    void *memory;
+} entry;
+
+typedef struct job {
+    const fv_model *model;
+    const fv_tensor *originals;
+    size_t count;
+    entry *entries;
+} job;
+
+/* The layer whose weight the tensor is, or null. */
+static const fv_layer *layer_of(const fv_model *m, const fv_tensor *t)
+{
+    for (const fv_layer *l = m->layers; l < m->layers + m->layer_count; l++)
+        for (int i = 0; i < FV_MAX_PARTS; i++)
+            if (l->parts[i].weight.name == t->name)
+                return l;
+    return NULL;
+}
+
+static fv_tensor tensor_of(const char *name, const char *type, fv_shape shape, const void *data)
+{
+    const size_t count = (size_t)FV_MAX(shape.dims[0], 1) * (size_t)FV_MAX(shape.dims[1], 1);
+    return (fv_tensor){
+        name, type, shape, data, FV_F32, count, strcmp(type, "F32") == 0 ? count * sizeof(float) : count};
+}
+
+static fovea_status convert(void *context, int index, fovea_error *err)
+{
+    const job *j = context;
+    const fv_tensor *t = &j->originals[index];
+    const fv_layer *layer = layer_of(j->model, t);
+    entry *e = &j->entries[index];
+    e->tensors[0] = *t;
+    if (!layer || layer->format == FV_WEIGHTS_FLOAT)
+        return FOVEA_OK;
+
+    const int rows = t->shape.dims[0], blocks = FV_DIV_UP(layer->inputs, FV_NVFP4_BLOCK);
+    const fv_weight_rows floats = {.data = t->data, .dtype = t->dtype, .rows = rows};
+    FV_TRY(fv_quantize_rows(&floats, layer->inputs, layer->format, t->name, &e->rows, &e->memory, err));
+    (void)snprintf(e->names[0], NAME_SIZE, "%s_scale", t->name);
+    (void)snprintf(e->names[1], NAME_SIZE, "%s_scale_2", t->name);
+    if (layer->format == FV_WEIGHTS_FP8) {
+        e->tensors[0] = tensor_of(t->name, FV_E4M3_TYPE, t->shape, e->rows.data);
+        e->tensors[1] = tensor_of(e->names[0], "F32", FV_SHAPE(rows), e->rows.scales);
+    } else {
+        e->tensors[0] =
+            tensor_of(t->name, FV_BYTE_TYPE, FV_SHAPE(rows, blocks * FV_NVFP4_BLOCK / 2), e->rows.data);
+        e->tensors[1] = tensor_of(e->names[0], FV_E4M3_TYPE, FV_SHAPE(rows, blocks), e->rows.scales);
+        e->tensors[2] = tensor_of(e->names[1], "F32", FV_SHAPE(0), &e->rows.tensor_scale);
+    }
+    return FOVEA_OK;
+}
+
+/* ---- Settings. These return null for want of memory. ---- */
+
+static json_t *unquantized_modules(const job *j)
+{
+    json_t *names = json_array();
+    for (const fv_tensor *t = j->originals; t < j->originals + j->count; t++) {
+        const fv_layer *layer = layer_of(j->model, t);
+        if (layer && layer->format == FV_WEIGHTS_FLOAT &&
+            json_array_append_new(names, json_stringn(t->name, (size_t)(strrchr(t->name, '.') - t->name)))) {
+            json_decref(names);
+            return NULL;
+        }
+    }
+    return names;
+}
+
+static bool describe_quantization(const job *j, json_t *documents)
+{
+    const bool fp8 = j->model->info.format == FV_WEIGHTS_FP8;
+    const char *algorithm = fp8 ? "FP8_PER_CHANNEL_PER_TOKEN" : "W4A16_NVFP4";
+    json_t *excluded = unquantized_modules(j), *group = fp8 ? NULL : json_integer(FV_NVFP4_BLOCK);
+    json_t *producer = json_pack("{s:s, s:s}", "name", "fovea", "version", FOVEA_VERSION);
+    json_t *own_file = json_pack("{s:O, s:{s:s, s:O*, s:O}}", "producer", producer, "quantization",
+                                 "quant_algo", algorithm, "group_size", group, "exclude_modules", excluded);
+    json_t *in_config = json_pack("{s:s, s:s, s:O*, s:O, s:O}", "quant_method", "modelopt", "quant_algo",
+                                  algorithm, "group_size", group, "ignore", excluded, "producer", producer);
+    json_decref(excluded);
+    json_decref(group);
+    json_decref(producer);
+    const int failures =
+        json_object_set_new(documents, "hf_quant_config.json", own_file) +
+        json_object_set_new(json_object_get(documents, "config.json"), "quantization_config", in_config);
+    return failures == 0;
+}
+
+static fovea_status gather_documents(const job *j, json_t *documents, fovea_error *err)
+{
+    static const char *const files[] = {"config.json", "preprocessor_config.json", "processor_config.json",
+                                        "video_preprocessor_config.json"};
+    const char *source = fv_weights_folder(j->model->weights);
+    for (size_t i = 0; i < FV_COUNT(files); i++) {
+        fovea_error failure = {0};
+        if (fv_file_exists(source, files[i]) &&
+            json_object_set_new(documents, files[i], fv_section_load(source, files[i], &failure).object))
+            return failure.status ? fv_fail(err, failure.status, "%s", failure.message) : fv_fail_memory(err);
+    }
+    return describe_quantization(j, documents) ? FOVEA_OK : fv_fail_memory(err);
+}
+
+/* ---- The whole ---- */
+
+static fovea_status write_all(job *j, fv_tensor *tensors, json_t *documents, const char *folder, int threads,
+                              fovea_error *err)
+{
+    FV_TRY(gather_documents(j, documents, err));
+    FV_TRY(fv_parallel_try(threads, (int)j->count, convert, j, err));
+    size_t count = 0;
+    for (const entry *e = j->entries; e < j->entries + j->count; e++)
+        for (int i = 0; i < MOST_TENSORS && e->tensors[i].data; i++)
+            tensors[count++] = e->tensors[i];
+    return fv_checkpoint_write(folder, tensors, count, documents, err);
+}
+
+fovea_status fv_model_write(const fv_model *model, const char *folder, int threads, fovea_error *err)
+{
+    for (int i = 0; i < model->layer_count; i++)
+        if (model->layers[i].stored != FV_WEIGHTS_FLOAT)
+            return fv_fail(err, FOVEA_BAD_REQUEST, "the checkpoint is quantized to %s already",
+                           fv_format_name(model->layers[i].stored));
+    if (model->info.format == FV_WEIGHTS_FLOAT)
+        return fv_fail(err, FOVEA_BAD_REQUEST,
+                       "a checkpoint is written in fp8 or nvfp4, and neither was chosen");
+    FV_TRY(fv_checkpoint_check_room(folder, err));
+
+    job j = {.model = model};
+    j.originals = fv_weights_used(model->weights, &j.count);
+    j.entries = calloc(j.count, sizeof *j.entries);
+    fv_tensor *tensors = calloc(j.count * MOST_TENSORS, sizeof *tensors);
+    json_t *documents = json_object();
+    const fovea_status status = j.entries && tensors && documents
+                                    ? write_all(&j, tensors, documents, folder, threads, err)
+                                    : fv_fail_memory(err);
+    for (size_t i = 0; j.entries && i < j.count; i++)
+        free(j.entries[i].memory);
+    json_decref(documents);
+    free(tensors);
+    free(j.entries);
+    return status;
+}

@@ -1,0 +1,96 @@
+/* A model's identity: BLAKE2b over its settings and the hashes of its tensors' pieces.
+ *
+ * Users keep fingerprints beside their indexes, so what is hashed here, and its order, must never change. */
+#include <sodium.h>
+#include <stdlib.h>
+
+#include "base/parallel.h"
+#include "pipeline/models/spec/architecture.h"
+
+enum { PIECE_BYTES = 2 << 20 };
+
+typedef struct piece {
+    const uint8_t *data;
+    size_t bytes;
+    fv_dtype dtype;
+    uint8_t hash[FV_DIGEST_BYTES];
+} piece;
+
+/* Returns the number of pieces, and describes them if there is somewhere to. */
+static size_t cut(const fv_weights *weights, piece *pieces)
+{
+    size_t tensor_count, count = 0;
+    const fv_tensor *tensors = fv_weights_used(weights, &tensor_count);
+    for (const fv_tensor *t = tensors; t < tensors + tensor_count; t++) {
+        const size_t bytes = t->bytes;
+        for (size_t at = 0; at < bytes; at += PIECE_BYTES, count++)
+            if (pieces)
+                pieces[count] =
+                    (piece){(const uint8_t *)t->data + at, FV_MIN(bytes - at, PIECE_BYTES), t->dtype, {0}};
+    }
+    return count;
+}
+
+static fovea_status hash_piece(void *pieces, int index, fovea_error *err)
+{
+    piece *p = (piece *)pieces + index;
+    if (crypto_generichash(p->hash, sizeof p->hash, p->data, p->bytes, NULL, 0) != 0)
+        return fv_fail(err, FOVEA_INTERNAL, "libsodium cannot hash the weights");
+    return FOVEA_OK;
+}
+
+#define HASH_NUMBERS(state, ...)                                                      \
+    do {                                                                              \
+        const double numbers_[] = {__VA_ARGS__};                                      \
+        crypto_generichash_update(state, (const uint8_t *)numbers_, sizeof numbers_); \
+    } while (0)
+
+static void hash_settings(crypto_generichash_state *state, const fv_model *m)
+{
+    const fv_processor *p = &m->processor;
+    HASH_NUMBERS(state, p->rule, p->filter, p->width, p->height, p->crop_width, p->crop_height);
+    for (int c = 0; c < 3; c++)
+        HASH_NUMBERS(state, p->mean[c], p->deviation[c]);
+    const fv_embedding *e = &m->embedding;
+    HASH_NUMBERS(state, m->info.patch, m->info.temporal, m->info.merge, m->info.prefix, m->depth, m->window,
+                 e->side, e->filter, e->rope_theta, e->rope_centred, e->norm.kind, e->norm.epsilon,
+                 m->final_norm.kind, m->final_norm.epsilon, m->head.pooling, m->merger_count, m->layer_count,
+                 m->fake_inputs);
+    for (const fv_block *b = m->blocks; b < m->blocks + m->depth; b++)
+        HASH_NUMBERS(state, b->level, b->heads, b->reach);
+    for (int i = 0; i < m->merger_count; i++)
+        HASH_NUMBERS(state, m->mergers[i].after_block);
+    for (const fv_layer *l = m->layers; l < m->layers + m->layer_count; l++)
+        HASH_NUMBERS(state, l->inputs, l->outputs, l->norm.kind, l->norm.epsilon, l->activation, l->format);
+}
+
+static void combine(const fv_model *m, const piece *pieces, size_t count, uint8_t digest[FV_DIGEST_BYTES])
+{
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, FV_DIGEST_BYTES);
+    hash_settings(&state, m);
+    for (size_t i = 0; i < count; i++) {
+        HASH_NUMBERS(&state, pieces[i].dtype);
+        crypto_generichash_update(&state, pieces[i].hash, sizeof pieces[i].hash);
+    }
+    crypto_generichash_final(&state, digest, FV_DIGEST_BYTES);
+}
+
+fovea_status fv_model_digest(const fv_model *model, int threads, uint8_t digest[FV_DIGEST_BYTES],
+                             fovea_error *err)
+{
+    if (sodium_init() < 0)
+        return fv_fail(err, FOVEA_INTERNAL, "libsodium cannot start");
+    const size_t count = cut(model->weights, NULL);
+    assert(count > 0);
+    piece *pieces = calloc(count, sizeof *pieces);
+    if (!pieces)
+        return fv_fail_memory(err);
+    cut(model->weights, pieces);
+    const fovea_status status = fv_parallel_try(threads, (int)count, hash_piece, pieces, err);
+    if (status == FOVEA_OK)
+        combine(model, pieces, count, digest);
+    free(pieces);
+    fv_weights_evict(model->weights);
+    return status;
+}

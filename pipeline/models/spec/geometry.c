@@ -1,0 +1,144 @@
+/* What a model's processor does to a picture's size. */
+#include <limits.h>
+#include <math.h>
+
+#include "pipeline/models/spec/architecture.h"
+
+enum { MAX_ASPECT_RATIO = 200, MAX_ROWS = 1 << 26 };
+
+/* A size in merged patches. */
+typedef struct extent {
+    double across, down;
+} extent;
+
+/* `frames` pictures of one size, and the bounds on their area together. */
+typedef struct area_problem {
+    double width, height, unit;
+    double frames,
+        counted_frames; /* the reference scales by the first, but tests the bounds with the second */
+    double least, most;
+} area_problem;
+
+/* transformers' smart_resize, in the same double arithmetic. */
+static extent solve_area(area_problem p)
+{
+    const extent nearest = {nearbyint(p.width / p.unit), nearbyint(p.height / p.unit)};
+    const double rounded = p.counted_frames * nearest.across * nearest.down * p.unit * p.unit;
+    const double area = p.frames * p.width * p.height;
+    if (rounded > p.most) {
+        const double shrink = sqrt(area / p.most);
+        return (extent){fmax(1, floor(p.width / shrink / p.unit)),
+                        fmax(1, floor(p.height / shrink / p.unit))};
+    }
+    if (rounded < p.least) {
+        const double grow = sqrt(p.least / area);
+        return (extent){ceil(p.width * grow / p.unit), ceil(p.height * grow / p.unit)};
+    }
+    return nearest;
+}
+
+static double frame_limit(const fv_sizing *s)
+{
+    const int64_t share = s->frames && s->total_pixels ? s->total_pixels / s->frames : INT64_MAX;
+    return (double)FV_CLAMP(share, 1, FV_MAX(s->max_pixels, 1));
+}
+
+static extent size_picture(const fv_sizing *s, double unit)
+{
+    const double most = frame_limit(s);
+    return solve_area(
+        (area_problem){s->width, s->height, unit, 1, 1, fmax(fmin((double)s->min_pixels, most), 1), most});
+}
+
+/* The reference bounds only the clip; a frame that then exceeds its own bound is sized as a picture. */
+static extent size_clip(const fv_model *m, const fv_sizing *s, double unit)
+{
+    const double temporal = m->info.temporal, frames = fmax(s->frames, temporal);
+    const double enlarge = fmax(1, unit / FV_MIN(s->width, s->height));
+    const double most = s->total_pixels ? (double)s->total_pixels : INFINITY;
+    const double least = fmax((double)m->info.clip.min_total_pixels, frames * (double)s->min_pixels);
+    const extent e =
+        solve_area((area_problem){trunc(s->width * enlarge), trunc(s->height * enlarge), unit, frames,
+                                  nearbyint(frames / temporal) * temporal, fmin(least, most), most});
+    return e.across * e.down * unit * unit > (double)s->max_pixels ? size_picture(s, unit) : e;
+}
+
+static extent whole_patches(const fv_sizing *s, double scale, double patch)
+{
+    return (extent){ceil(s->width * scale / patch), ceil(s->height * scale / patch)};
+}
+
+/* NaFlex bisects for the largest scale whose whole patches fit. */
+static extent size_by_patches(const fv_sizing *s, double patch)
+{
+    const double tolerance = 1e-5, most = frame_limit(s) / (patch * patch);
+    double low = tolerance / 10, high = 100;
+    while (high - low >= tolerance) {
+        const double scale = (low + high) / 2;
+        const extent e = whole_patches(s, scale, patch);
+        *(e.across * e.down <= most ? &low : &high) = scale;
+    }
+    return whole_patches(s, low, patch);
+}
+
+static fovea_status fit_area(const fv_model *m, const fv_sizing *s, fv_geometry *g, fovea_error *err)
+{
+    const bool by_patches = m->processor.rule == FV_RESIZE_PATCHES;
+    if (!by_patches && FV_MAX(s->width, s->height) > (int64_t)MAX_ASPECT_RATIO * FV_MIN(s->width, s->height))
+        return fv_fail(err, FOVEA_UNSUPPORTED,
+                       "the picture is %d x %d; this model takes aspect ratios up to %d", s->width, s->height,
+                       MAX_ASPECT_RATIO);
+    const double unit = m->info.patch * m->info.merge;
+    const extent e = by_patches                                    ? size_by_patches(s, unit)
+                     : s->frames && m->processor.sizes_whole_clips ? size_clip(m, s, unit)
+                                                                   : size_picture(s, unit);
+    if (e.across * e.down * fv_merged_patches(m) > MAX_ROWS || fmax(e.across, e.down) * unit > INT_MAX)
+        return fv_fail(err, FOVEA_TOO_LARGE, "the picture would become %.0f x %.0f; the limit is %d patches",
+                       e.across * unit, e.down * unit, MAX_ROWS);
+    const int width = (int)(e.across * unit), height = (int)(e.down * unit);
+    g->x = (fv_axis){s->width, width, 0, width, 0};
+    g->y = (fv_axis){s->height, height, 0, height, 0};
+    return FOVEA_OK;
+}
+
+static fv_axis centre_crop(const fv_model *m, int source, int resized, int crop)
+{
+    const int count = fv_patches_along(m, crop) * m->info.patch;
+    return (fv_axis){source, resized, (resized - crop) / 2, count, FV_MAX(count - crop, 0)};
+}
+
+static fovea_status fit_fixed(const fv_model *m, const fv_sizing *s, fv_geometry *g, fovea_error *err)
+{
+    const fv_processor *p = &m->processor;
+    int64_t width = p->width, height = p->height;
+    if (s->stretch) {
+        width = p->crop_width;
+        height = p->crop_height;
+    } else if (p->rule == FV_RESIZE_SHORT_SIDE) {
+        const int shorter = FV_MIN(s->width, s->height);
+        width = width * s->width / shorter;
+        height = height * s->height / shorter;
+    }
+    if (FV_MAX(width, height) > INT_MAX)
+        return fv_fail(err, FOVEA_TOO_LARGE, "the picture is %d x %d; resized, a side would exceed %d pixels",
+                       s->width, s->height, INT_MAX);
+    g->x = centre_crop(m, s->width, (int)width, p->crop_width);
+    g->y = centre_crop(m, s->height, (int)height, p->crop_height);
+    return FOVEA_OK;
+}
+
+fovea_status fv_model_geometry(const fv_model *model, const fv_sizing *sizing, fv_geometry *geometry,
+                               fovea_error *err)
+{
+    if (sizing->width < 1 || sizing->height < 1)
+        return fv_fail(err, FOVEA_BAD_MEDIA, "the picture is %d x %d; it needs at least one pixel",
+                       sizing->width, sizing->height);
+    fv_geometry g = {.filter = model->processor.filter, .sample_bytes = model->info.sample_bytes};
+    FV_TRY(model->info.fixed_size ? fit_fixed(model, sizing, &g, err) : fit_area(model, sizing, &g, err));
+    g.grid_width = g.x.count / model->info.patch;
+    g.grid_height = g.y.count / model->info.patch;
+    g.rows = model->info.prefix + g.grid_width * g.grid_height;
+    g.tokens = fv_tokens_of(model, g.rows);
+    *geometry = g;
+    return FOVEA_OK;
+}

@@ -1,0 +1,43 @@
+/* Resampling filters, computed as the reference computes them. */
+#ifndef FV_PIPELINE_RESIZE_TAPS_H
+#define FV_PIPELINE_RESIZE_TAPS_H
+
+#include "kernels/operations.h"
+#include "pipeline/resize/staging.h"
+
+typedef enum fv_filter {
+    FV_FILTER_BILINEAR,
+    FV_FILTER_BICUBIC,
+    FV_FILTER_FLOAT_BILINEAR, /* these two have float weights, and round nothing */
+    FV_FILTER_FLOAT_BICUBIC,
+} fv_filter;
+
+static inline bool fv_filter_is_float(fv_filter filter)
+{
+    return filter == FV_FILTER_FLOAT_BILINEAR || filter == FV_FILTER_FLOAT_BICUBIC;
+}
+
+/* One axis of a picture: `source` pixels are resized to `resized`, of which `count` from `crop` on are kept.
+ */
+typedef struct fv_axis {
+    int source, resized, crop, count;
+    int padding; /* the last so many of `count` are black instead */
+} fv_axis;
+
+/* Torchvision's antialiased resize, in 8 bits exactly. The result points into the staging's device side. */
+size_t fv_pixel_taps_size(const fv_axis *axis, fv_filter filter);
+fv_taps fv_pixel_taps(const fv_axis *axis, fv_filter filter, fv_staging *staging);
+
+/* The modes of torch's `interpolate` that towers use on their position tables. */
+typedef enum fv_table_filter {
+    FV_TABLE_BILINEAR_CORNERS, /* align_corners=True */
+    FV_TABLE_BICUBIC,
+    FV_TABLE_BICUBIC_ANTIALIASED,
+    FV_TABLE_BILINEAR_ANTIALIASED,
+} fv_table_filter;
+
+/* From `source` entries of a position table to `count`, with float weights. */
+size_t fv_table_taps_size(int source, int count, fv_table_filter filter);
+fv_taps fv_table_taps(int source, int count, fv_table_filter filter, fv_staging *staging);
+
+#endif
