@@ -62,8 +62,9 @@ typedef struct fv_backend_ops {
     fovea_status (*event_wait)(fv_event *e, fovea_error *err);
     double (*event_elapsed_ms)(fv_event *from, fv_event *to); /* both must have happened */
 
-    /* Optional. Calls of `linear`, `norm`, `attention`, `windows` and `gather` between begin and end are
-     * recorded, not run. A replay repeats them on the same memory, with the spans and tables of that moment.
+    /* Optional. Calls of `linear`, `norm`, `attention`, `window_attention` and `gather` between begin and end
+     * are recorded, not run. A replay repeats them on the same memory, with the spans and tables of that
+     * moment.
      */
     void (*graph_begin)(fv_stream *s);
     fv_graph *(*graph_end)(fv_stream *s, fovea_error *err);
@@ -88,11 +89,11 @@ typedef struct fv_backend_ops {
     void (*norm)(fv_stream *s, const fv_norm *norm, const fv_matrix *in,
                  const fv_matrix *out); /* may alias */
     void (*attention)(fv_stream *s, const fv_segments *segments, const fv_attention_args *args);
-    void (*windows)(fv_stream *s, const fv_window_args *args);
-    void (*probe)(fv_stream *s, const fv_probe_args *args, const fv_span *spans, int count);
+    void (*window_attention)(fv_stream *s, const fv_window_args *args);
+    void (*attention_pool)(fv_stream *s, const fv_attention_pool_args *args, const fv_span *spans, int count);
     void (*gather)(fv_stream *s, const fv_gather_args *args);
     void (*fake_nvfp4)(fv_stream *s, const fv_fake_nvfp4_args *args);
-    void (*emit)(fv_stream *s, const fv_emit_job *jobs, int count);
+    void (*write_output)(fv_stream *s, const fv_output_job *jobs, int count);
 
     /* Optional: the device's own JPEG decoder, one per thread. `jpeg_decode` queues the decoding of a whole
      * file (host memory, valid until the stream is waited for) into dense RGB of the stored size. It returns

@@ -95,21 +95,21 @@ FV_INLINE int fv_linear_width(const fv_linear_spec *spec)
 
 /* Turns each adjacent pair (a, b) among a row's first `cols` columns into (a cos - b sin, b cos + a sin).
  * Column c finds its cosine at turns[row * head_dim + c % head_dim], and its sine just after. */
-typedef struct fv_rotation {
-    const float *turns; /* null for none */
-    int cols, head_dim; /* multiples of 8 */
-} fv_rotation;
+typedef struct fv_rope {
+    const float *cos_sin; /* null for none */
+    int cols, head_dim;   /* multiples of 8 */
+} fv_rope;
 
 /* A call has at most one of: an activation in its layer, a rotation, `accumulate`. */
 typedef struct fv_linear_args {
     fv_matrix in, out; /* distinct */
     bool accumulate;   /* the residual connection */
-    fv_rotation rotation;
+    fv_rope rope;
     /* Optional: the layer of the very next `linear` call, which will read `out` unchanged and say that it was
-     * `announced`. A back end may then begin that layer's norm here, which saves a pass. Only a call with no
-     * norm, activation or rotation may have a reader. */
-    const fv_linear *reader;
-    bool announced;
+     * `norm_prepared`. A back end may then begin that layer's norm here, which saves a pass. Only a call with
+     * no norm, activation or rotation may have a reader. */
+    const fv_linear *next_layer;
+    bool norm_prepared;
 } fv_linear_args;
 
 /* ---- Attention: softmax(scale Q K') V within each segment ---- */
@@ -144,29 +144,29 @@ typedef struct fv_heads {
 } fv_heads;
 
 /* A place in a window: which row is there, and the region that it belongs to. A score between different
- * regions gets FV_REGION_MASK added, as in Swin's shifted windows. */
+ * regions gets FV_GROUP_MASK added, as in Swin's shifted windows. */
 typedef int32_t fv_slot;
 
 enum {
     FV_NO_ROW = -1,      /* nobody is there, and nobody attends to it */
     FV_PADDING_ROW = -2, /* has the `padding` key and value, and no result */
-    FV_REGIONS = 16,
-    FV_REGION_MASK = -100,
+    FV_MASK_GROUPS = 16,
+    FV_GROUP_MASK = -100,
 };
 
 FV_INLINE fv_slot fv_make_slot(int row, int region)
 {
-    return row * FV_REGIONS + region;
+    return row * FV_MASK_GROUPS + region;
 }
 
-FV_INLINE int fv_slot_region(fv_slot slot)
+FV_INLINE int fv_slot_group(fv_slot slot)
 {
-    return slot & (FV_REGIONS - 1);
+    return slot & (FV_MASK_GROUPS - 1);
 }
 
 FV_INLINE int fv_slot_row(fv_slot slot)
 {
-    return (slot - fv_slot_region(slot)) / FV_REGIONS;
+    return (slot - fv_slot_group(slot)) / FV_MASK_GROUPS;
 }
 
 /* A row is in at most one slot. Rows in none are left as they are. */
@@ -187,12 +187,12 @@ typedef struct fv_window_args {
 /* ---- Pooling and merging ---- */
 
 /* One learned query attends to each span's rows, which gives one row of `out`: SigLIP's head. */
-typedef struct fv_probe_args {
+typedef struct fv_attention_pool_args {
     fv_matrix kv;       /* columns are [2][heads][head_dim] */
     fv_matrix out;      /* columns are [heads][head_dim] */
     const float *query; /* [heads][head_dim], already scaled */
     int head_dim;       /* as in fv_attention_args */
-} fv_probe_args;
+} fv_attention_pool_args;
 
 /* Row r of `out` is n = out.cols / in.cols rows of `in` side by side: rows[r * n] and those after it.
  * FV_NO_ROW gives zeros. */
@@ -281,9 +281,9 @@ typedef struct fv_position_args {
     const float *prefix_rows; /* [prefix][out.cols], copied */
     const float *table;       /* [height][table_width][out.cols], resampled; null for zeros */
     int table_width;
-    /* Optional: fills the `turns` of fv_rotation. A patch's head_dim / 2 angles are y, then x, times each of
+    /* Optional: fills the `cos_sin` of fv_rope. A patch's head_dim / 2 angles are y, then x, times each of
      * the head_dim / 4 frequencies, multiplied in fp32. A prefix row's are zero. */
-    float *turns;
+    float *cos_sin;
     const float *frequencies;
     int head_dim;
     bool centred; /* y and x are not a patch's indexes but its centre, 2 (index + 0.5) / count - 1 */
@@ -308,7 +308,7 @@ FV_INLINE size_t fv_encoded_row_bytes(fv_encoding encoding, fv_dtype dtype, int 
                                          : (size_t)cols + sizeof(float);
 }
 
-typedef struct fv_emit_job {
+typedef struct fv_output_job {
     fv_matrix in;
     bool mean;           /* average the rows into one */
     bool normalize;      /* then divide each row by its length, or by 1e-12 if that is more */
@@ -316,6 +316,6 @@ typedef struct fv_emit_job {
     void *out;           /* dense; aligned to 16 bytes for floats, to 4 with scales */
     int32_t *not_finite; /* set to 1 if a value is, or becomes, a NaN or an infinity; else left as it is */
     fv_encoding encoding;
-} fv_emit_job;
+} fv_output_job;
 
 #endif

@@ -8,7 +8,7 @@
 #include "base/module.h"
 #include "kernels/backend.h"
 
-enum { MAX_TOKENS = INT_MAX / FV_REGIONS, MAX_HEADS = 1 << 24, MAX_COLS = 1 << 16 };
+enum { MAX_TOKENS = INT_MAX / FV_MASK_GROUPS, MAX_HEADS = 1 << 24, MAX_COLS = 1 << 16 };
 
 struct fovea_kernels {
     const fv_backend_ops *ops;
@@ -156,7 +156,7 @@ fovea_status fovea_window_attention(fovea_kernels *k, void *stream, const fovea_
     FV_TRY(view_heads(k, "k", a->k, &args.k, err));
     FV_TRY(view_heads(k, "v", a->v, &args.v, err));
     FV_TRY(view_heads(k, "out", a->out, &args.out, err));
-    k->ops->windows(on_stream(k, stream), &args);
+    k->ops->window_attention(on_stream(k, stream), &args);
     return FOVEA_OK;
 }
 

@@ -74,7 +74,7 @@ static double time_us(const rig *r, layer l, int rows, fv_gemm_tiling tiling)
         args.epsilon = 1;
         args.normed = (fv_half_normed){.moments = r->floats, .parts = l.depth / FV_MOMENT_SPAN};
         args.activation = l.kind == GELU ? FV_GELU_TANH : FV_IDENTITY;
-        args.call.rotation = (fv_rotation){l.kind == QKV ? r->floats : NULL, l.features / 3 * 2, HEAD_DIM};
+        args.call.rope = (fv_rope){l.kind == QKV ? r->floats : NULL, l.features / 3 * 2, HEAD_DIM};
     }
 
     fovea_error err;

@@ -61,11 +61,11 @@ static void run_windows(void *context, int index, int worker)
     const int bias_head = index / call->runs, items = call->windows * fv_heads_sharing(call->args, bias_head);
     const fv_range run = fv_share(items, 1, call->runs, index % call->runs);
     if (run.count > 0)
-        call->cpu->kernels->attention->windows(call->args, bias_head, run,
-                                               &call->cpu->scratch[worker].attention);
+        call->cpu->kernels->attention->window_attention(call->args, bias_head, run,
+                                                        &call->cpu->scratch[worker].attention);
 }
 
-void fv_cpu_windows(fv_stream *s, const fv_window_args *args)
+void fv_cpu_window_attention(fv_stream *s, const fv_window_args *args)
 {
     fv_cpu *cpu = fv_cpu_of(s);
     const int biases = args->bias ? FV_MIN(args->bias_heads, args->heads) : 1;

@@ -50,9 +50,9 @@ const fv_backend_ops fv_cpu_backend = {
     .linear = fv_cpu_linear,
     .norm = fv_cpu_norm,
     .attention = fv_cpu_attention,
-    .windows = fv_cpu_windows,
-    .probe = fv_cpu_probe,
+    .window_attention = fv_cpu_window_attention,
+    .attention_pool = fv_cpu_attention_pool,
     .gather = fv_cpu_gather,
     .fake_nvfp4 = fv_cpu_fake_nvfp4,
-    .emit = fv_cpu_emit,
+    .write_output = fv_cpu_write_output,
 };

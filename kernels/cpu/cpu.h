@@ -31,10 +31,10 @@ void fv_cpu_resize_jobs(fv_stream *s, const fv_resize_job *jobs, int count);
 void fv_cpu_patchify(fv_stream *s, const fv_patchify_args *args, const fv_patchify_job *jobs, int count);
 void fv_cpu_positions(fv_stream *s, const fv_position_args *args, const fv_position_job *jobs, int count);
 void fv_cpu_norm(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_matrix *out);
-void fv_cpu_windows(fv_stream *s, const fv_window_args *args);
-void fv_cpu_probe(fv_stream *s, const fv_probe_args *args, const fv_span *spans, int count);
+void fv_cpu_window_attention(fv_stream *s, const fv_window_args *args);
+void fv_cpu_attention_pool(fv_stream *s, const fv_attention_pool_args *args, const fv_span *spans, int count);
 void fv_cpu_gather(fv_stream *s, const fv_gather_args *args);
 void fv_cpu_fake_nvfp4(fv_stream *s, const fv_fake_nvfp4_args *args);
-void fv_cpu_emit(fv_stream *s, const fv_emit_job *jobs, int count);
+void fv_cpu_write_output(fv_stream *s, const fv_output_job *jobs, int count);
 
 #endif

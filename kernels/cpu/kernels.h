@@ -96,7 +96,8 @@ typedef struct fv_attention_kernel {
     void (*run)(const fv_attention_args *args, fv_span span, int head, fv_range queries,
                 fv_attention_scratch *scratch);
     /* Items are the heads that take one bias, of the first window, then of the second, and so on. */
-    void (*windows)(const fv_window_args *args, int bias_head, fv_range items, fv_attention_scratch *scratch);
+    void (*window_attention)(const fv_window_args *args, int bias_head, fv_range items,
+                             fv_attention_scratch *scratch);
 } fv_attention_kernel;
 
 /* ---- Resizing: lines of RGB, in the order in which they are stored ---- */

@@ -93,18 +93,18 @@ void fv_cpu_norm(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const f
         run_jobs(s, norm, &(norm_job){in, out}, 1, norm_part);
 }
 
-static void probe_span(void *context, int index, int worker)
+static void pool_span(void *context, int index, int worker)
 {
     const row_call *call = context;
-    fv_probe_args args = *(const fv_probe_args *)call->args;
+    fv_attention_pool_args args = *(const fv_attention_pool_args *)call->args;
     (void)worker;
     args.out = fv_matrix_rows(args.out, index, 1);
-    fv_reference_probe(call->stream, &args, (const fv_span *)call->jobs + index, 1);
+    fv_reference_attention_pool(call->stream, &args, (const fv_span *)call->jobs + index, 1);
 }
 
-void fv_cpu_probe(fv_stream *s, const fv_probe_args *args, const fv_span *spans, int count)
+void fv_cpu_attention_pool(fv_stream *s, const fv_attention_pool_args *args, const fv_span *spans, int count)
 {
-    fv_pool_run(fv_cpu_of(s)->pool, count, probe_span, &(row_call){s, args, spans, 1});
+    fv_pool_run(fv_cpu_of(s)->pool, count, pool_span, &(row_call){s, args, spans, 1});
 }
 
 static void gather_part(void *context, int index, int worker)
@@ -126,23 +126,23 @@ void fv_cpu_gather(fv_stream *s, const fv_gather_args *args)
 static void emit_part(void *context, int index, int worker)
 {
     const row_call *call = context;
-    const fv_emit_job *job = (const fv_emit_job *)call->jobs + index / call->parts;
+    const fv_output_job *job = (const fv_output_job *)call->jobs + index / call->parts;
     const fv_range rows =
         fv_share(job->in.rows, job->mean ? job->in.rows : 1, call->parts, index % call->parts);
     (void)worker;
     if (rows.count <= 0)
         return;
     int32_t not_finite = 0;
-    fv_emit_job part = *job;
+    fv_output_job part = *job;
     part.in = fv_matrix_rows(job->in, rows.first, rows.count);
     part.out = (char *)job->out + rows.first * fv_encoded_row_bytes(job->encoding, job->dtype, job->in.cols);
     part.not_finite = &not_finite;
-    fv_reference_emit(call->stream, &part, 1);
+    fv_reference_write_output(call->stream, &part, 1);
     if (not_finite)
         __atomic_store_n(job->not_finite, 1, __ATOMIC_RELAXED);
 }
 
-void fv_cpu_emit(fv_stream *s, const fv_emit_job *jobs, int count)
+void fv_cpu_write_output(fv_stream *s, const fv_output_job *jobs, int count)
 {
     run_jobs(s, NULL, jobs, count, emit_part);
 }

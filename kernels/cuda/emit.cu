@@ -5,7 +5,7 @@
 constexpr int EMIT_THREADS = 256;
 
 template <typename T>
-DEVICE Octet read_result(const fv_emit_job &job, int col)
+DEVICE Octet read_result(const fv_output_job &job, int col)
 {
     if (!job.mean)
         return load_octet(row_of<T>(job.in, blockIdx.x) + col);
@@ -25,7 +25,7 @@ DEVICE Octet read_result(const fv_emit_job &job, int col)
 
 /* The row's sum of squares, and its largest magnitude. */
 template <typename T>
-DEVICE float2 measure_row(const fv_emit_job &job)
+DEVICE float2 measure_row(const fv_output_job &job)
 {
     __shared__ float2 by_warp[EMIT_THREADS / 32];
     float squares = 0, largest = 0;
@@ -45,7 +45,7 @@ DEVICE float2 measure_row(const fv_emit_job &job)
 }
 
 template <typename Out>
-DEVICE void check_finite(const fv_emit_job &job, const Octet &x)
+DEVICE void check_finite(const fv_output_job &job, const Octet &x)
 {
     bool finite = true;
 #pragma unroll
@@ -56,13 +56,13 @@ DEVICE void check_finite(const fv_emit_job &job, const Octet &x)
 }
 
 template <typename Out>
-DEVICE void write_floats(const fv_emit_job &job, uint8_t *row, int col, const Octet &x)
+DEVICE void write_floats(const fv_output_job &job, uint8_t *row, int col, const Octet &x)
 {
     check_finite<Out>(job, x);
     store_octet(reinterpret_cast<Out *>(row) + col, x);
 }
 
-DEVICE void write_encoded(const fv_emit_job &job, uint8_t *row, int col, Octet x, float scale)
+DEVICE void write_encoded(const fv_output_job &job, uint8_t *row, int col, Octet x, float scale)
 {
     check_finite<float>(job, x);
     uint32_t signs = 0, words[2] = {};
@@ -84,10 +84,10 @@ DEVICE void write_encoded(const fv_emit_job &job, uint8_t *row, int col, Octet x
 }
 
 template <typename T>
-static __global__ void emit_kernel(const __grid_constant__ Jobs<fv_emit_job> jobs)
+static __global__ void output_kernel(const __grid_constant__ Jobs<fv_output_job> jobs)
 {
     await_previous_kernel();
-    const fv_emit_job &job = jobs.at[blockIdx.y];
+    const fv_output_job &job = jobs.at[blockIdx.y];
     if (blockIdx.x >= (job.mean ? 1 : job.in.rows))
         return;
     const bool scaled = job.encoding == FV_ENCODE_INT8 || job.encoding == FV_ENCODE_E4M3;
@@ -113,13 +113,13 @@ static __global__ void emit_kernel(const __grid_constant__ Jobs<fv_emit_job> job
     }
 }
 
-void fv_cuda_emit(fv_stream *s, const fv_emit_job *jobs, int count)
+void fv_cuda_write_output(fv_stream *s, const fv_output_job *jobs, int count)
 {
     in_launches(
-        jobs, count, [](const fv_emit_job &job) { return job.mean ? 1 : job.in.rows; },
-        [&](const Jobs<fv_emit_job> &some, int taken, int rows) {
+        jobs, count, [](const fv_output_job &job) { return job.mean ? 1 : job.in.rows; },
+        [&](const Jobs<fv_output_job> &some, int taken, int rows) {
             with_type(s->cuda->base.activations, [&](auto t) {
-                launch(s, "emit", emit_kernel<decltype(t)>, {dim3(rows, taken), EMIT_THREADS}, some);
+                launch(s, "emit", output_kernel<decltype(t)>, {dim3(rows, taken), EMIT_THREADS}, some);
             });
         });
 }

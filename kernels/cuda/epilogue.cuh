@@ -40,20 +40,20 @@ DEVICE float4 gate(const Octet &x)
     return {swiglu(0), swiglu(2), swiglu(4), swiglu(6)};
 }
 
-DEVICE Octet rotate(Octet x, const Octet &turns)
+DEVICE Octet rotate(Octet x, const Octet &cos_sin)
 {
 #pragma unroll
     for (int i = 0; i < 8; i += 2) {
-        const float a = x.v[i], b = x.v[i + 1], cos = turns.v[i], sin = turns.v[i + 1];
+        const float a = x.v[i], b = x.v[i + 1], cos = cos_sin.v[i], sin = cos_sin.v[i + 1];
         x.v[i] = fmaf(a, cos, -b * sin);
         x.v[i + 1] = fmaf(b, cos, a * sin);
     }
     return x;
 }
 
-DEVICE const float *turns_at(const fv_rotation &rotation, int row, int col)
+DEVICE const float *turns_at(const fv_rope &rope, int row, int col)
 {
-    return rotation.turns + (size_t)row * rotation.head_dim + col % rotation.head_dim;
+    return rope.cos_sin + (size_t)row * rope.head_dim + col % rope.head_dim;
 }
 
 DEVICE Octet times(Octet x, const Octet &factors)

@@ -44,8 +44,8 @@ static __global__ void finish_kernel(const __grid_constant__ fv_finish_args args
     {
         T *to = row_of<T>(call.out, row) + col;
         Octet x = activated_at<T>(args, row, col);
-        if (call.rotation.turns && col < call.rotation.cols)
-            x = rotate(x, load_octet(turns_at(call.rotation, row, col)));
+        if (call.rope.cos_sin && col < call.rope.cols)
+            x = rotate(x, load_octet(turns_at(call.rope, row, col)));
         if (args.bias && call.accumulate)
             x = plus(x, to);
         store_octet(to, x);
@@ -56,9 +56,9 @@ void fv_cuda_finish(fv_stream *s, const fv_finish_args *args)
 {
     const fv_linear_args &call = args->call;
     const bool everywhere = args->bias || args->activation != FV_IDENTITY;
-    if (everywhere || call.rotation.turns)
+    if (everywhere || call.rope.cos_sin)
         with_type(call.out.dtype, [&](auto t) {
             launch(s, "finishing a layer", finish_kernel<decltype(t)>, warp_per_row(call.out.rows), *args,
-                   everywhere ? call.out.cols : call.rotation.cols);
+                   everywhere ? call.out.cols : call.rope.cols);
         });
 }

@@ -75,14 +75,14 @@ struct Activate {
 template <typename T>
 struct Rotate {
     struct Extra {
-        Octet turns[AT_ONCE];
+        Octet cos_sin[AT_ONCE];
     };
     const fv_linear_args &call;
-    const float *turns; /* of this lane's column, in row 0 */
+    const float *cos_sin; /* of this lane's column, in row 0 */
     bool rotated;
 
     __device__ Rotate(const fv_gemm_args &args, int col)
-        : call(args.call), turns(turns_at(call.rotation, 0, col)), rotated(col < call.rotation.cols)
+        : call(args.call), cos_sin(turns_at(call.rope, 0, col)), rotated(col < call.rope.cols)
     {
     }
 
@@ -92,7 +92,7 @@ struct Rotate {
         Extra extra;
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++)
-            extra.turns[i] = load_octet(turns + (i < at.count ? at.row + i : 0u) * call.rotation.head_dim);
+            extra.cos_sin[i] = load_octet(cos_sin + (i < at.count ? at.row + i : 0u) * call.rope.head_dim);
         return extra;
     }
 
@@ -100,7 +100,7 @@ struct Rotate {
     {
 #pragma unroll
         for (int i = 0; i < AT_ONCE; i++) {
-            const uint4 turned = pack_octet<T>(rotate(unpack_octet<T>(bits[i]), extra.turns[i]));
+            const uint4 turned = pack_octet<T>(rotate(unpack_octet<T>(bits[i]), extra.cos_sin[i]));
             store_if(i < at.count, octet_at<T>(call.out, at, i), rotated ? turned : bits[i]);
         }
     }

@@ -249,7 +249,7 @@ template <typename T>
 DEVICE void finish_any(const Block &b, Tile tile, int warp, int warps)
 {
     const fv_linear_args &call = b.p.args.call;
-    if (call.rotation.turns && tile.feature < call.rotation.cols)
+    if (call.rope.cos_sin && tile.feature < call.rope.cols)
         return finish<Rotate<T>>(b, tile, warp, warps);
     switch (b.p.args.activation) {
     case FV_IDENTITY:

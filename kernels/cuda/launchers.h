@@ -12,11 +12,12 @@ void fv_cuda_resize(fv_stream *s, const fv_resize_job *jobs, int count);
 void fv_cuda_patchify(fv_stream *s, const fv_patchify_args *args, const fv_patchify_job *jobs, int count);
 void fv_cuda_positions(fv_stream *s, const fv_position_args *args, const fv_position_job *jobs, int count);
 void fv_cuda_norm(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_matrix *out);
-void fv_cuda_windows(fv_stream *s, const fv_window_args *args);
-void fv_cuda_probe(fv_stream *s, const fv_probe_args *args, const fv_span *spans, int count);
+void fv_cuda_window_attention(fv_stream *s, const fv_window_args *args);
+void fv_cuda_attention_pool(fv_stream *s, const fv_attention_pool_args *args, const fv_span *spans,
+                            int count);
 void fv_cuda_gather(fv_stream *s, const fv_gather_args *args);
 void fv_cuda_fake_nvfp4(fv_stream *s, const fv_fake_nvfp4_args *args);
-void fv_cuda_emit(fv_stream *s, const fv_emit_job *jobs, int count);
+void fv_cuda_write_output(fv_stream *s, const fv_output_job *jobs, int count);
 
 /* ---- The parts of a linear layer ---- */
 

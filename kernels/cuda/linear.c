@@ -37,9 +37,9 @@ static fv_operand ready_inputs(fv_stream *s, const fv_linear *layer, const fv_ma
 }
 
 /* Whether a GEMM that names this reader begins its norm. */
-static bool heeds_announcement(const fv_linear *reader)
+static bool takes_fused_norm(const fv_linear *next_layer)
 {
-    return reader && reader->finishes_norm && reader->cols % FV_MOMENT_SPAN == 0;
+    return next_layer && next_layer->finishes_norm && next_layer->cols % FV_MOMENT_SPAN == 0;
 }
 
 static void run_fused(fv_stream *s, const fv_linear *layer, const fv_linear_args *call, fv_operand weights,
@@ -55,7 +55,7 @@ static void run_fused(fv_stream *s, const fv_linear *layer, const fv_linear_args
                          .gained_sums = layer->gained_sums};
     if (layer->finishes_norm) {
         args.inputs = (fv_operand){scratch, inputs.rows, inputs.row_bytes, inputs.row_bytes, NULL};
-        if (call->announced && heeds_announcement(layer)) {
+        if (call->norm_prepared && takes_fused_norm(layer)) {
             args.norm = layer->norm.kind;
             args.normed = fv_half_normed_inputs(layer, scratch, inputs.rows);
         } else {
@@ -65,9 +65,9 @@ static void run_fused(fv_stream *s, const fv_linear *layer, const fv_linear_args
             fv_cuda_norm(s, &unbiased, &call->in, &normed);
         }
     }
-    if (heeds_announcement(call->reader)) {
-        assert(layer->norm.kind == FV_NORM_NONE && call->reader->cols == call->out.cols);
-        args.for_reader = fv_half_normed_inputs(call->reader, scratch, inputs.rows);
+    if (takes_fused_norm(call->next_layer)) {
+        assert(layer->norm.kind == FV_NORM_NONE && call->next_layer->cols == call->out.cols);
+        args.for_reader = fv_half_normed_inputs(call->next_layer, scratch, inputs.rows);
     }
     const int steps = (int)(weights.pitch / FV_GEMM_STEP_BYTES);
     fv_cuda_gemm_sm90(s, &args, fv_choose_gemm_tiling(&s->cuda->shape, inputs.rows, weights.rows, steps));

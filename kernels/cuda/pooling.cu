@@ -6,8 +6,8 @@ constexpr int PROBE_LANES = 16,
 static_assert(8 * PROBE_LANES >= FV_MAX_HEAD_DIM);
 
 template <typename T>
-static __global__ void probe_kernel(const fv_probe_args args, const __grid_constant__ Jobs<fv_span> spans,
-                                    int first_span)
+static __global__ void attention_pool_kernel(const fv_attention_pool_args args,
+                                             const __grid_constant__ Jobs<fv_span> spans, int first_span)
 {
     await_previous_kernel();
     const fv_span span = spans.at[blockIdx.y];
@@ -59,14 +59,14 @@ static __global__ void probe_kernel(const fv_probe_args args, const __grid_const
     row_of<T>(args.out, first_span + blockIdx.y)[head + threadIdx.x] = T(result / total);
 }
 
-void fv_cuda_probe(fv_stream *s, const fv_probe_args *args, const fv_span *spans, int count)
+void fv_cuda_attention_pool(fv_stream *s, const fv_attention_pool_args *args, const fv_span *spans, int count)
 {
     int done = 0;
     in_launches(
         spans, count, [](fv_span) { return 0; },
         [&](const Jobs<fv_span> &some, int taken, int) {
             with_type(args->kv.dtype, [&](auto t) {
-                launch(s, "pooling", probe_kernel<decltype(t)>,
+                launch(s, "pooling", attention_pool_kernel<decltype(t)>,
                        {dim3(args->out.cols / args->head_dim, taken), PROBE_LANES * PROBE_TEAMS}, *args, some,
                        done);
             });

@@ -43,12 +43,12 @@ static __global__ void positions_kernel(const __grid_constant__ fv_position_args
         return args.centred && index >= 0 ? 2 * (at + 0.5f) / count - 1 : at;
     };
     const float across = coordinate(x, job.grid.width), down = coordinate(y, job.grid.height);
-    const int quarter = args.turns ? args.head_dim / 4 : 0;
+    const int quarter = args.cos_sin ? args.head_dim / 4 : 0;
     for (int i = threadIdx.x % 32; i < 2 * quarter; i += 32) {
         float2 turn;
         sincosf(i < quarter ? down * args.frequencies[i] : across * args.frequencies[i - quarter], &turn.y,
                 &turn.x);
-        reinterpret_cast<float2 *>(args.turns + (size_t)row * args.head_dim)[i] = turn;
+        reinterpret_cast<float2 *>(args.cos_sin + (size_t)row * args.head_dim)[i] = turn;
     }
 }
 

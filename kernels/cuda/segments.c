@@ -74,7 +74,7 @@ static void attend_in_windows(fv_stream *s, int heads, const fv_attention_args *
         .size = args->uniform_rows,
         .count = args->qkv.rows / args->uniform_rows,
     };
-    fv_cuda_windows(s, &windows);
+    fv_cuda_window_attention(s, &windows);
 }
 
 void fv_cuda_attention(fv_stream *s, const fv_segments *segments, const fv_attention_args *args)

@@ -11,7 +11,7 @@ namespace
 {
 
 constexpr int SLOTS = KEYS, WARP_SLOTS = 16, THREADS = 32 * SLOTS / WARP_SLOTS;
-constexpr fv_slot EMPTY = FV_NO_ROW * FV_REGIONS;
+constexpr fv_slot EMPTY = FV_NO_ROW * FV_MASK_GROUPS;
 
 /* A LONG window takes several steps. */
 template <typename T, int D, bool LONG>
@@ -27,7 +27,7 @@ extern __shared__ __align__(16) uint8_t shared[];
 
 DEVICE int row_in(fv_slot slot)
 {
-    static_assert(FV_REGIONS == 1 << 4);
+    static_assert(FV_MASK_GROUPS == 1 << 4);
     return slot >> 4;
 }
 
@@ -193,10 +193,10 @@ DEVICE void load_addends(float (&addends)[SLOTS / 2], const fv_window_args &args
 DEVICE void mask(float (&scores)[SLOTS / 2], const fv_slot *keys, int key_count, const fv_slot *queries,
                  int query_count, float apart)
 {
-    const int lane = threadIdx.x % 32, region = fv_slot_region(queries[0]);
+    const int lane = threadIdx.x % 32, region = fv_slot_group(queries[0]);
     auto alike = [&](const fv_slot *slots, int index, int count) {
         return ((int)slot_at(index) >= count) |
-               ((row_in(slots[index]) != FV_NO_ROW) & (fv_slot_region(slots[index]) == region));
+               ((row_in(slots[index]) != FV_NO_ROW) & (fv_slot_group(slots[index]) == region));
     };
     if (__all_sync(ALL_LANES, alike(keys, lane, key_count) & alike(keys, lane + 32, key_count) &
                                   alike(queries, lane % WARP_SLOTS, query_count)))
@@ -204,7 +204,7 @@ DEVICE void mask(float (&scores)[SLOTS / 2], const fv_slot *keys, int key_count,
 #pragma unroll
     for (int i = 0; i < SLOTS / 2; i++) {
         const fv_slot key = keys[i / 4 * 8 + lane % 4 * 2 + i % 2], query = queries[lane / 4 + i / 2 % 2 * 8];
-        scores[i] += row_in(key) == FV_NO_ROW ? -INFINITY : fv_slot_region(key ^ query) ? apart : 0;
+        scores[i] += row_in(key) == FV_NO_ROW ? -INFINITY : fv_slot_group(key ^ query) ? apart : 0;
     }
 }
 
@@ -314,7 +314,7 @@ DEVICE void attend(const fv_window_args &args, int window_rows, int column, int 
             const fv_slot *slots = reinterpret_cast<const fv_slot *>(stage + L::SLOTS_AT);
             if (args.slots)
                 mask(scores, slots, args.size - key, slots + SLOTS + mover.mine, args.size - query,
-                     FV_REGION_MASK * unscale);
+                     FV_GROUP_MASK * unscale);
             exponentiate<LONG>(scores, args.scale * LOG2_E, offset, sum, mixed);
             add_mix<T, D>(mixed, scores, stage + L::VALUES_AT);
         }
@@ -368,7 +368,7 @@ int regroup_heads(fv_window_args &args)
 {
     const int heads = args.bias ? args.bias_heads : 1;
     bool stacked = !args.slots && !args.live && args.count == 1 && args.heads % heads == 0 &&
-                   args.heads <= INT_MAX / FV_REGIONS / args.size;
+                   args.heads <= INT_MAX / FV_MASK_GROUPS / args.size;
     for (const fv_heads *of : {&args.q, &args.k, &args.v, &args.out})
         stacked = stacked && of->head_stride == args.size * of->row_stride;
     if (!stacked)
@@ -380,7 +380,7 @@ int regroup_heads(fv_window_args &args)
 
 } // namespace
 
-void fv_cuda_windows(fv_stream *s, const fv_window_args *call)
+void fv_cuda_window_attention(fv_stream *s, const fv_window_args *call)
 {
     fv_window_args args = *call;
     const int window_rows = regroup_heads(args), d = args.head_dim;

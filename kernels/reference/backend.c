@@ -35,9 +35,9 @@ const fv_backend_ops fv_reference_backend = {
     .linear = fv_reference_linear,
     .norm = fv_reference_norm,
     .attention = fv_reference_attention,
-    .windows = fv_reference_windows,
-    .probe = fv_reference_probe,
+    .window_attention = fv_reference_window_attention,
+    .attention_pool = fv_reference_attention_pool,
     .gather = fv_reference_gather,
     .fake_nvfp4 = fv_reference_fake_nvfp4,
-    .emit = fv_reference_emit,
+    .write_output = fv_reference_write_output,
 };

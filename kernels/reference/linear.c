@@ -84,12 +84,12 @@ static double activated(const fv_linear *layer, const float *in, int col)
 
 static void linear_row(const fv_linear *layer, const fv_linear_args *args, const float *in, int row)
 {
-    const fv_rotation *rotation = &args->rotation;
+    const fv_rope *rope = &args->rope;
     float *out = fv_row(&args->out, row);
     for (int col = 0; col < layer->width; col += 2) {
         double a = activated(layer, in, col), b = activated(layer, in, col + 1);
-        if (rotation->turns && col < rotation->cols) {
-            const float *turn = rotation->turns + (size_t)row * rotation->head_dim + col % rotation->head_dim;
+        if (rope->cos_sin && col < rope->cols) {
+            const float *turn = rope->cos_sin + (size_t)row * rope->head_dim + col % rope->head_dim;
             const double turned = a * turn[0] - b * turn[1];
             b = b * turn[0] + a * turn[1];
             a = turned;

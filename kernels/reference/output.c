@@ -36,7 +36,7 @@ static void encode_signs(const float *values, int cols, uint8_t *out)
 }
 
 /* Overwrites `values`. */
-static void emit_row(const fv_emit_job *job, float *values, int row)
+static void write_row(const fv_output_job *job, float *values, int row)
 {
     const int cols = job->in.cols;
     if (job->normalize) {
@@ -58,22 +58,22 @@ static void emit_row(const fv_emit_job *job, float *values, int row)
             *job->not_finite = 1;
 }
 
-static void emit_job(const fv_emit_job *job, double *sums, float *values)
+static void emit_job(const fv_output_job *job, double *sums, float *values)
 {
     if (job->mean) {
         average_rows(&job->in, sums, values);
-        emit_row(job, values, 0);
+        write_row(job, values, 0);
         return;
     }
     for (int row = 0; row < job->in.rows; row++) {
         memcpy(values, fv_row(&job->in, row), (size_t)job->in.cols * sizeof *values);
-        emit_row(job, values, row);
+        write_row(job, values, row);
     }
 }
 
-void fv_reference_emit(fv_stream *s, const fv_emit_job *jobs, int count)
+void fv_reference_write_output(fv_stream *s, const fv_output_job *jobs, int count)
 {
-    for (const fv_emit_job *job = jobs; job < jobs + count; job++) {
+    for (const fv_output_job *job = jobs; job < jobs + count; job++) {
         double *sums = calloc(job->in.cols, sizeof *sums);
         float *values = calloc(job->in.cols, sizeof *values);
         if (sums && values)

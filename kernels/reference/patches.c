@@ -55,13 +55,13 @@ static float coordinate(const fv_position_args *args, int index, int count)
     return args->centred ? 2 * (((float)index + 0.5f) / (float)count) - 1 : (float)index;
 }
 
-static void write_turns(const fv_position_args *args, float x, float y, float *turns)
+static void write_turns(const fv_position_args *args, float x, float y, float *cos_sin)
 {
     const int frequencies = args->head_dim / 4;
     for (int i = 0; i < 2 * frequencies; i++) {
         const float angle = (i < frequencies ? y : x) * args->frequencies[i % frequencies];
-        *turns++ = (float)cos((double)angle);
-        *turns++ = (float)sin((double)angle);
+        *cos_sin++ = (float)cos((double)angle);
+        *cos_sin++ = (float)sin((double)angle);
     }
 }
 
@@ -84,8 +84,8 @@ void fv_reference_position_row(const fv_position_args *args, const fv_position_j
         across = coordinate(args, x, job->grid.width);
         down = coordinate(args, y, job->grid.height);
     }
-    if (args->turns)
-        write_turns(args, across, down, args->turns + (size_t)batch_row * args->head_dim);
+    if (args->cos_sin)
+        write_turns(args, across, down, args->cos_sin + (size_t)batch_row * args->head_dim);
 }
 
 void fv_reference_positions(fv_stream *s, const fv_position_args *args, const fv_position_job *jobs,

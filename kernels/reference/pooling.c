@@ -4,7 +4,8 @@
 
 #include "kernels/reference/reference.h"
 
-void fv_reference_probe(fv_stream *s, const fv_probe_args *args, const fv_span *spans, int count)
+void fv_reference_attention_pool(fv_stream *s, const fv_attention_pool_args *args, const fv_span *spans,
+                                 int count)
 {
     const int width = args->out.cols;
     for (int i = 0; i < count; i++) {

@@ -38,11 +38,12 @@ void fv_reference_positions(fv_stream *s, const fv_position_args *args, const fv
 void fv_reference_linear(fv_stream *s, const fv_linear *layer, const fv_linear_args *args);
 void fv_reference_norm(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_matrix *out);
 void fv_reference_attention(fv_stream *s, const fv_segments *segments, const fv_attention_args *args);
-void fv_reference_windows(fv_stream *s, const fv_window_args *args);
-void fv_reference_probe(fv_stream *s, const fv_probe_args *args, const fv_span *spans, int count);
+void fv_reference_window_attention(fv_stream *s, const fv_window_args *args);
+void fv_reference_attention_pool(fv_stream *s, const fv_attention_pool_args *args, const fv_span *spans,
+                                 int count);
 void fv_reference_gather(fv_stream *s, const fv_gather_args *args);
 void fv_reference_fake_nvfp4(fv_stream *s, const fv_fake_nvfp4_args *args);
-void fv_reference_emit(fv_stream *s, const fv_emit_job *jobs, int count);
+void fv_reference_write_output(fv_stream *s, const fv_output_job *jobs, int count);
 
 static inline double fv_reference_dot(const float *a, const float *b, int count)
 {

@@ -14,7 +14,7 @@ static void attend(const fv_window_args *args, int window, int head, int query)
         scores[key] =
             args->scale * fv_reference_dot(q, fv_slot_vector(args, slot, head, false), args->head_dim);
         scores[key] += bias ? bias[query * args->size + key] : 0;
-        scores[key] += fv_slot_region(slot) != fv_slot_region(own) ? FV_REGION_MASK : 0;
+        scores[key] += fv_slot_group(slot) != fv_slot_group(own) ? FV_GROUP_MASK : 0;
         highest = FV_MAX(highest, scores[key]);
     }
     for (int key = 0; key < args->size; key++) {
@@ -32,7 +32,7 @@ static void attend(const fv_window_args *args, int window, int head, int query)
         fv_head_row(&args->out, fv_slot_row(own), head)[d] = (float)(sums[d] / total);
 }
 
-void fv_reference_windows(fv_stream *s, const fv_window_args *args)
+void fv_reference_window_attention(fv_stream *s, const fv_window_args *args)
 {
     (void)s;
     for (int window = 0; window < fv_live_windows(args); window++)

@@ -163,15 +163,15 @@ void fv_encoder_compute(fv_encoder *encoder, fv_batch *batch)
     int32_t *flags = written_at(encoder, batch, &batch->results[0]);
     for (int i = 0; i < count; i++) {
         const fv_output_form *form = &batch->tasks[i]->form;
-        fv_emit_job *emit = &encoder->emits[i];
-        *emit = fv_tower_result(encoder->tower, &encoder->segments[i], form->pooled);
-        emit->normalize = form->normalize;
-        emit->dtype = form->dtype;
-        emit->encoding = form->encoding;
-        emit->out = written_at(encoder, batch, &batch->results[1 + i]);
-        emit->not_finite = &flags[i];
+        fv_output_job *write_output = &encoder->output_jobs[i];
+        *write_output = fv_tower_result(encoder->tower, &encoder->segments[i], form->pooled);
+        write_output->normalize = form->normalize;
+        write_output->dtype = form->dtype;
+        write_output->encoding = form->encoding;
+        write_output->out = written_at(encoder, batch, &batch->results[1 + i]);
+        write_output->not_finite = &flags[i];
     }
-    ops->emit(encoder->stream, encoder->emits, count);
+    ops->write_output(encoder->stream, encoder->output_jobs, count);
     ops->event_record(encoder->stream, batch->computed);
 }
 

@@ -11,7 +11,7 @@ static fovea_status pool_clip(const fv_job *job, const fv_entry *entry, fovea_er
     const fv_backend_ops *ops = &fv_reference_backend;
     const int dim = job->engine->info.dim;
     int32_t overflowed = 0;
-    const fv_emit_job emit = {
+    const fv_output_job write_output = {
         .in = {.data = entry->means, .rows = entry->task_count, .cols = dim, .stride = (size_t)dim},
         .mean = true,
         .normalize = job->form.normalize,
@@ -25,7 +25,7 @@ static fovea_status pool_clip(const fv_job *job, const fv_entry *entry, fovea_er
         return err->status;
     fv_stream *stream = ops->stream_create(host, err);
     if (stream)
-        ops->emit(stream, &emit, 1);
+        ops->write_output(stream, &write_output, 1);
     const fovea_status status = stream ? ops->stream_wait(stream, err) : err->status;
     ops->stream_destroy(stream);
     ops->close(host);

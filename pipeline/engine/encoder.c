@@ -71,8 +71,9 @@ fovea_status fv_encoder_allocate(fv_encoder *encoder, fovea_error *err)
     encoder->parcels = calloc(FV_MAX_TEMPORAL * segments + 1, sizeof *encoder->parcels);
     encoder->segments = calloc(segments, sizeof *encoder->segments);
     encoder->resizes = calloc(FV_MAX_TEMPORAL * segments, sizeof *encoder->resizes);
-    encoder->emits = calloc(segments, sizeof *encoder->emits);
-    if (!encoder->tables || !encoder->parcels || !encoder->segments || !encoder->resizes || !encoder->emits)
+    encoder->output_jobs = calloc(segments, sizeof *encoder->output_jobs);
+    if (!encoder->tables || !encoder->parcels || !encoder->segments || !encoder->resizes ||
+        !encoder->output_jobs)
         return fv_fail_memory(err);
 
     if (!(encoder->stream = encoder->backend->ops->stream_create(encoder->backend, err)))
@@ -115,7 +116,7 @@ void fv_encoder_close(fv_encoder *encoder)
     free(encoder->parcels);
     free(encoder->segments);
     free(encoder->resizes);
-    free(encoder->emits);
+    free(encoder->output_jobs);
 }
 
 fovea_memory_plan fv_encoder_memory(const fv_encoder *encoder)

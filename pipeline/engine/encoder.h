@@ -40,7 +40,7 @@ typedef struct fv_encoder {
     fv_parcel *parcels;
     fv_segment *segments;
     fv_resize_job *resizes;
-    fv_emit_job *emits;
+    fv_output_job *output_jobs;
     int parcel_count, resize_count;
 } fv_encoder;
 

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "pipeline/engine/engine.h"
 
-enum { RESULT_ALIGNMENT = 16 }; /* what `emit` needs, when it writes straight into a result */
+enum { RESULT_ALIGNMENT = 16 }; /* what `write_output` needs, when it writes straight into a result */
 
 /* ---- Endings ---- */
 

@@ -69,10 +69,10 @@ static fovea_status fetch_rest(download *d, fovea_error *err)
     if (d->held < end)
         FV_TRY(receive(d, content->header + d->held, end - d->held, err));
     for (size_t i = 0; i < content->span_count; i++) {
-        const fv_span span = content->spans[i];
+        const fv_byte_range span = content->spans[i];
         end += span.end - span.begin;
         if (d->held < end) {
-            const fv_span rest = {span.end - (end - d->held), span.end};
+            const fv_byte_range rest = {span.end - (end - d->held), span.end};
             FV_TRY(fv_remote_read(d->order->remote, d->order->file, rest, receive, d, err));
         }
     }
@@ -140,7 +140,7 @@ fovea_status fv_download(const fv_download_order *order, fovea_error *err)
     while (flock(lock, LOCK_EX) != 0 && errno == EINTR)
         continue;
 
-    fv_span everything = {0, file->bytes};
+    fv_byte_range everything = {0, file->bytes};
     const fv_extract whole = {.spans = &everything, .span_count = 1, .bytes = file->bytes};
     download d = {.order = order, .content = order->extract ? *order->extract : whole};
     fovea_status status = fetch_blob(&d, err);

@@ -10,8 +10,8 @@
 enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100000000, DATA_ALIGNMENT = 64 };
 
 typedef struct tensor {
-    fv_span span;    /* in the file */
-    json_t *offsets; /* in its header */
+    fv_byte_range span; /* in the file */
+    json_t *offsets;    /* in its header */
 } tensor;
 
 bool fv_is_of_tower(const char *name)
@@ -26,23 +26,23 @@ void fv_extract_free(fv_extract *extract)
     *extract = (fv_extract){0};
 }
 
-static fovea_status read_header(fv_remote *remote, const fv_remote_file *file, json_t **header, fv_span *data,
-                                fovea_error *err)
+static fovea_status read_header(fv_remote *remote, const fv_remote_file *file, json_t **header,
+                                fv_byte_range *data, fovea_error *err)
 {
     uint64_t length = 0;
     if (file->bytes > LENGTH_BYTES)
-        FV_TRY(fv_remote_copy(remote, file, (fv_span){0, LENGTH_BYTES}, &length, err));
+        FV_TRY(fv_remote_copy(remote, file, (fv_byte_range){0, LENGTH_BYTES}, &length, err));
     length = le64toh(length);
     if (!length || length > FV_MIN(file->bytes - LENGTH_BYTES, MAX_HEADER_BYTES))
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "not a safetensors file: its header claims %" PRIu64 " bytes of %" PRIu64, length,
                        file->bytes);
-    *data = (fv_span){LENGTH_BYTES + length, file->bytes};
+    *data = (fv_byte_range){LENGTH_BYTES + length, file->bytes};
 
     char *text = malloc(length);
     if (!text)
         return fv_fail_memory(err);
-    fovea_status status = fv_remote_copy(remote, file, (fv_span){LENGTH_BYTES, data->begin}, text, err);
+    fovea_status status = fv_remote_copy(remote, file, (fv_byte_range){LENGTH_BYTES, data->begin}, text, err);
     *header = status == FOVEA_OK ? json_loadb(text, length, 0, NULL) : NULL;
     if (status == FOVEA_OK && !json_is_object(*header))
         status = fv_fail(err, FOVEA_BAD_REQUEST, "the header is not a JSON object");
@@ -68,12 +68,12 @@ static bool keep_tower(json_t *header)
 
 static int by_place(const void *left, const void *right)
 {
-    const fv_span *a = &((const tensor *)left)->span, *b = &((const tensor *)right)->span;
+    const fv_byte_range *a = &((const tensor *)left)->span, *b = &((const tensor *)right)->span;
     return a->begin != b->begin ? (a->begin > b->begin) - (a->begin < b->begin)
                                 : (a->end > b->end) - (a->end < b->end);
 }
 
-static fovea_status list_tensors(json_t *header, fv_span data, tensor *tensors, fovea_error *err)
+static fovea_status list_tensors(json_t *header, fv_byte_range data, tensor *tensors, fovea_error *err)
 {
     const char *name;
     json_t *entry;
@@ -95,7 +95,7 @@ static fovea_status list_tensors(json_t *header, fv_span data, tensor *tensors, 
 static fovea_status close_gaps(const tensor *tensors, size_t count, fv_extract *extract, fovea_error *err)
 {
     for (size_t i = 0; i < count; i++) {
-        const fv_span span = tensors[i].span;
+        const fv_byte_range span = tensors[i].span;
         if (i && span.begin < tensors[i - 1].span.end)
             return fv_fail(err, FOVEA_BAD_REQUEST, "two tensors overlap at byte %" PRIu64, span.begin);
         if (i && span.begin == tensors[i - 1].span.end)
@@ -124,7 +124,7 @@ static fovea_status write_header(const json_t *header, fv_extract *extract, fove
     return FOVEA_OK;
 }
 
-static fovea_status describe(json_t *header, fv_span data, fv_extract *extract, fovea_error *err)
+static fovea_status describe(json_t *header, fv_byte_range data, fv_extract *extract, fovea_error *err)
 {
     const size_t count = json_object_size(header);
     tensor *tensors = calloc(count, sizeof *tensors);
@@ -142,7 +142,7 @@ fovea_status fv_extract_tower(fv_remote *remote, const fv_remote_file *file, fv_
 {
     *extract = (fv_extract){0};
     json_t *header = NULL;
-    fv_span data;
+    fv_byte_range data;
     fovea_status status = read_header(remote, file, &header, &data, err);
     if (status == FOVEA_OK && keep_tower(header) && json_object_size(header))
         status = describe(header, data, extract, err);

@@ -8,7 +8,7 @@
 typedef struct fv_extract {
     uint8_t *header;
     size_t header_bytes;
-    fv_span *spans;
+    fv_byte_range *spans;
     size_t span_count;
     uint64_t bytes; /* in all */
 } fv_extract;

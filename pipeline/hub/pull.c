@@ -163,7 +163,7 @@ static fovea_status is_multimodal(fv_remote *remote, const fv_remote_file *confi
     char *text = malloc(config->bytes + 1);
     if (!text)
         return fv_fail_memory(err);
-    const fovea_status status = fv_remote_copy(remote, config, (fv_span){0, config->bytes}, text, err);
+    const fovea_status status = fv_remote_copy(remote, config, (fv_byte_range){0, config->bytes}, text, err);
     *answer = status == FOVEA_OK && memmem(text, config->bytes, tower_key, sizeof tower_key - 1);
     free(text);
     return status;

@@ -20,8 +20,8 @@ typedef struct answer {
 
     fv_receive_fn *receive; /* null for a HEAD request */
     void *user;
-    fv_span *wanted;   /* shrinks as it arrives */
-    uint64_t position; /* in the file, of the body's next byte */
+    fv_byte_range *wanted; /* shrinks as it arrives */
+    uint64_t position;     /* in the file, of the body's next byte */
     bool receiving;
     fovea_error refusal; /* of the body */
 } answer;
@@ -117,7 +117,7 @@ static void on_header(void *user, const char *name, const char *value)
 static bool on_body(void *user, long status, const void *data, size_t bytes)
 {
     answer *a = user;
-    fv_span *wanted = a->wanted;
+    fv_byte_range *wanted = a->wanted;
     if (!a->receiving && status == 206) { /* with 200, the server ignored the range and starts from 0 */
         char expected[40];
         const int length = snprintf(expected, sizeof expected, "bytes %" PRIu64 "-", wanted->begin);
@@ -244,7 +244,7 @@ fovea_status fv_remote_stat(fv_remote *remote, const char *revision, const char 
     return status < 400 ? read_file_headers(&a, file, err) : refuse(remote, status, err);
 }
 
-fovea_status fv_remote_read(fv_remote *remote, const fv_remote_file *file, fv_span span,
+fovea_status fv_remote_read(fv_remote *remote, const fv_remote_file *file, fv_byte_range span,
                             fv_receive_fn *receive, void *user, fovea_error *err)
 {
     const fv_path url = url_of(remote, file->commit, file->name);
@@ -272,7 +272,7 @@ static fovea_status append(void *user, const void *data, size_t bytes, fovea_err
     return FOVEA_OK;
 }
 
-fovea_status fv_remote_copy(fv_remote *remote, const fv_remote_file *file, fv_span span, void *memory,
+fovea_status fv_remote_copy(fv_remote *remote, const fv_remote_file *file, fv_byte_range span, void *memory,
                             fovea_error *err)
 {
     return fv_remote_read(remote, file, span, append, (void *)&memory, err);

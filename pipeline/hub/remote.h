@@ -20,9 +20,9 @@ typedef struct fv_remote_file {
 } fv_remote_file;
 
 /* Half-open. */
-typedef struct fv_span {
+typedef struct fv_byte_range {
     uint64_t begin, end;
-} fv_span;
+} fv_byte_range;
 
 typedef fovea_status fv_receive_fn(void *user, const void *data, size_t bytes, fovea_error *err);
 
@@ -34,10 +34,10 @@ fovea_status fv_remote_stat(fv_remote *remote, const char *revision, const char 
                             fovea_error *err);
 /* Hands over exactly the span's bytes, in order, whether or not the server honours ranges. Reconnects for as
  * long as each connection gets further. */
-fovea_status fv_remote_read(fv_remote *remote, const fv_remote_file *file, fv_span span,
+fovea_status fv_remote_read(fv_remote *remote, const fv_remote_file *file, fv_byte_range span,
                             fv_receive_fn *receive, void *user, fovea_error *err);
 /* The same, into memory that has room for the span. */
-fovea_status fv_remote_copy(fv_remote *remote, const fv_remote_file *file, fv_span span, void *memory,
+fovea_status fv_remote_copy(fv_remote *remote, const fv_remote_file *file, fv_byte_range span, void *memory,
                             fovea_error *err);
 
 #endif

@@ -126,7 +126,7 @@ void fv_tower_stage(const fv_tower *tower, fv_segment *segment, int first_row, f
 void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segments, int count);
 
 /* An emit job with `in` and `mean` set to a segment's result, which lasts until the next fv_tower_encode. */
-fv_emit_job fv_tower_result(const fv_tower *tower, const fv_segment *segment, bool pooled);
+fv_output_job fv_tower_result(const fv_tower *tower, const fv_segment *segment, bool pooled);
 
 typedef struct fv_layer_loss {
     char name[24]; /* as `keep` takes it */

@@ -178,7 +178,7 @@ typedef struct call {
         fv_linear_args linear;
         fv_attention_args attention;
         fv_window_args windows;
-        fv_probe_args probe;
+        fv_attention_pool_args attention_pool;
         fv_gather_args gather;
         struct {
             fv_norm kind;
@@ -347,7 +347,7 @@ static void attention(fv_stream *s, const fv_segments *segments, const fv_attent
 
 static void run_windows(fv_stream *s, const void *arguments)
 {
-    cpu->windows(s, &((const call *)arguments)->windows);
+    cpu->window_attention(s, &((const call *)arguments)->windows);
 }
 
 static void windows(fv_stream *s, const fv_window_args *args)
@@ -357,16 +357,16 @@ static void windows(fv_stream *s, const fv_window_args *args)
     queue(s, run_windows, (call){.windows = *args}, NULL, 0);
 }
 
-static void run_probe(fv_stream *s, const void *arguments)
+static void run_attention_pool(fv_stream *s, const void *arguments)
 {
     const call *c = arguments;
-    cpu->probe(s, &c->probe, jobs_of(c), c->count);
+    cpu->attention_pool(s, &c->attention_pool, jobs_of(c), c->count);
 }
 
-static void probe(fv_stream *s, const fv_probe_args *args, const fv_span *spans, int count)
+static void attention_pool(fv_stream *s, const fv_attention_pool_args *args, const fv_span *spans, int count)
 {
     expect_on_device(args->query, (size_t)args->out.cols * sizeof *args->query);
-    queue(s, run_probe, (call){.probe = *args, .count = count}, spans, sizeof *spans);
+    queue(s, run_attention_pool, (call){.attention_pool = *args, .count = count}, spans, sizeof *spans);
 }
 
 static void run_gather(fv_stream *s, const void *arguments)
@@ -384,16 +384,16 @@ static void gather(fv_stream *s, const fv_gather_args *args)
 static void run_emit(fv_stream *s, const void *arguments)
 {
     const call *c = arguments;
-    const fv_emit_job *jobs = jobs_of(c);
+    const fv_output_job *jobs = jobs_of(c);
     for (int i = 0; i < c->count; i++)
         if (jobs[i].in.rows == mock.poisoned_rows)
             *(float *)jobs[i].in.data = NAN;
-    cpu->emit(s, jobs, c->count);
+    cpu->write_output(s, jobs, c->count);
 }
 
-static void emit(fv_stream *s, const fv_emit_job *jobs, int count)
+static void write_output(fv_stream *s, const fv_output_job *jobs, int count)
 {
-    for (const fv_emit_job *job = jobs; job < jobs + count; job++) {
+    for (const fv_output_job *job = jobs; job < jobs + count; job++) {
         const size_t rows = job->mean ? 1 : (size_t)job->in.rows;
         assert((uintptr_t)job->out % 16 == 0);
         expect_on_device(job->out, rows * fv_encoded_row_bytes(job->encoding, job->dtype, job->in.cols));
@@ -485,10 +485,10 @@ const fv_backend_ops mock_gpu = {
     .linear = linear,
     .norm = norm,
     .attention = attention,
-    .windows = windows,
-    .probe = probe,
+    .window_attention = windows,
+    .attention_pool = attention_pool,
     .gather = gather,
-    .emit = emit,
+    .write_output = write_output,
     .jpeg_create = jpeg_create,
     .jpeg_decode = jpeg_decode,
     .jpeg_destroy = jpeg_destroy,

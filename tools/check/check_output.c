@@ -12,7 +12,7 @@ enum { MAX_JOBS = 150 };
 typedef enum hazard { NO_HAZARD, ZEROS, HOLDS_NAN, HOLDS_INFINITY, OVERFLOWS_F16 } hazard;
 
 typedef struct emit_case {
-    fv_emit_job job;
+    fv_output_job job;
     hazard hazard;
     table in, expected;
 } emit_case;
@@ -42,9 +42,9 @@ static emit_case random_emit(trial *t, int number, bool small, bool encoded)
 
     int32_t ignored;
     c.expected = new_table(t, c.job.mean ? 1 : rows, cols);
-    const fv_emit_job exact = {table_matrix(c.in), c.job.mean, c.job.normalize, FV_F32,
-                               c.expected.data,    &ignored,   FV_ENCODE_FLOATS};
-    reference.backend->ops->emit(reference.stream, &exact, 1);
+    const fv_output_job exact = {table_matrix(c.in), c.job.mean, c.job.normalize, FV_F32,
+                                 c.expected.data,    &ignored,   FV_ENCODE_FLOATS};
+    reference.backend->ops->write_output(reference.stream, &exact, 1);
     return c;
 }
 
@@ -123,7 +123,7 @@ static void check_jobs(trial *t, bool encoded)
         cases[i] = random_emit(t, i, count == MAX_JOBS || t->effort == EFFORT_QUICK, encoded);
 
     while (next_target(t)) {
-        fv_emit_job jobs[MAX_JOBS];
+        fv_output_job jobs[MAX_JOBS];
         buffer out[MAX_JOBS], flags = output_bytes(t, count * sizeof(int32_t));
         for (int i = 0; i < count; i++) {
             out[i] = emit_output(t, &cases[i]);
@@ -132,7 +132,7 @@ static void check_jobs(trial *t, bool encoded)
             jobs[i].out = out[i].data;
             jobs[i].not_finite = (int32_t *)flags.data + i;
         }
-        t->ops->emit(t->stream, jobs, count);
+        t->ops->write_output(t->stream, jobs, count);
         for (int i = 0; i < count; i++)
             out[i] = download(t, &out[i]);
         flags = download(t, &flags);
@@ -142,12 +142,12 @@ static void check_jobs(trial *t, bool encoded)
     }
 }
 
-void check_emit(trial *t)
+void check_output(trial *t)
 {
     check_jobs(t, false);
 }
 
-void check_emit_encodings(trial *t)
+void check_output_encodings(trial *t)
 {
     check_jobs(t, true);
 }

@@ -126,14 +126,14 @@ void check_positions(trial *t)
         jobs[i].x = random_taps(t, table_width, b.grids[i].width);
         jobs[i].y = random_taps(t, table_height, b.grids[i].height);
     }
-    const table expected = new_table(t, b.rows, cols), turns = new_table(t, b.rows, head_dim);
+    const table expected = new_table(t, b.rows, cols), cos_sin = new_table(t, b.rows, head_dim);
     const fv_position_args args = {
         .out = table_matrix(expected),
         .order = b.order,
         .prefix_rows = prefix_size ? random_floats(t, prefix_size, 0, 1) : NULL,
         .table = no_table ? NULL : random_floats(t, table_size, 0, 1),
         .table_width = table_width,
-        .turns = head_dim ? turns.data : NULL,
+        .cos_sin = head_dim ? cos_sin.data : NULL,
         .frequencies = head_dim ? rope_frequencies(t, head_dim, centred ? 2 * (float)M_PI : 1) : NULL,
         .head_dim = head_dim,
         .centred = centred};
@@ -148,7 +148,7 @@ void check_positions(trial *t)
         on_device.out = out.matrix;
         on_device.prefix_rows = upload(t, args.prefix_rows, prefix_size * sizeof(float));
         on_device.table = upload(t, args.table, table_size * sizeof(float));
-        on_device.turns = head_dim ? (float *)out_turns.data : NULL;
+        on_device.cos_sin = head_dim ? (float *)out_turns.data : NULL;
         on_device.frequencies = upload(t, args.frequencies, head_dim / 4 * sizeof(float));
         t->ops->positions(t->stream, &on_device, uploaded, b.count);
         const buffer got = download(t, &out), got_turns = download(t, &out_turns);
@@ -156,6 +156,6 @@ void check_positions(trial *t)
             continue;
         expect_batch(t, &got, expected, 1.3 * rounding_error(t->activations), "positions");
         if (head_dim)
-            expect_batch(t, &got_turns, turns, rounding_error(FV_F32), "turns");
+            expect_batch(t, &got_turns, cos_sin, rounding_error(FV_F32), "turns");
     }
 }

@@ -20,7 +20,7 @@ static int random_spans(trial *t, fv_span *spans, int count)
     return rows;
 }
 
-void check_probe(trial *t)
+void check_attention_pool(trial *t)
 {
     static const int head_dims[] = {64, 72, 8, 80, 32};
     fv_span spans[MAX_SPANS];
@@ -33,18 +33,18 @@ void check_probe(trial *t)
     for (int i = 1; i < count; i += 2)
         memset(table_row(kv, spans[i].first - 3), POISON, 3 * sizeof(float) * kv.cols);
     const float *query = random_floats(t, width, 0, (t->index % 3 ? 1 : 4) / sqrtf((float)head_dim));
-    reference.backend->ops->probe(reference.stream,
-                                  &(fv_probe_args){table_matrix(kv), table_matrix(expected), query, head_dim},
-                                  spans, count);
+    reference.backend->ops->attention_pool(
+        reference.stream,
+        &(fv_attention_pool_args){table_matrix(kv), table_matrix(expected), query, head_dim}, spans, count);
 
     while (next_target(t)) {
         const buffer out = output_matrix(t, poison(width), count, t->index % 2 * 8),
                      lone = output_matrix(t, poison(width), 1, 0);
-        fv_probe_args args = {input_matrix(t, kv, rows, t->index % 3 * 8).matrix, out.matrix,
-                              upload(t, query, width * sizeof *query), head_dim};
-        t->ops->probe(t->stream, &args, spans, count);
+        fv_attention_pool_args args = {input_matrix(t, kv, rows, t->index % 3 * 8).matrix, out.matrix,
+                                       upload(t, query, width * sizeof *query), head_dim};
+        t->ops->attention_pool(t->stream, &args, spans, count);
         args.out = lone.matrix;
-        t->ops->probe(t->stream, &args, spans + count - 1, 1);
+        t->ops->attention_pool(t->stream, &args, spans + count - 1, 1);
         const buffer got = download(t, &out), alone = download(t, &lone);
         if (!finish(t))
             continue;

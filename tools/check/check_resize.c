@@ -202,7 +202,7 @@ void check_resize(trial *t)
         for (int i = 0; i < count; i++) {
             expect_picture(t, &jobs[i], out[i].data, i);
             expect_guards(t, &out[i]);
-            if (t->turns == 1)
+            if (t->cos_sin == 1)
                 check_alone(t, &jobs[i], i);
         }
     }

@@ -51,7 +51,7 @@ static void prepare(trial *t, window_trial *w)
     fv_window_args args = data->args;
     args.live = w->live ? &w->live : NULL;
     attach_windows(data, &args, table_matrix(w->qkv), table_matrix(w->expected));
-    reference.backend->ops->windows(reference.stream, &args);
+    reference.backend->ops->window_attention(reference.stream, &args);
     for (int row = 0; row < rows; row++)
         if (w->fates[row % data->rows] != ATTENDED)
             memset(table_row(w->expected, row), 0, cols * sizeof(float));
@@ -64,14 +64,14 @@ static void call_with_live(trial *t, fv_window_args args, const int32_t *live)
     args.live = on_device;
     if (!t->ops->graph_begin) {
         t->ops->copy(t->stream, on_device, live, sizeof *live);
-        t->ops->windows(t->stream, &args);
+        t->ops->window_attention(t->stream, &args);
         return;
     }
     fovea_error err;
     t->ops->copy(t->stream, on_device, &args.count, sizeof *live);
     t->ops->stream_wait(t->stream, NULL); /* `finish` reports any error */
     t->ops->graph_begin(t->stream);
-    t->ops->windows(t->stream, &args);
+    t->ops->window_attention(t->stream, &args);
     fv_graph *graph = t->ops->graph_end(t->stream, &err);
     if (!graph) {
         fail(t, "recording: %s", err.message);
@@ -93,7 +93,7 @@ static void call_one_window(trial *t, fv_window_args args, int window)
     if (args.slots)
         args.slots += first;
     args.count = 1;
-    t->ops->windows(t->stream, &args);
+    t->ops->window_attention(t->stream, &args);
 }
 
 static void expect_same_alone(trial *t, const window_trial *w, const buffer *got, const buffer *alone)
@@ -142,7 +142,7 @@ static void check_case(trial *t, const window_case *c)
         if (w.live)
             call_with_live(t, args, &w.live);
         else
-            t->ops->windows(t->stream, &args);
+            t->ops->window_attention(t->stream, &args);
         const buffer got = download(t, &out);
         refill(t, &out, poison(w.expected.cols), out.rows);
         call_one_window(t, args, w.lone);

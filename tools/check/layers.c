@@ -105,13 +105,13 @@ static fv_linear_spec random_spec(trial *t, const linear_case *c)
 
 static table random_turns(trial *t, int rows, int head_dim)
 {
-    const table turns = new_table(t, rows, head_dim);
+    const table cos_sin = new_table(t, rows, head_dim);
     for (int i = 0; i < rows * head_dim; i += 2) {
         const float angle = 3 * random_normal(t);
-        turns.data[i] = cosf(angle);
-        turns.data[i + 1] = sinf(angle);
+        cos_sin.data[i] = cosf(angle);
+        cos_sin.data[i + 1] = sinf(angle);
     }
-    return turns;
+    return cos_sin;
 }
 
 /* For inputs that are scaled by their row's largest. A back end may count the padding, so that is zero. */
@@ -136,7 +136,7 @@ static layer_data random_layer(trial *t, const linear_case *c, int period)
         vary_rows(layer.in, c->inputs, c->norm == FV_NORM_NONE);
     layer.before = c->accumulate ? random_table(t, period, width, c->texture) : poison(width);
     if (c->head_dim)
-        layer.turns = random_turns(t, period, c->head_dim);
+        layer.cos_sin = random_turns(t, period, c->head_dim);
     return layer;
 }
 
@@ -154,9 +154,9 @@ linear_data make_linear(trial *t, const linear_case *c)
     return data;
 }
 
-static fv_rotation rotation_of(const layer_data *layer, const float *turns)
+static fv_rope rotation_of(const layer_data *layer, const float *cos_sin)
 {
-    return turns ? (fv_rotation){turns, layer->spec.outputs / 3 * 2, layer->turns.cols} : (fv_rotation){0};
+    return cos_sin ? (fv_rope){cos_sin, layer->spec.outputs / 3 * 2, layer->cos_sin.cols} : (fv_rope){0};
 }
 
 static table expected_layer(trial *t, const layer_data *layer, table in)
@@ -172,7 +172,7 @@ static table expected_layer(trial *t, const layer_data *layer, table in)
     const fv_linear_args args = {.in = table_matrix(in),
                                  .out = table_matrix(out),
                                  .accumulate = layer->before.data != NULL,
-                                 .rotation = rotation_of(layer, layer->turns.data)};
+                                 .rope = rotation_of(layer, layer->cos_sin.data)};
     ops->linear(reference.stream, packed, &args);
     ops->linear_destroy(reference.backend, packed);
     return out;
@@ -222,16 +222,16 @@ static fv_linear *make_reader(trial *t, const linear_data *data)
                                  .parts = {{.data = values, .dtype = FV_F32, .rows = FV_COLUMN_MULTIPLE}},
                                  .norm = {FV_NORM_LAYER, 1e-6f, values, NULL}};
     fovea_error err;
-    fv_linear *reader = t->ops->linear_pack(t->backend, &spec, &err);
-    adopt_layer(t, reader, data->c.rows, &err);
-    return reader;
+    fv_linear *next_layer = t->ops->linear_pack(t->backend, &spec, &err);
+    adopt_layer(t, next_layer, data->c.rows, &err);
+    return next_layer;
 }
 
 bool next_taker(trial *t, const linear_case *c)
 {
-    while (c->format && t->turns < t->target_count &&
-           !(t->targets[t->turns].backend->weight_formats >> c->format & 1))
-        t->turns++;
+    while (c->format && t->cos_sin < t->target_count &&
+           !(t->targets[t->cos_sin].backend->weight_formats >> c->format & 1))
+        t->cos_sin++;
     return next_target(t);
 }
 
@@ -245,7 +245,7 @@ bool rig_linear(trial *t, const linear_data *data, linear_rig *rig)
         adopt_layer(t, rig->feeder, c->rows * c->join, &feeder_err);
     }
     if (c->announce && c->accumulate && c->norm == FV_NORM_NONE)
-        rig->reader = make_reader(t, data);
+        rig->next_layer = make_reader(t, data);
     if (!adopt_layer(t, rig->layer, c->rows, &err) || t->failed)
         return false;
 
@@ -258,8 +258,8 @@ bool rig_linear(trial *t, const linear_data *data, linear_rig *rig)
     rig->out = output_matrix(t, data->layer.before, c->rows, c->out_padding);
     if (c->head_dim) {
         const size_t row_bytes = c->head_dim * sizeof(float);
-        rig->turns = new_buffer(t, c->rows, row_bytes, row_bytes, POISON);
-        fill_rows(t, &rig->turns, data->layer.turns.data, data->layer.turns.rows, c->rows);
+        rig->cos_sin = new_buffer(t, c->rows, row_bytes, row_bytes, POISON);
+        fill_rows(t, &rig->cos_sin, data->layer.cos_sin.data, data->layer.cos_sin.rows, c->rows);
     }
     return true;
 }
@@ -278,12 +278,12 @@ fv_linear_args linear_args(const linear_rig *rig, int first, int rows)
     fv_matrix in = rig->in.matrix;
     if (c->join > 1)
         in.stride = in.cols = c->inputs;
-    const float *turns = c->head_dim ? (const float *)buffer_rows(rig->turns, first, rows).data : NULL;
+    const float *cos_sin = c->head_dim ? (const float *)buffer_rows(rig->cos_sin, first, rows).data : NULL;
     return (fv_linear_args){fv_matrix_rows(in, first, rows),
                             fv_matrix_rows(rig->out.matrix, first, rows),
                             c->accumulate,
-                            rotation_of(&rig->data->layer, turns),
-                            rig->reader,
+                            rotation_of(&rig->data->layer, cos_sin),
+                            rig->next_layer,
                             c->announce && c->join == 1};
 }
 
@@ -296,7 +296,7 @@ void run_linear(trial *t, const linear_rig *rig, int first, int rows)
             .in = fv_matrix_rows(rig->feed.matrix, first * c->join, rows * c->join),
             .out = fv_matrix_rows(rig->in.matrix, first * c->join, rows * c->join),
             .accumulate = !c->feeder_overwrites,
-            .reader = args.announced ? rig->layer : NULL};
+            .next_layer = args.norm_prepared ? rig->layer : NULL};
         t->ops->linear(t->stream, rig->feeder, &feeding);
     }
     t->ops->linear(t->stream, rig->layer, &args);

@@ -27,7 +27,7 @@ typedef struct linear_case {
 
 typedef struct layer_data {
     fv_linear_spec spec;
-    table in, before, turns; /* `before` is what the output holds at first */
+    table in, before, cos_sin; /* `before` is what the output holds at first */
 } layer_data;
 
 typedef struct linear_data {
@@ -38,8 +38,8 @@ typedef struct linear_data {
 /* The case on the current target. */
 typedef struct linear_rig {
     const linear_data *data;
-    fv_linear *layer, *feeder, *reader;
-    buffer feed, in, out, turns;
+    fv_linear *layer, *feeder, *next_layer;
+    buffer feed, in, out, cos_sin;
 } linear_rig;
 
 linear_data make_linear(trial *t, const linear_case *c); /* also names the trial */

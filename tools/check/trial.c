@@ -78,9 +78,9 @@ static void aim(trial *t, const target *at)
 bool next_target(trial *t)
 {
     do {
-        if (t->turns == t->target_count)
+        if (t->cos_sin == t->target_count)
             return false;
-        t->target = &t->targets[t->turns++];
+        t->target = &t->targets[t->cos_sin++];
     } while (t->target->broken);
     aim(t, t->target);
     t->failed = false;

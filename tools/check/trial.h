@@ -46,7 +46,7 @@ typedef struct trial {
     fv_backend *backend;
     fv_stream *stream;
 
-    int turns;
+    int cos_sin;
     bool failed, on_device;
     size_t arena_used;
     struct possession *host_memory, *device_things;

@@ -40,13 +40,13 @@ static int scattered_slots(trial *t, const window_case *c, fv_slot *slots)
 {
     const int rows = c->count * c->size + 3, *order = random_order(t, rows);
     for (int window = 0; window < c->count; window++) {
-        const int regions = window % 3 ? random_int(t, 1, FV_REGIONS) : 1;
+        const int regions = window % 3 ? random_int(t, 1, FV_MASK_GROUPS) : 1;
         const int holes = window == 2 ? 8 : window % 4 == 1 ? 7 : 1; /* in eighths; the third has nobody */
         for (int i = 0; i < c->size; i++, order++) {
             const int row = random_int(t, 1, 8) <= holes ? FV_NO_ROW
                             : random_int(t, 0, 7)        ? *order
                                                          : FV_PADDING_ROW;
-            *slots++ = fv_make_slot(row, FV_REGIONS - random_int(t, 1, regions));
+            *slots++ = fv_make_slot(row, FV_MASK_GROUPS - random_int(t, 1, regions));
         }
     }
     return rows;

@@ -65,7 +65,7 @@ static void find_window(const fv_window_args *args, int bias_head, int item, win
         w->in[2 * size + i] = row == FV_NO_ROW ? ZEROS : fv_slot_vector(args, slot, head, true);
         w->out[i] = row >= 0 ? fv_head_row(&args->out, row, head) : NULL;
         w->absence[i] = row == FV_NO_ROW ? ABSENT : 0;
-        w->regions[i] = fv_slot_region(slot);
+        w->regions[i] = fv_slot_group(slot);
     }
     for (int i = size; i % ROWS; i++)
         w->absence[i] = ABSENT;

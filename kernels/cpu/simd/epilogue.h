@@ -42,30 +42,30 @@ ALWAYS_INLINE void write_tile(const float *sums, tile_place at, fv_activation ac
 
 /* Cosines and sines for up to FV_COLUMN_MULTIPLE columns, and the step to the next row's. */
 typedef struct turn_cursor {
-    const float *turns;
+    const float *cos_sin;
     size_t step;
 } turn_cursor;
 
-ALWAYS_INLINE turn_cursor turns_at(const fv_rotation *rotation, int row, int col)
+ALWAYS_INLINE turn_cursor turns_at(const fv_rope *rope, int row, int col)
 {
     static const float none[FV_COLUMN_MULTIPLE] = {1, 0, 1, 0, 1, 0, 1, 0};
-    const size_t head_dim = rotation->head_dim;
-    if (col >= rotation->cols)
+    const size_t head_dim = rope->head_dim;
+    if (col >= rope->cols)
         return (turn_cursor){none, 0};
-    return (turn_cursor){rotation->turns + row * head_dim + col % rotation->head_dim, head_dim};
+    return (turn_cursor){rope->cos_sin + row * head_dim + col % rope->head_dim, head_dim};
 }
 
-static inline void rotate_tile(float *sums, tile_place at, const fv_rotation *rotation)
+static inline void rotate_tile(float *sums, tile_place at, const fv_rope *rope)
 {
     vint even;
     for_unrolled (int i = 0; i < LANES; i++)
         even[i] = i % 2 - 1;
     for (int col = 0; col < at.cols; col += LANES) {
         /* A head may end in the middle of a wide vector. */
-        const turn_cursor low = turns_at(rotation, at.row, at.col + col);
-        const turn_cursor high = turns_at(rotation, at.row, at.col + col + FV_COLUMN_MULTIPLE);
+        const turn_cursor low = turns_at(rope, at.row, at.col + col);
+        const turn_cursor high = turns_at(rope, at.row, at.col + col + FV_COLUMN_MULTIPLE);
         for (int row = 0; row < at.rows; row++) {
-            const vfloat turn = vload_halves(low.turns + row * low.step, high.turns + row * high.step);
+            const vfloat turn = vload_halves(low.cos_sin + row * low.step, high.cos_sin + row * high.step);
             const vfloat cosine = vselect(even, turn, vswap(turn)), sine = vselect(even, -vswap(turn), turn);
             float *x = sums + row * TILE_COLS + col;
             vstore(x, vfma(vload(x), cosine, vswap(vload(x)) * sine));
@@ -76,8 +76,8 @@ static inline void rotate_tile(float *sums, tile_place at, const fv_rotation *ro
 static inline void finish_tile(float *sums, tile_place at, fv_activation activation,
                                const fv_linear_args *args)
 {
-    if (args->rotation.turns && at.col < args->rotation.cols)
-        rotate_tile(sums, at, &args->rotation);
+    if (args->rope.cos_sin && at.col < args->rope.cols)
+        rotate_tile(sums, at, &args->rope);
     switch (activation) {
     case FV_GELU_ERF: write_tile(sums, at, FV_GELU_ERF, false); break;
     case FV_GELU_TANH: write_tile(sums, at, FV_GELU_TANH, false); break;

@@ -70,7 +70,7 @@ ALWAYS_INLINE void fetch_rows(lookahead *ahead, int head_dim)
 ALWAYS_INLINE vfloat score_offset(const offsets *extra, int key, int lane)
 {
     const vint apart = (vint)vload((const float *)extra->query_regions + lane) != extra->key_regions[key];
-    const vfloat offset = vselect(apart, vsplat(FV_REGION_MASK * LOG2_E), vsplat(0)) + extra->absence[key];
+    const vfloat offset = vselect(apart, vsplat(FV_GROUP_MASK * LOG2_E), vsplat(0)) + extra->absence[key];
     return extra->bias ? offset + vload(extra->bias + key * TILE + lane) : offset;
 }
 

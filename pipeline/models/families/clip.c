@@ -101,7 +101,7 @@ static fv_tensor slice(fv_tensor t, size_t first, size_t count)
     return t;
 }
 
-static void read_probe(fv_reader *r, const fv_section *vision, const fv_block_layout *layout)
+static void read_attention_pool(fv_reader *r, const fv_section *vision, const fv_block_layout *layout)
 {
     fv_model *m = r->model;
     fv_head *h = &m->head;
@@ -111,8 +111,8 @@ static void read_probe(fv_reader *r, const fv_section *vision, const fv_block_la
         fv_section_reject(vision, "vision_use_head", FOVEA_UNSUPPORTED, "true");
 
     fv_enter_scope(r, "head.");
-    h->pooling = FV_POOL_PROBE;
-    h->probe = fv_read_tensor(r, "probe", FV_SHAPE(1, 1, width));
+    h->pooling = FV_POOL_ATTENTION;
+    h->attention_pool = fv_read_tensor(r, "probe", FV_SHAPE(1, 1, width));
     const fv_tensor weight = fv_read_tensor(r, "attention.in_proj_weight", FV_SHAPE(3 * width, width));
     const fv_tensor bias = fv_read_tensor(r, "attention.in_proj_bias", FV_SHAPE(3 * width));
     h->query_weight = slice(weight, 0, cols * cols);
@@ -142,7 +142,7 @@ void fv_read_siglip(fv_reader *r)
         read_settings(r, &vision, (defaults){16, "gelu_pytorch_tanh", "SiglipImageProcessor", 1e-6});
     m->embedding.side = fv_read_trained_size(r, &vision);
     m->final_norm = read_encoder(r, &layout, FV_SHAPE(m->width, 3, m->info.patch, m->info.patch), true);
-    read_probe(r, &vision, &layout);
+    read_attention_pool(r, &vision, &layout);
 }
 
 void fv_read_naflex(fv_reader *r)
@@ -155,5 +155,5 @@ void fv_read_naflex(fv_reader *r)
     m->embedding.filter = FV_TABLE_BILINEAR_ANTIALIASED;
     m->final_norm = read_encoder(r, &layout, FV_SHAPE(m->width, 3 * m->info.patch * m->info.patch), true);
     m->layers[m->embedding.layer].channels_last = true;
-    read_probe(r, &vision, &layout);
+    read_attention_pool(r, &vision, &layout);
 }

@@ -64,8 +64,8 @@ void fv_read_video_processor(fv_reader *r, fv_video_class class);
 
 /* ---- Tensors ---- */
 
-/* Takes `usual` for the root, unless the tensor `probe` is found under `other`. */
-void fv_choose_root(fv_reader *r, const char *probe, const char *usual, const char *other);
+/* Takes `usual` for the root, unless the tensor `attention_pool` is found under `other`. */
+void fv_choose_root(fv_reader *r, const char *attention_pool, const char *usual, const char *other);
 void fv_enter_scope(fv_reader *r, const char *format, ...) FV_PRINTF(2, 3);
 void fv_leave_scope(fv_reader *r);
 

@@ -11,10 +11,10 @@ enum { NAME_SIZE = 256 };
 
 /* ---- Tensors ---- */
 
-void fv_choose_root(fv_reader *r, const char *probe, const char *usual, const char *other)
+void fv_choose_root(fv_reader *r, const char *attention_pool, const char *usual, const char *other)
 {
     char name[NAME_SIZE];
-    (void)snprintf(name, sizeof name, "%s%s", other, probe);
+    (void)snprintf(name, sizeof name, "%s%s", other, attention_pool);
     r->root = fv_weights_has(r->model->weights, name) ? other : usual;
 }
 

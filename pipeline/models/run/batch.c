@@ -83,12 +83,12 @@ static void write_positions(const fv_tower *t, fv_stream *s, int rows)
         .prefix_rows = t->constants + t->tables.prefix_rows,
         .table = fv_has_table(m) ? t->constants + t->tables.positions : NULL,
         .table_width = t->tables.width,
-        .turns = t->turns,
+        .cos_sin = t->cos_sin,
         .frequencies = t->constants + t->tables.frequencies,
         .head_dim = fv_head_dim(m),
         .centred = m->embedding.rope_centred,
     };
-    if (args.table || args.turns)
+    if (args.table || args.cos_sin)
         t->backend->ops->positions(s, &args, t->position_jobs, t->span_count);
 }
 
@@ -163,7 +163,7 @@ static int compare_first_rows(const void *row, const void *span)
     return *(const int *)row - ((const fv_span *)span)->first;
 }
 
-fv_emit_job fv_tower_result(const fv_tower *tower, const fv_segment *segment, bool pooled)
+fv_output_job fv_tower_result(const fv_tower *tower, const fv_segment *segment, bool pooled)
 {
     const fv_model *m = tower->model;
     const int row = segment->position.grid.first_row;
@@ -171,9 +171,9 @@ fv_emit_job fv_tower_result(const fv_tower *tower, const fv_segment *segment, bo
         const fv_span *span =
             bsearch(&row, tower->spans, (size_t)tower->span_count, sizeof *span, compare_first_rows);
         assert(span);
-        return (fv_emit_job){.in = fv_matrix_rows(tower->pooled, (int)(span - tower->spans), 1)};
+        return (fv_output_job){.in = fv_matrix_rows(tower->pooled, (int)(span - tower->spans), 1)};
     }
-    fv_emit_job job = {.in = fv_matrix_rows(tower->tokens, fv_tokens_of(m, row), segment->geometry.tokens)};
+    fv_output_job job = {.in = fv_matrix_rows(tower->tokens, fv_tokens_of(m, row), segment->geometry.tokens)};
     if (pooled) {
         job.in.cols = m->info.dim;
         job.mean = m->head.pooling == FV_POOL_MEAN;

@@ -91,13 +91,13 @@ static void attend_in_windows(const fv_tower *t, fv_stream *s, int index, const 
     } else {
         args.live = (const int32_t *)(t->windows + tables->live);
     }
-    t->backend->ops->windows(s, &args);
+    t->backend->ops->window_attention(s, &args);
 }
 
 /* ---- The tower ---- */
 
 /* Whether the layer just before block `index` writes its input, and so can name it as its reader. */
-static bool is_announced(const fv_model *m, int index)
+static bool is_norm_prepared(const fv_model *m, int index)
 {
     if (index == 0)
         return m->embedding.norm.kind == FV_NORM_NONE;
@@ -109,7 +109,7 @@ static bool is_announced(const fv_model *m, int index)
 
 static const fv_linear *reader_in_block(const fv_tower *t, int index)
 {
-    return is_announced(t->model, index) ? t->layers[t->model->blocks[index].qkv] : NULL;
+    return is_norm_prepared(t->model, index) ? t->layers[t->model->blocks[index].qkv] : NULL;
 }
 
 static void run_embedding(const fv_tower *t, fv_stream *s, int rows)
@@ -120,7 +120,7 @@ static void run_embedding(const fv_tower *t, fv_stream *s, int rows)
            (fv_linear_args){.in = fv_patches(t, rows),
                             .out = x,
                             .accumulate = fv_has_table(t->model),
-                            .reader = reader_in_block(t, 0)});
+                            .next_layer = reader_in_block(t, 0)});
     if (e->norm.kind != FV_NORM_NONE)
         norm(t, s, &e->norm, t->tables.first_norm, x, x);
 }
@@ -139,18 +139,18 @@ static void run_block(const fv_tower *t, fv_stream *s, int index, fv_matrix x, i
     linear(t, s, b->qkv,
            (fv_linear_args){.in = x,
                             .out = qkv,
-                            .rotation = {t->turns, 2 * x.cols, head_dim},
-                            .announced = is_announced(m, index)});
+                            .rope = {t->cos_sin, 2 * x.cols, head_dim},
+                            .norm_prepared = is_norm_prepared(m, index)});
     if (b->reach == FV_WHOLE_SEGMENT)
         t->backend->ops->attention(s, t->segments, &attention);
     else
         attend_in_windows(t, s, index, &attention, windows);
     linear(t, s, b->projection,
-           (fv_linear_args){.in = mixed, .out = x, .accumulate = true, .reader = t->layers[b->up]});
-    linear(t, s, b->up, (fv_linear_args){.in = x, .out = hidden, .announced = true});
+           (fv_linear_args){.in = mixed, .out = x, .accumulate = true, .next_layer = t->layers[b->up]});
+    linear(t, s, b->up, (fv_linear_args){.in = x, .out = hidden, .norm_prepared = true});
     linear(t, s, b->down,
            (fv_linear_args){
-               .in = hidden, .out = x, .accumulate = true, .reader = reader_in_block(t, index + 1)});
+               .in = hidden, .out = x, .accumulate = true, .next_layer = reader_in_block(t, index + 1)});
 }
 
 static void run_reduction(const fv_tower *t, fv_stream *s, int level, int rows)
@@ -195,20 +195,20 @@ void fv_run_layers(const fv_tower *t, fv_stream *s, int rows, int windows)
 
 /* ---- Heads ---- */
 
-static void run_probe(const fv_tower *t, fv_stream *s, fv_matrix tokens, fv_matrix pooled)
+static void run_attention_pool(const fv_tower *t, fv_stream *s, fv_matrix tokens, fv_matrix pooled)
 {
     const fv_head *h = &t->model->head;
     const size_t cols = (size_t)tokens.cols;
-    const fv_probe_args probe = {
+    const fv_attention_pool_args attention_pool = {
         .kv = in_work(t, 0, tokens.rows, 2 * tokens.cols, 2 * cols),
         .out = in_work(t, (size_t)tokens.rows * 2 * cols, pooled.rows, tokens.cols, cols),
         .query = t->constants + t->tables.query,
         .head_dim = fv_head_dim(t->model),
     };
     const fv_matrix hidden = input_of(t, h->down, pooled.rows);
-    linear(t, s, h->kv, (fv_linear_args){.in = tokens, .out = probe.kv});
-    t->backend->ops->probe(s, &probe, t->spans, t->span_count);
-    linear(t, s, h->out, (fv_linear_args){.in = probe.out, .out = pooled});
+    linear(t, s, h->kv, (fv_linear_args){.in = tokens, .out = attention_pool.kv});
+    t->backend->ops->attention_pool(s, &attention_pool, t->spans, t->span_count);
+    linear(t, s, h->out, (fv_linear_args){.in = attention_pool.out, .out = pooled});
     linear(t, s, h->up, (fv_linear_args){.in = pooled, .out = hidden});
     linear(t, s, h->down, (fv_linear_args){.in = hidden, .out = pooled, .accumulate = true});
 }
@@ -225,8 +225,8 @@ void fv_run_head(const fv_tower *t, fv_stream *s, int rows)
 {
     const fv_model *m = t->model;
     const fv_matrix tokens = fv_residual(t, rows, 0), pooled = fv_matrix_rows(t->pooled, 0, t->span_count);
-    if (m->head.pooling == FV_POOL_PROBE)
-        run_probe(t, s, tokens, pooled);
+    if (m->head.pooling == FV_POOL_ATTENTION)
+        run_attention_pool(t, s, tokens, pooled);
     else if (m->head.pooling == FV_POOL_PROJECTED_FIRST)
         linear(t, s, m->head.out, (fv_linear_args){.in = first_rows(tokens, pooled.rows), .out = pooled});
     else

@@ -29,7 +29,7 @@ fv_tables fv_tables_layout(const fv_model *m)
     t.positions = take(&t, (size_t)t.width * (size_t)t.height * cols);
     t.prefix_rows = take(&t, (size_t)m->info.prefix * cols);
     t.frequencies = take(&t, (size_t)fv_head_dim(m) / 4);
-    t.query = take(&t, m->head.probe.count);
+    t.query = take(&t, m->head.attention_pool.count);
     t.first_norm = take_norm(&t, &m->embedding.norm);
     t.final_norm = take_norm(&t, &m->final_norm);
     return t;
@@ -162,21 +162,21 @@ static fovea_status fill_query(const fv_model *m, float *query, fovea_error *err
 {
     const fv_tensor *weight = &m->head.query_weight;
     const size_t cols = (size_t)m->width;
-    float *probe = malloc(2 * cols * sizeof *probe);
-    if (!probe)
+    float *attention_pool = malloc(2 * cols * sizeof *attention_pool);
+    if (!attention_pool)
         return fv_fail_memory(err);
-    float *row = probe + cols;
-    fv_to_floats(probe, m->head.probe.data, m->head.probe.dtype, cols);
+    float *row = attention_pool + cols;
+    fv_to_floats(attention_pool, m->head.attention_pool.data, m->head.attention_pool.dtype, cols);
     widen(query, &m->head.query_bias);
     for (size_t i = 0; i < cols; i++) {
         fv_to_floats(row, (const char *)weight->data + i * cols * fv_dtype_size(weight->dtype), weight->dtype,
                      cols);
         double sum = query[i];
         for (size_t c = 0; c < cols; c++)
-            sum += (double)row[c] * probe[c];
+            sum += (double)row[c] * attention_pool[c];
         query[i] = (float)(sum / sqrt(fv_head_dim(m)));
     }
-    free(probe);
+    free(attention_pool);
     return FOVEA_OK;
 }
 
@@ -193,7 +193,7 @@ fovea_status fv_tables_fill(const fv_model *m, const fv_tables *layout, fv_dtype
     fill_norm(&m->final_norm, layout->final_norm, block);
     if (m->embedding.rope_theta > 0)
         fill_frequencies(m, block + layout->frequencies);
-    if (m->head.pooling == FV_POOL_PROBE)
+    if (m->head.pooling == FV_POOL_ATTENTION)
         FV_TRY(fill_query(m, block + layout->query, err));
     if (fv_has_table(m))
         FV_TRY(fill_embedding(m, layout, block, err));

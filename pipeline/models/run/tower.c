@@ -11,7 +11,7 @@ enum { GRAPH_STEP = 32 };
 typedef struct plan {
     int rows, segments; /* the most that a call sees: a graph may round a batch up */
     int graph_count, graph_step;
-    size_t residual, work, tokens, pooled, turns, constants, windows; /* offsets into the arena */
+    size_t residual, work, tokens, pooled, cos_sin, constants, windows; /* offsets into the arena */
     size_t bytes;
 } plan;
 
@@ -59,12 +59,12 @@ static plan make_plan(const fv_model *m, fv_dtype activations, const fv_tower_li
     const size_t rows = (size_t)p.rows, element = fv_dtype_size(activations);
     const size_t token_rows = m->merger_count ? rows / (size_t)fv_merged_patches(m) : 0;
     const size_t pooled_rows = fv_has_head(m) ? (size_t)p.segments : 0;
-    const size_t turns = m->embedding.rope_theta > 0 ? rows * (size_t)fv_head_dim(m) : 0;
+    const size_t cos_sin = m->embedding.rope_theta > 0 ? rows * (size_t)fv_head_dim(m) : 0;
     p.residual = fv_reserve(&p.bytes, residual_elements(m, &p) * element);
     p.work = fv_reserve(&p.bytes, work_elements(m, &p) * element);
     p.tokens = fv_reserve(&p.bytes, token_rows * (size_t)m->info.token_cols * element);
     p.pooled = fv_reserve(&p.bytes, pooled_rows * (size_t)m->info.dim * element);
-    p.turns = fv_reserve(&p.bytes, turns * sizeof(float));
+    p.cos_sin = fv_reserve(&p.bytes, cos_sin * sizeof(float));
     p.constants = fv_reserve(&p.bytes, fv_tables_layout(m).floats * sizeof(float));
     p.windows = fv_reserve(&p.bytes, fv_windows_layout(m, p.rows, p.segments).bytes);
     return p;
@@ -105,7 +105,7 @@ static fovea_status allocate_device(fv_tower *t, const plan *p, fovea_error *err
     t->tokens = m->merger_count ? matrix_at(t, p->tokens, p->rows / fv_merged_patches(m), m->info.token_cols)
                                 : fv_residual(t, p->rows, m->levels - 1);
     t->pooled = matrix_at(t, p->pooled, p->segments, m->info.dim);
-    t->turns = m->embedding.rope_theta > 0 ? in_arena(t, p->turns) : NULL;
+    t->cos_sin = m->embedding.rope_theta > 0 ? in_arena(t, p->cos_sin) : NULL;
     t->constants = in_arena(t, p->constants);
     t->windows = in_arena(t, p->windows);
 

@@ -83,7 +83,7 @@ struct fv_tower {
     void *arena, *residual, *work;
     fv_matrix tokens; /* the residual stream, unless there are mergers */
     fv_matrix pooled; /* a row for each segment, if there is a head */
-    float *turns, *constants;
+    float *cos_sin, *constants;
     uint8_t *windows;
     fv_tables tables;
     fv_window_tables window_tables;

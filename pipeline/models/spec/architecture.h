@@ -106,13 +106,13 @@ typedef enum fv_pooling {
     FV_POOL_MEAN,
     FV_POOL_NORMED_FIRST,    /* the final norm applies to `pooled` alone */
     FV_POOL_PROJECTED_FIRST, /* through the head's `out` */
-    FV_POOL_PROBE,           /* h = out(attention(query, kv(tokens))), then h + down(up(h)) */
+    FV_POOL_ATTENTION,       /* h = out(attention(query, kv(tokens))), then h + down(up(h)) */
 } fv_pooling;
 
 typedef struct fv_head {
     fv_pooling pooling;
     int kv, out, up, down;
-    fv_tensor probe, query_weight, query_bias;
+    fv_tensor attention_pool, query_weight, query_bias;
 } fv_head;
 
 struct fv_model {

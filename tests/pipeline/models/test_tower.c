@@ -42,7 +42,7 @@ static void run(fv_stream *s, const call *c)
     else if (c->segments)
         fv_cpu_backend.attention(s, c->segments, &c->attention);
     else if (c->windows.size)
-        fv_cpu_backend.windows(s, &c->windows);
+        fv_cpu_backend.window_attention(s, &c->windows);
     else if (c->gather.rows)
         fv_cpu_backend.gather(s, &c->gather);
     else
@@ -146,7 +146,7 @@ static fovea_status open_rig(rig *r, const char *folder, fv_tower_limits limits,
     r->ops.linear = linear;
     r->ops.attention = attention;
     r->ops.norm = norm;
-    r->ops.windows = windows;
+    r->ops.window_attention = windows;
     r->ops.gather = gather;
     r->ops.graph_begin = graph_begin;
     r->ops.graph_end = graph_end;
@@ -200,11 +200,11 @@ static void encode(const rig *r, const batch *b, float tokens[MAX_FLOATS])
     fv_tower_encode(r->tower, r->stream, segments, count);
 
     int32_t not_finite = 0;
-    fv_emit_job job = fv_tower_result(r->tower, &segments[count - 1], false);
+    fv_output_job job = fv_tower_result(r->tower, &segments[count - 1], false);
     assert_in_range(job.in.rows * job.in.cols, 1, MAX_FLOATS);
     job.out = memset(tokens, 0, MAX_FLOATS * sizeof *tokens);
     job.not_finite = &not_finite;
-    r->ops.emit(r->stream, &job, 1);
+    r->ops.write_output(r->stream, &job, 1);
     assert_int_equal(r->ops.stream_wait(r->stream, NULL), FOVEA_OK);
     assert_false(not_finite);
 }
