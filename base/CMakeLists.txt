@@ -1,4 +1,5 @@
 add_library(fovea_base STATIC
+    abi.c
     cores.c
     dtype.c
     error.c
