@@ -3,7 +3,7 @@
 #ifndef FV_KERNELS_CUDA_LINEAR_TILING_H
 #define FV_KERNELS_CUDA_LINEAR_TILING_H
 
-#include "kernels/operations.h"
+#include "kernels/backend.h"
 
 FV_BEGIN_C
 
