@@ -7,6 +7,7 @@ add_library(fovea_client OBJECT
     fleet.c
     link.c
     region.c
+    released.c
     roster.c
     rows.c
 )

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/abi.h"
 #include "base/clock.h"
 #include "clients/c/fleet.h"
 
@@ -330,11 +331,14 @@ static fovea_status await_replicas(fovea_client *self, bool must_agree, fovea_er
     }
 }
 
-fovea_status fovea_client_open(const fovea_client_options *options, fovea_client **client, fovea_error *err)
+fovea_status fovea_client_open_sized(const fovea_client_options *options, size_t options_size,
+                                     fovea_client **client, fovea_error *err)
 {
-    const fovea_client_options given = options ? *options : (fovea_client_options){0};
-    fovea_client *self = calloc(1, sizeof *self);
     *client = NULL;
+    fovea_client_options given = {0};
+    if (options)
+        FV_TRY(fv_import_struct(&given, sizeof given, options, options_size, "fovea_client_options", err));
+    fovea_client *self = calloc(1, sizeof *self);
     if (!self)
         return fv_fail_memory(err);
     TAILQ_INIT(&self->unsettled);
@@ -389,7 +393,7 @@ static void supersede(fovea_client *self, const fv_exchange *newer)
     }
 }
 
-fovea_status fovea_client_send(fovea_client *client, const fovea_query *query, fovea_error *err)
+static fovea_status submit(fovea_client *client, const fovea_query *query, fovea_error *err)
 {
     if (fv_now_ms() > client->advanced_ms + STALE_MS) {
         fv_fleet_wait(&client->fleet, 0);
@@ -404,6 +408,31 @@ fovea_status fovea_client_send(fovea_client *client, const fovea_query *query, f
     enqueue(client, exchange);
     dispatch(client, &(double){INFINITY});
     return FOVEA_OK;
+}
+
+/* Submits a query whose items are `item_size` bytes each, as the caller's header declared them. */
+static fovea_status submit_sized(fovea_client *client, fovea_query query, size_t item_size, fovea_error *err)
+{
+    if (!query.items || !query.item_count || item_size == sizeof *query.items)
+        return submit(client, &query, err);
+    fovea_query_item *items = calloc(query.item_count, sizeof *items);
+    fovea_status status = items ? FOVEA_OK : fv_fail_memory(err);
+    for (size_t i = 0; i < query.item_count && status == FOVEA_OK; i++)
+        status = fv_import_struct(&items[i], sizeof *items, (const char *)query.items + i * item_size,
+                                  item_size, "fovea_query_item", err);
+    query.items = items;
+    if (status == FOVEA_OK)
+        status = submit(client, &query, err);
+    free(items);
+    return status;
+}
+
+fovea_status fovea_client_send_sized(fovea_client *client, const fovea_query *query, size_t query_size,
+                                     size_t item_size, fovea_error *err)
+{
+    fovea_query given;
+    FV_TRY(fv_import_struct(&given, sizeof given, query, query_size, "fovea_query", err));
+    return submit_sized(client, given, item_size, err);
 }
 
 void fovea_client_cancel(fovea_client *client, uint64_t tag)
@@ -437,17 +466,18 @@ fovea_reply *fovea_client_receive(fovea_client *client, double wait_ms)
     return exchange ? &exchange->reply : NULL;
 }
 
-fovea_status fovea_client_embed(fovea_client *client, const fovea_query *query, fovea_reply **reply,
-                                fovea_error *err)
+fovea_status fovea_client_embed_sized(fovea_client *client, const fovea_query *query, size_t query_size,
+                                      size_t item_size, fovea_reply **reply, fovea_error *err)
 {
     *reply = NULL;
     if (client->pending)
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "fovea_client_embed needs an idle client, but %zu requests are pending",
                        client->pending);
-    fovea_query whole = *query;
+    fovea_query whole;
+    FV_TRY(fv_import_struct(&whole, sizeof whole, query, query_size, "fovea_query", err));
     whole.parts = false;
-    FV_TRY(fovea_client_send(client, &whole, err));
+    FV_TRY(submit_sized(client, whole, item_size, err));
     while (!*reply)
         *reply = fovea_client_receive(client, -1);
     const fovea_error error = (*reply)->error;

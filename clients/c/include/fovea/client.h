@@ -4,8 +4,15 @@
  * a dead one left unanswered, and takes up replicas that appear or return, but only those that serve the same
  * fingerprint. All that happens inside the calls below, so call fovea_client_receive while work is pending.
  *
- * Zero-initialise every struct that you fill: zero asks for the default, and later releases add fields.
- * A client and its replies belong to one thread at a time. For more throughput, open one per thread. */
+ * A client and its replies belong to one thread at a time. For more throughput, open one per thread.
+ *
+ * A program that was built against this header keeps running on later libraries:
+ *   - Zero-initialise the structs that you fill, since zero asks for the default. Later releases add fields
+ * at their ends, so the functions that take them are inline wrappers that pass their sizes to NAME_sized. A
+ * binding from another language calls NAME_sized itself.
+ *   - fovea_reply and fovea_server_info belong to the library, and also grow at their ends. To read a field,
+ *     you need a library that is at least as new as the field.
+ *   - fovea_file and fovea_array come in arrays, and never change. Later results get accessor functions. */
 #ifndef FOVEA_CLIENT_H
 #define FOVEA_CLIENT_H
 
@@ -39,6 +46,7 @@ typedef struct fovea_client_options {
     double lookup_ms;      /* how often names are looked up again; default 5,000 */
     bool impatient;        /* for measuring: send again only to another replica, and never wait out `busy` */
     bool no_shared_memory; /* take replies over the socket even from a server on this host */
+    char reserved[6];      /* ignored */
 } fovea_client_options;
 
 /* What the first replica to answer said of itself. */
@@ -49,10 +57,17 @@ typedef struct fovea_server_info {
     int64_t max_items, max_request_bytes, max_pixels;
 } fovea_server_info;
 
+FOVEA_API fovea_status fovea_client_open_sized(const fovea_client_options *options, size_t options_size,
+                                               fovea_client **client, fovea_error *err);
+
 /* Returns once a replica is ready. Fails with FOVEA_DEADLINE if none answers, and with FOVEA_MISMATCH if two
  * serve different fingerprints. `options` may be null, and need not outlive the call. */
-FOVEA_API fovea_status fovea_client_open(const fovea_client_options *options, fovea_client **client,
-                                         fovea_error *err);
+static inline fovea_status fovea_client_open(const fovea_client_options *options, fovea_client **client,
+                                             fovea_error *err)
+{
+    return fovea_client_open_sized(options, sizeof(fovea_client_options), client, err);
+}
+
 /* Abandons requests in flight. Free the client's replies first. Accepts null. */
 FOVEA_API void fovea_client_close(fovea_client *client);
 /* Valid until fovea_client_close. */
@@ -136,9 +151,19 @@ typedef struct fovea_reply {
     bool malformed;                                  /* the answer broke the protocol: FOVEA_INTERNAL */
 } fovea_reply;
 
+/* `item_size` is also the distance between the query's items. */
+FOVEA_API fovea_status fovea_client_send_sized(fovea_client *client, const fovea_query *query,
+                                               size_t query_size, size_t item_size, fovea_error *err);
+FOVEA_API fovea_status fovea_client_embed_sized(fovea_client *client, const fovea_query *query,
+                                                size_t query_size, size_t item_size, fovea_reply **reply,
+                                                fovea_error *err);
+
 /* Copies the request and queues it, without waiting. If that succeeds, fovea_client_receive gives exactly one
  * final reply for it. Fails with FOVEA_TOO_LARGE if it exceeds the server's limits. */
-FOVEA_API fovea_status fovea_client_send(fovea_client *client, const fovea_query *query, fovea_error *err);
+static inline fovea_status fovea_client_send(fovea_client *client, const fovea_query *query, fovea_error *err)
+{
+    return fovea_client_send_sized(client, query, sizeof(fovea_query), sizeof(fovea_query_item), err);
+}
 
 /* Waits up to `wait_ms` for the next reply, in any order; if negative, for as long as a request is pending.
  * Null if none came, or if a signal ended the wait. The caller frees it. */
@@ -153,8 +178,11 @@ FOVEA_API size_t fovea_client_pending(const fovea_client *client);
 
 /* Sends one request, without `parts`, and waits for it. Nothing else may be pending. A request that fails
  * whole is an error here, and leaves no reply. */
-FOVEA_API fovea_status fovea_client_embed(fovea_client *client, const fovea_query *query, fovea_reply **reply,
-                                          fovea_error *err);
+static inline fovea_status fovea_client_embed(fovea_client *client, const fovea_query *query,
+                                              fovea_reply **reply, fovea_error *err)
+{
+    return fovea_client_embed_sized(client, query, sizeof(fovea_query), sizeof(fovea_query_item), reply, err);
+}
 
 /* Ends the life of the reply's arrays and strings. Accepts null. */
 FOVEA_API void fovea_reply_free(fovea_reply *reply);
