@@ -5,7 +5,7 @@ Usage: torch_kernels.py build/lib/libfovea_kernels.so
 
 import ctypes
 import sys
-from ctypes import POINTER, byref, c_bool, c_char, c_float, c_int, c_int64, c_void_p
+from ctypes import POINTER, byref, c_bool, c_char, c_float, c_int, c_int64, c_size_t, c_void_p, sizeof
 from typing import Any
 
 import torch
@@ -66,7 +66,7 @@ def compare(name: str, ours: Any, expected: Any) -> None:
     error = float((ours.double() - expected).norm() / expected.norm())
     print(f"{name}: relative error {error:.1e}")
     if not error < (5e-3 if GPU else 1e-5):
-        sys.exit("That is too much.")
+        sys.exit(f"{name} differs from PyTorch's result by more than rounding explains.")
 
 
 def window_attention() -> None:
@@ -75,7 +75,7 @@ def window_attention() -> None:
     bias = random(heads, size, size).float()
     views = (Heads(t.data_ptr(), t.stride(2), t.stride(1)) for t in (q, k, v, out))
     args = WindowAttention(*views, windows * heads, head_dim, 1, size, 0, bias.data_ptr(), heads)
-    call("fovea_window_attention", kernels, stream(), byref(args))
+    call("fovea_window_attention_sized", kernels, stream(), byref(args), c_size_t(sizeof(args)))
     compare("windows", out, F.scaled_dot_product_attention(q.double(), k.double(), v.double(), bias.double()))
 
 
@@ -83,7 +83,7 @@ def attention() -> None:
     lengths, heads, head_dim = [784, 5, 1200], 4, 72
     qkv, out = random(sum(lengths), 3, heads, head_dim), random(sum(lengths), heads, head_dim)
     args = Attention(qkv.data_ptr(), out.data_ptr(), heads, head_dim, 0, (c_int * 3)(*lengths), len(lengths))
-    call("fovea_attention", kernels, stream(), byref(args))
+    call("fovea_attention_sized", kernels, stream(), byref(args), c_size_t(sizeof(args)))
     each = [F.scaled_dot_product_attention(*part.double().permute(1, 2, 0, 3)) for part in qkv.split(lengths)]
     compare("sequences", out, torch.cat(each, 1).transpose(0, 1))
 
@@ -91,7 +91,7 @@ def attention() -> None:
 def patch_embedding() -> None:
     convolution = torch.nn.Conv3d(3, 1024, (2, 16, 16), device=DEVICE, dtype=DTYPE).requires_grad_(False)
     patches, out, bias = random(784, 3, 2, 16, 16), random(784, 1024), convolution.bias.float()
-    call("fovea_kernels_wait", kernels, stream())  # the weights must be complete
+    call("fovea_kernels_wait", kernels, stream())  # the next call copies the weights, so they must be written
     embedding = c_void_p()
     call("fovea_patch_embedding_create", kernels, convolution.weight, bias, 1024, 1536, byref(embedding))
     call("fovea_embed_patches", embedding, stream(), patches, out, len(patches))

@@ -5,7 +5,7 @@ if(FOVEA_CUDA)
     add_subdirectory(cuda)
 endif()
 
-add_library(fovea_kernels SHARED public.c)
+add_library(fovea_kernels SHARED public.c released.c)
 target_link_libraries(fovea_kernels PRIVATE fovea_cpu)
 target_include_directories(fovea_kernels PUBLIC include INTERFACE ${PROJECT_SOURCE_DIR}/base/include)
 set_target_properties(fovea_kernels PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})

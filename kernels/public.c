@@ -1,10 +1,11 @@
-/* libfovea_kernels: checks what a stranger passes, and hands it to a back end. */
+/* libfovea_kernels: checks the caller's arguments, and hands them to a back end. */
 #include <fovea/kernels.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/abi.h"
 #include "base/module.h"
 #include "kernels/backend.h"
 
@@ -15,7 +16,8 @@ struct fovea_kernels {
     fv_backend *backend;
     fv_stream *stream;
 
-    fv_segments *segments; /* with room for the three that follow */
+    /* Attention's work list, and the largest call that it has room for. */
+    fv_segments *segments;
     int heads, tokens, sequences;
     fv_span *spans;
 };
@@ -23,7 +25,8 @@ struct fovea_kernels {
 struct fovea_patch_embedding {
     fovea_kernels *kernels;
     fv_linear *layer;
-    int features, cols, reserved;
+    int features, cols;
+    int reserved; /* the most patches that the layer has scratch memory for */
 };
 
 static fovea_status parse_type(const char *name, fv_dtype *dtype, fovea_error *err)
@@ -137,8 +140,8 @@ static fovea_status view_heads(const fovea_kernels *k, const char *name, fovea_h
     return FOVEA_OK;
 }
 
-fovea_status fovea_window_attention(fovea_kernels *k, void *stream, const fovea_window_attention_args *a,
-                                    fovea_error *err)
+static fovea_status window_attention(fovea_kernels *k, void *stream, const fovea_window_attention_args *a,
+                                     fovea_error *err)
 {
     fv_window_args args = {.heads = a->heads,
                            .head_dim = a->head_dim,
@@ -160,6 +163,15 @@ fovea_status fovea_window_attention(fovea_kernels *k, void *stream, const fovea_
     return FOVEA_OK;
 }
 
+fovea_status fovea_window_attention_sized(fovea_kernels *k, void *stream,
+                                          const fovea_window_attention_args *args, size_t args_size,
+                                          fovea_error *err)
+{
+    fovea_window_attention_args ours;
+    FV_TRY(fv_import_struct(&ours, sizeof ours, args, args_size, "fovea_window_attention_args", err));
+    return window_attention(k, stream, &ours, err);
+}
+
 static fovea_status reserve_segments(fovea_kernels *k, int heads, int tokens, int sequences, fovea_error *err)
 {
     if (k->segments && heads == k->heads && tokens <= k->tokens && sequences <= k->sequences)
@@ -177,7 +189,7 @@ static fovea_status reserve_segments(fovea_kernels *k, int heads, int tokens, in
     return k->segments ? FOVEA_OK : FOVEA_INTERNAL;
 }
 
-fovea_status fovea_attention(fovea_kernels *k, void *stream, const fovea_attention_args *a, fovea_error *err)
+static fovea_status attention(fovea_kernels *k, void *stream, const fovea_attention_args *a, fovea_error *err)
 {
     fv_attention_args args = {.head_dim = a->head_dim};
     FV_TRY(choose_scale(a->scale, a->head_dim, &args.scale, err));
@@ -199,6 +211,14 @@ fovea_status fovea_attention(fovea_kernels *k, void *stream, const fovea_attenti
     k->ops->segments_set(s, k->segments, k->spans, a->sequences);
     k->ops->attention(s, k->segments, &args);
     return FOVEA_OK;
+}
+
+fovea_status fovea_attention_sized(fovea_kernels *k, void *stream, const fovea_attention_args *args,
+                                   size_t args_size, fovea_error *err)
+{
+    fovea_attention_args ours;
+    FV_TRY(fv_import_struct(&ours, sizeof ours, args, args_size, "fovea_attention_args", err));
+    return attention(k, stream, &ours, err);
 }
 
 fovea_status fovea_patch_embedding_create(fovea_kernels *k, const void *weights, const float *bias,

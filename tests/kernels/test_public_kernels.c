@@ -1,4 +1,4 @@
-/* libfovea_kernels as a stranger calls it, on the CPU, against arithmetic spelt out here. */
+/* libfovea_kernels as another program calls it, on the CPU, against arithmetic spelt out here. */
 #include <fovea/kernels.h>
 #include <math.h>
 #include <setjmp.h>
