@@ -3,32 +3,32 @@ pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET libmicrohttpd)
 
 add_library(fovea_server STATIC
-    access.c
-    address.c
-    answer.c
-    arena.c
-    cache.c
-    front.c
-    gate.c
-    host.c
-    mailbox.c
-    memfile.c
-    metrics.c
-    peers.c
-    planning.c
-    probes.c
-    regions.c
-    replies.c
-    router.c
+    core/answer.c
+    core/arena.c
+    core/cache.c
+    core/core.c
+    core/planning.c
+    core/replies.c
+    core/requests.c
+    http/health.c
     server.c
-    task.c
-    workers.c
+    shm/memfile.c
+    shm/regions.c
+    support/address.c
+    support/host.c
+    support/mailbox.c
+    support/metrics.c
+    support/workers.c
+    zmq/access.c
+    zmq/peers.c
+    zmq/router.c
+    zmq/zap.c
 )
 target_link_libraries(fovea_server PUBLIC fovea_config fovea_pipeline fovea_protocol
     PRIVATE PkgConfig::SODIUM PkgConfig::ZMQ)
 
 if(MICROHTTPD_FOUND)
-    fovea_add_module(http http.c)
+    fovea_add_module(http http/module.c)
     target_link_libraries(fovea_module_http PRIVATE PkgConfig::MICROHTTPD)
     add_dependencies(fovea_server fovea_module_http)
 endif()

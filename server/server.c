@@ -14,9 +14,9 @@
 #include "base/clock.h"
 #include "base/cores.h"
 #include "base/log.h"
-#include "server/front.h"
-#include "server/host.h"
-#include "server/probes.h"
+#include "server/core/core.h"
+#include "server/http/health.h"
+#include "server/support/host.h"
 
 enum {
     TICK_MS = 100,   /* between looks at the device's health and at stalled readers */

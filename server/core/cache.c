@@ -1,0 +1,131 @@
+#include "server/core/cache.h"
+
+#include <search.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    ENTRY_OVERHEAD_BYTES = sizeof(fv_cache_entry) + 64, /* with the tree's node and malloc's records */
+    FEWEST_ENTRIES = 4,                                 /* so that one array cannot push out all others */
+};
+
+/* ---- Keys ---- */
+
+/* The length comes first, so that no two lists of pieces hash the same bytes. */
+static void absorb(crypto_generichash_state *state, const void *data, uint64_t bytes)
+{
+    crypto_generichash_update(state, (const uint8_t *)&bytes, sizeof bytes);
+    if (bytes)
+        crypto_generichash_update(state, data, bytes);
+}
+
+static bool absorb_json(crypto_generichash_state *state, const json_t *value)
+{
+    char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    if (!text)
+        return false;
+    absorb(state, text, strlen(text));
+    free(text);
+    return true;
+}
+
+/* Works from the header itself, so that an option added later cannot be forgotten here. */
+bool fv_cache_request_key(const fv_wire_request *request, const char *fingerprint, fv_cache_key *key)
+{
+    json_t *options = json_object();
+    bool whole = options != NULL;
+    for (void *at = json_object_iter(request->header); at; at = json_object_iter_next(request->header, at)) {
+        const char *name = json_object_iter_key(at);
+        if (!fv_wire_field_is_steering(name) && strcmp(name, "items") != 0)
+            whole = whole && json_object_set(options, name, json_object_iter_value(at)) == 0;
+    }
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, sizeof key->hash);
+    absorb(&state, fingerprint, strlen(fingerprint));
+    whole = whole && absorb_json(&state, options);
+    crypto_generichash_final(&state, key->hash, sizeof key->hash);
+    json_decref(options);
+    return whole;
+}
+
+bool fv_cache_item_key(const fv_cache_key *request_key, const fv_wire_item *item,
+                       const fovea_payload *payloads, fv_cache_key *key)
+{
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, request_key->hash, sizeof request_key->hash, sizeof key->hash);
+    if (!absorb_json(&state, item->object ? item->object : json_null()))
+        return false;
+    for (size_t i = item->first_payload; i < item->first_payload + item->payload_count; i++)
+        absorb(&state, payloads[i].data, payloads[i].bytes);
+    crypto_generichash_final(&state, key->hash, sizeof key->hash);
+    return true;
+}
+
+/* ---- Entries ---- */
+
+static int compare(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(fv_cache_key));
+}
+
+void fv_cache_release(fv_cache_entry *entry)
+{
+    if (entry && !--entry->holds)
+        free(entry);
+}
+
+static void shrink(fv_cache *cache, uint64_t bytes)
+{
+    for (fv_cache_entry *oldest = TAILQ_FIRST(&cache->by_age), *next; cache->held > bytes; oldest = next) {
+        next = TAILQ_NEXT(oldest, link);
+        TAILQ_REMOVE(&cache->by_age, oldest, link);
+        tdelete(oldest, &cache->tree, compare);
+        cache->held -= oldest->bytes + ENTRY_OVERHEAD_BYTES;
+        fv_cache_release(oldest);
+    }
+}
+
+fv_cache_entry *fv_cache_find(fv_cache *cache, const fv_cache_key *key)
+{
+    fv_cache_entry **node = tfind(key, &cache->tree, compare);
+    if (!node)
+        return NULL;
+    fv_cache_entry *entry = *node;
+    TAILQ_REMOVE(&cache->by_age, entry, link);
+    TAILQ_INSERT_TAIL(&cache->by_age, entry, link);
+    entry->holds++;
+    return entry;
+}
+
+fv_cache_entry *fv_cache_draft(const fv_cache *cache, const fv_cache_key *key, size_t bytes)
+{
+    if (bytes + ENTRY_OVERHEAD_BYTES > cache->limit / FEWEST_ENTRIES)
+        return NULL;
+    fv_cache_entry *entry = malloc(sizeof *entry + bytes);
+    if (entry)
+        *entry = (fv_cache_entry){.key = *key, .bytes = bytes, .holds = 1};
+    return entry;
+}
+
+void fv_cache_publish(fv_cache *cache, fv_cache_entry *entry)
+{
+    fv_cache_entry **node = tsearch(entry, &cache->tree, compare);
+    if (!node || *node != entry)
+        return; /* another request had the same item, and was quicker */
+    entry->holds++;
+    TAILQ_INSERT_TAIL(&cache->by_age, entry, link);
+    cache->held += entry->bytes + ENTRY_OVERHEAD_BYTES;
+    shrink(cache, cache->limit);
+}
+
+void fv_cache_open(fv_cache *cache, uint64_t limit)
+{
+    *cache = (fv_cache){.limit = limit};
+    TAILQ_INIT(&cache->by_age);
+}
+
+void fv_cache_close(fv_cache *cache)
+{
+    shrink(cache, 0);
+}

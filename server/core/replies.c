@@ -1,0 +1,238 @@
+#include "server/core/replies.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+
+#define INTEGER(value) ((json_int_t)(value))
+
+enum { RETRY_LEAST_MS = 10, RETRY_MOST_MS = 5000 };
+
+/* Takes over `body`, and puts the version and the id before its fields. */
+static char *finish(json_t *id, json_t *body)
+{
+    json_t *header = json_pack("{si sO?}", "v", FV_WIRE_VERSION, "id", id);
+    const bool whole = json_object_update_new(header, body) == 0;
+    char *text = whole ? json_dumps(header, JSON_COMPACT | JSON_REAL_PRECISION(15)) : NULL;
+    json_decref(header);
+    return text;
+}
+
+/* Sets a field, taking over `value`. If that fails the object is freed, so that no reply lacks a field. */
+static json_t *with(json_t *object, const char *name, json_t *value)
+{
+    if (json_object_set_new(object, name, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+/* The same for an array. */
+static json_t *plus(json_t *array, json_t *value)
+{
+    if (json_array_append_new(array, value) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+static json_t *describe_error(const fovea_error *error)
+{
+    return json_pack("{ss ss}", "code", fovea_status_name(error->status), "message", error->message);
+}
+
+char *fv_reply_error(const fv_front *front, json_t *id, const fovea_error *error)
+{
+    json_t *details = describe_error(error);
+    const double retry_after_ms = FV_CLAMP(front->typical_ms / 2, RETRY_LEAST_MS, RETRY_MOST_MS);
+    if (error->status == FOVEA_BUSY)
+        details = with(details, "retry_after_ms", json_integer(llround(retry_after_ms)));
+    if (front->draining)
+        details = with(details, "draining", json_true());
+    return finish(id, json_pack("{so}", "error", details));
+}
+
+char *fv_reply_cancel(json_t *id, size_t matched)
+{
+    return finish(id, json_pack("{sI}", "matched", INTEGER(matched)));
+}
+
+/* ---- Jobs ---- */
+
+/* The array's shape, with `rows` along its first axis, and its type. */
+static json_t *describe_array(json_t *object, const fv_task *task, const fovea_result *result, int64_t rows)
+{
+    json_t *shape = json_array();
+    for (int axis = 0; axis < result->rank; axis++)
+        shape = plus(shape, json_integer(axis ? result->shape[axis] : rows));
+    object = with(object, "shape", shape);
+    return with(object, "dtype", json_string(fv_wire_dtype_names[task->request.dtype]));
+}
+
+static json_t *describe_clip(json_t *item, const fovea_result *result)
+{
+    json_t *timestamps = json_array(), *frames = json_array();
+    for (int i = 0; i < result->grid_thw[0]; i++)
+        timestamps = plus(timestamps, json_real(result->timestamps[i]));
+    for (int i = 0; i < result->frame_count; i++)
+        frames = plus(frames, json_integer(result->frames[i]));
+    item = with(item, "timestamps", timestamps);
+    item = with(item, "second_per_grid_ts", json_real(result->second_per_grid_ts));
+    return with(item, "frames", frames);
+}
+
+static json_t *describe_result(const fv_task *task, size_t index)
+{
+    const fovea_result *result = &task->job->results[index];
+    const fv_delivery *delivery = &task->deliveries[index];
+    if (result->error.status != FOVEA_OK)
+        return json_pack("{so}", "error", describe_error(&result->error));
+
+    const int *grid = result->grid_thw;
+    json_t *item = describe_array(json_object(), task, result, result->shape[0]);
+    item = with(item, "grid_thw", json_pack("[iii]", grid[0], grid[1], grid[2]));
+    if (result->timestamps)
+        item = describe_clip(item, result);
+    if (delivery->rows_sent)
+        item = with(item, "first_row", json_integer(delivery->rows_sent));
+    if (delivery->hit)
+        item = with(item, "cached", json_true());
+    if (task->region)
+        item = with(item, "offset", json_integer(INTEGER(delivery->offset)));
+    return item;
+}
+
+static double to_microsecond(double ms)
+{
+    return round(ms * 1e3) / 1e3;
+}
+
+static json_t *describe_region(json_t *body, const fv_task *task)
+{
+    return task->region ? with(body, "shm_bytes", json_integer(INTEGER(fv_region_size(task->region)))) : body;
+}
+
+char *fv_reply_job(const fv_task *task)
+{
+    const fovea_job *job = task->job;
+    fovea_engine *engine = task->front->engine;
+    json_t *items = json_array();
+    for (size_t i = 0; i < job->count; i++)
+        items = plus(items, describe_result(task, i));
+    json_t *timing =
+        json_pack("{sf sf sf sf}", "decode", to_microsecond(job->timing.decode_ms), "queue",
+                  to_microsecond(job->timing.queue_ms), "encode", to_microsecond(job->timing.encode_ms),
+                  "total", to_microsecond(fv_now_ms() - task->arrival_ms));
+    json_t *body =
+        json_pack("{ss ss sI}", "fingerprint", job->fingerprint, "numerics", fovea_describe(engine)->numerics,
+                  "queued_patches", INTEGER(fovea_queued_patches(engine)));
+    body = with(with(body, "timing_ms", timing), "items", items);
+    if (task->region_refusal)
+        body = with(body, "shm_refused", json_string(task->region_refusal));
+    return finish(task->request.id, describe_region(body, task));
+}
+
+char *fv_reply_part(const fv_task *task, size_t item, int64_t rows)
+{
+    const fovea_result *result = &task->job->results[item];
+    const fv_delivery *delivery = &task->deliveries[item];
+    json_t *body = json_pack("{sb sI sI}", "more", true, "item", INTEGER(item), "first_row",
+                             INTEGER(delivery->rows_sent));
+    body = describe_array(body, task, result, rows);
+    if (task->region)
+        body = with(body, "offset",
+                    json_integer(INTEGER(delivery->offset + fv_rows_bytes(result, delivery->rows_sent))));
+    return finish(task->request.id, describe_region(body, task));
+}
+
+/* ---- The server ---- */
+
+/* A path need not be UTF-8, but JSON must. */
+static json_t *describe_path(const char *path)
+{
+    char *text = strdup(path);
+    if (text)
+        fv_sanitize_text(text);
+    json_t *string = json_string(text);
+    free(text);
+    return string;
+}
+
+static json_t *describe_limits(const fovea_info *info, const fv_config *config)
+{
+    const struct {
+        const char *name;
+        int64_t value;
+    } limits[] = {
+        {"max_items", config->max_items},
+        {"max_payloads", FV_WIRE_MAX_PAYLOADS},
+        {"max_header_bytes", FV_WIRE_MAX_HEADER_BYTES},
+        {"max_request_bytes", config->max_request_bytes},
+        {"max_frame_bytes", fv_router_frame_cap(config)},
+        {"max_pixels", info->options.max_pixels},
+        {"max_source_pixels", info->options.max_source_pixels},
+        {"max_video_seconds", (int64_t)info->options.max_video_seconds},
+        {"max_video_frames", info->options.max_video_frames},
+        {"max_video_pixels", info->options.max_video_pixels},
+        {"max_sampled_frames", info->options.max_sampled_frames},
+        {"max_pending", config->max_pending},
+        {"max_connections", config->max_connections},
+        {"queue_bytes", config->queue_bytes},
+    };
+    json_t *object = json_object();
+    for (size_t i = 0; i < FV_COUNT(limits); i++)
+        object = with(object, limits[i].name, json_integer(limits[i].value));
+    return object;
+}
+
+static json_t *describe_defaults(const fovea_info *info)
+{
+    return json_pack("{ss sI sI sI}", "output", info->pooled_by_default ? "pooled" : "tokens", "min_pixels",
+                     INTEGER(info->min_pixels), "max_pixels", INTEGER(info->default_max_pixels),
+                     "total_pixels", INTEGER(info->default_total_pixels));
+}
+
+static json_t *describe_memory(const fovea_memory_plan *plan)
+{
+    return json_pack("{sI sI sI sI sI}", "weights", INTEGER(plan->weights), "activations",
+                     INTEGER(plan->activations), "transfers", INTEGER(plan->transfers), "pinned",
+                     INTEGER(plan->pinned), "decoding", INTEGER(plan->decoding));
+}
+
+static json_t *describe_features(const fv_front *front)
+{
+    static const char *const always[] = {"image",  "video",  "raw",  "frames", "fit",   "parts",
+                                         "stream", "cancel", "int8", "fp8",    "binary"};
+    json_t *features = json_array();
+    for (size_t i = 0; i < FV_COUNT(always); i++)
+        features = plus(features, json_string(always[i]));
+    if (front->regions)
+        features = plus(features, json_string("shm"));
+    return front->cache.limit ? plus(features, json_string("cache")) : features;
+}
+
+char *fv_reply_info(const fv_front *front, json_t *id)
+{
+    const fovea_info *info = fovea_describe(front->engine);
+    json_t *body = json_pack("{so ss ss ss}", "model", describe_path(info->model), "family", info->family,
+                             "fingerprint", info->fingerprint, "numerics", info->numerics);
+    body = with(body, "dim", json_integer(info->dim));
+    body = with(body, "deepstack", json_integer(info->deepstack));
+    body = with(body, "merge", json_integer(info->merge));
+    body = with(body, "patch", json_integer(info->patch));
+    body = with(body, "temporal", json_integer(info->temporal));
+    body = with(body, "token_cols", json_integer(info->token_cols));
+    body = with(body, "fixed_size", json_boolean(info->fixed_size));
+    body = with(body, "defaults", describe_defaults(info));
+    body = with(body, "limits", describe_limits(info, front->config));
+    body = with(body, "memory", describe_memory(&info->memory));
+    body = with(body, "features", describe_features(front));
+    body = with(body, "queued_patches", json_integer(fovea_queued_patches(front->engine)));
+    body = with(body, "draining", json_boolean(front->draining));
+    body = with(body, "version", json_string(fovea_version()));
+    if (front->regions)
+        body = with(body, "shm_socket", describe_path(fv_regions_socket(front->regions)));
+    return finish(id, body);
+}

@@ -1,0 +1,73 @@
+#include "server/http/health.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/module.h"
+#include "server/support/address.h"
+
+static unsigned verdict(FILE *body, bool good, const char *if_good, const char *if_bad)
+{
+    fprintf(body, "%s\n", good ? if_good : if_bad);
+    return good ? 200 : 503;
+}
+
+static unsigned page(void *user, const char *path, FILE *body)
+{
+    const fv_metrics *metrics = user;
+    if (!strcmp(path, "/healthz"))
+        return verdict(body, !metrics->failed, "ok", "the device has failed");
+    if (!strcmp(path, "/readyz"))
+        return verdict(body, metrics->ready, "ready", "starting or stopping");
+    if (!strcmp(path, "/metrics")) {
+        fv_metrics_print(metrics, body);
+        return 200;
+    }
+    fputs("the pages are /healthz, /readyz and /metrics\n", body);
+    return 404;
+}
+
+/* Returns the socket, and puts the port that was picked into `address`. */
+static int listen_on(fv_address *address)
+{
+    const int on = 1, fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    socklen_t size = address->any.sa_family == AF_INET6 ? sizeof address->v6 : sizeof address->v4;
+    if (fd < 0 || (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+                   bind(fd, &address->any, size) == 0 && listen(fd, SOMAXCONN) == 0 &&
+                   getsockname(fd, &address->any, &size) == 0))
+        return fd;
+    const int reason = errno;
+    close(fd);
+    errno = reason;
+    return -1;
+}
+
+fovea_status fv_probes_open(fv_probes *probes, const fv_config *config, fv_metrics *metrics, fovea_error *err)
+{
+    fv_address address;
+    const void *table;
+    FV_TRY(fv_address_parse(&address, config->http, config, err));
+    FV_TRY(fv_module_load("http", FV_HTTP_VERSION, &table, err));
+    const int listener = listen_on(&address);
+    if (listener < 0)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "cannot listen on %s: %s", config->http, strerror(errno));
+
+    probes->http = table;
+    probes->server = probes->http->start(listener, page, metrics);
+    if (!probes->server) {
+        close(listener);
+        return fv_fail(err, FOVEA_INTERNAL, "cannot start the HTTP server on %s", config->http);
+    }
+    char text[FV_ADDRESS_TEXT_SIZE];
+    fv_address_format(&address, text);
+    fv_log(FV_LOG_INFO, "health and metrics on http://%s", text);
+    return FOVEA_OK;
+}
+
+void fv_probes_close(fv_probes *probes)
+{
+    if (probes->server)
+        probes->http->stop(probes->server);
+}

@@ -1,0 +1,18 @@
+/* The interface of the "http" module, which keeps libmicrohttpd and its TLS library out of the program. */
+#ifndef FV_SERVER_HTTP_MODULE_H
+#define FV_SERVER_HTTP_MODULE_H
+
+#include <stdio.h>
+
+enum { FV_HTTP_VERSION = 1 };
+
+/* Writes the plain text at `path` and returns its status code. Runs on the module's thread. */
+typedef unsigned fv_http_page_fn(void *user, const char *path, FILE *body);
+
+typedef struct fv_http {
+    /* Serves GET and HEAD on a listening socket, which it takes over unless it fails and returns null. */
+    void *(*start)(int listener, fv_http_page_fn *page, void *user);
+    void (*stop)(void *server);
+} fv_http;
+
+#endif

@@ -1,0 +1,40 @@
+/* Shared memory for replies. A region is an anonymous file that the server creates, seals against shrinking
+ * and hands to one client; it holds one reply at a time, and grows to fit. The server opens nothing that a
+ * client names. */
+#ifndef FV_SERVER_SHM_REGIONS_H
+#define FV_SERVER_SHM_REGIONS_H
+
+#include "config/config.h"
+#include "server/support/metrics.h"
+#include "server/support/workers.h"
+
+typedef struct fv_regions fv_regions;
+typedef struct fv_region fv_region;
+
+enum { FV_MAX_REGIONS = 1024 };
+
+fovea_status fv_regions_open(const fv_config *config, fv_metrics *metrics, fv_workers *workers,
+                             fv_regions **regions, fovea_error *err);
+/* Once no region is claimed, and the workers' notes have run. Accepts null. */
+void fv_regions_close(fv_regions *regions);
+
+/* Fresh pages cost about as much as encoding what goes into them, so a few regions of `bytes` are kept ready
+ * for the next clients. The first call makes them; the second, called every so often, replaces those taken.
+ */
+void fv_regions_keep_spares(fv_regions *regions, size_t bytes);
+void fv_regions_refill(fv_regions *regions);
+
+/* The socket that clients connect to: a path, or an abstract name after '@'. */
+const char *fv_regions_socket(const fv_regions *regions);
+/* When this is readable, call fv_regions_serve, which grants new regions and reclaims abandoned ones. */
+int fv_regions_fd(const fv_regions *regions);
+void fv_regions_serve(fv_regions *regions);
+
+/* Takes the region for a reply of `bytes`, or gives the reason why not in *refusal. It stays mapped until it
+ * is released, whatever its client does. */
+fv_region *fv_region_claim(fv_regions *regions, const char *name, size_t bytes, const char **refusal);
+void fv_region_release(fv_region *region);
+unsigned char *fv_region_data(const fv_region *region);
+size_t fv_region_size(const fv_region *region);
+
+#endif

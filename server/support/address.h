@@ -1,0 +1,26 @@
+/* Where the server may listen. */
+#ifndef FV_SERVER_SUPPORT_ADDRESS_H
+#define FV_SERVER_SUPPORT_ADDRESS_H
+
+#include <netinet/in.h>
+
+#include "config/config.h"
+
+typedef union fv_address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+} fv_address;
+
+enum { FV_ADDRESS_TEXT_SIZE = 64 };
+
+/* Reads HOST:PORT, where HOST is numeric, "localhost" or "*", and PORT may be "*". Refuses what lies beyond
+ * loopback unless the settings have `curve_key` or `insecure`. */
+fovea_status fv_address_parse(fv_address *address, const char *text, const fv_config *config,
+                              fovea_error *err);
+void fv_address_format(const fv_address *address, char text[FV_ADDRESS_TEXT_SIZE]);
+
+/* Makes way for a Unix socket: removes a dead server's, and refuses a live one's or any other file. */
+fovea_status fv_clear_socket_path(const char *path, fovea_error *err);
+
+#endif

@@ -1,0 +1,19 @@
+/* What the server asks of its process and its machine. */
+#ifndef FV_SERVER_SUPPORT_HOST_H
+#define FV_SERVER_SUPPORT_HOST_H
+
+#include "base/common.h"
+
+/* Bytes of memory: the machine's, or the container's limit if that is lower. */
+int64_t fv_host_memory(void);
+
+uint64_t fv_resident_bytes(void);
+bool fv_host_overcommits(void);
+
+/* Milliseconds since the process was started, to within the kernel's tick; 0 if that is unknown. */
+double fv_process_age_ms(void);
+
+/* Raises the limit on open files as far as it goes, and returns it. */
+int64_t fv_allow_open_files(void);
+
+#endif
