@@ -17,7 +17,12 @@ check_format() {
 }
 
 check_includes() {
-    sources '*.c' '*.h' '*.cu' '*.cuh' | xargs "$python" scripts/check_includes.py
+    sources '*.c' '*.h' '*.cu' '*.cuh' | xargs "$python" -m scripts.check_includes
+}
+
+# Calls between files are read from object files, so this check needs the build.
+check_cycles() {
+    need_fovea && "$python" -m scripts.check_cycles "$FOVEA_BUILD"
 }
 
 check_shell() {
@@ -48,10 +53,11 @@ check_tidy() {
         sed '/^[0-9]* warnings\? generated\.$/d'
 }
 
+all=(format includes cycles shell python tidy)
 checks=("$@")
-((${#checks[@]})) || checks=(format includes shell python tidy)
+((${#checks[@]})) || checks=("${all[@]}")
 for check in "${checks[@]}"; do
-    declare -F "check_$check" >/dev/null || die "no check is called '$check': choose from format, includes, shell, python, tidy"
+    declare -F "check_$check" >/dev/null || die "no check is called '$check': choose from ${all[*]}"
 done
 
 # One release of LLVM, because each formats and warns a little differently.

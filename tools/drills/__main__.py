@@ -1,6 +1,6 @@
 """Overloads, starves and breaks a server of its own, on loopback, and prints what happened beside each bound.
 
-Usage: python -m tools.drills [DRILL...]. It takes about ten minutes, and exits 1 if a bound is missed.
+Usage: ./run drills [DRILL...]. It takes about ten minutes, and exits 1 if a bound is missed.
 """
 
 import argparse
@@ -29,7 +29,7 @@ DRILLS: list[Drill] = [
 
 def main() -> int:
     by_name = {drill.__name__: drill for drill in DRILLS}
-    parser = argparse.ArgumentParser(prog="python -m tools.drills", description=__doc__)
+    parser = argparse.ArgumentParser(prog="./run drills", description=__doc__)
     parser.add_argument("drills", nargs="*", metavar="DRILL", help=f"of {', '.join(by_name)}; default: all")
     parser.add_argument(
         "--model", type=Path, default=GOLDEN / "models" / "qwen3_vl", help="a checkpoint's folder"
