@@ -1,4 +1,5 @@
 add_library(fovea_engine OBJECT
+    api.c
     batch.c
     budget.c
     complete.c
@@ -18,6 +19,7 @@ add_library(fovea_engine OBJECT
     precision.c
     queue.c
     readers.c
+    released.c
     settings.c
     status.c
     warm.c

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/module.h"
+#include "base/ranges.h"
 #include "pipeline/engine/fault.h"
 #include "pipeline/engine/settings.h"
 #include "pipeline/models/quant/quantize.h"
@@ -57,16 +58,16 @@ fovea_status fv_check_options(const fovea_options *o, fovea_error *err)
         const char *name;
         int64_t value, low, high;
     } ranges[] = {
-        {"threads", o->threads, 1, 1024},
-        {"decode_threads", o->decode_threads, 1, 1024},
-        {"batch_patches", o->batch_patches, 1, 1 << 20},
-        {"max_pixels", o->max_pixels, 1, 1 << 26},
-        {"max_source_pixels", o->max_source_pixels, 1, INT64_C(1) << 32},
-        {"decode_bytes", (int64_t)o->decode_bytes, 1 << 20, INT64_C(1) << 42},
-        {"staging_bytes", (int64_t)o->staging_bytes, 1 << 16, INT64_C(1) << 33},
-        {"max_video_frames", o->max_video_frames, 1, 1 << 30},
-        {"max_video_pixels", o->max_video_pixels, 1, INT64_C(1) << 60},
-        {"max_sampled_frames", o->max_sampled_frames, 1, 1 << 16},
+        {"threads", o->threads, FV_THREADS_LOW, FV_THREADS_HIGH},
+        {"decode_threads", o->decode_threads, FV_DECODE_THREADS_LOW, FV_DECODE_THREADS_HIGH},
+        {"batch_patches", o->batch_patches, FV_BATCH_PATCHES_LOW, FV_BATCH_PATCHES_HIGH},
+        {"max_pixels", o->max_pixels, FV_MAX_PIXELS_LOW, FV_MAX_PIXELS_HIGH},
+        {"max_source_pixels", o->max_source_pixels, FV_MAX_SOURCE_PIXELS_LOW, FV_MAX_SOURCE_PIXELS_HIGH},
+        {"decode_bytes", (int64_t)o->decode_bytes, FV_DECODE_BYTES_LOW, FV_DECODE_BYTES_HIGH},
+        {"staging_bytes", (int64_t)o->staging_bytes, FV_STAGING_BYTES_LOW, FV_STAGING_BYTES_HIGH},
+        {"max_video_frames", o->max_video_frames, FV_MAX_VIDEO_FRAMES_LOW, FV_MAX_VIDEO_FRAMES_HIGH},
+        {"max_video_pixels", o->max_video_pixels, FV_MAX_VIDEO_PIXELS_LOW, FV_MAX_VIDEO_PIXELS_HIGH},
+        {"max_sampled_frames", o->max_sampled_frames, FV_MAX_SAMPLED_FRAMES_LOW, FV_MAX_SAMPLED_FRAMES_HIGH},
     };
     for (size_t i = 0; i < FV_COUNT(ranges); i++) {
         const int64_t value = ranges[i].value;
@@ -74,13 +75,15 @@ fovea_status fv_check_options(const fovea_options *o, fovea_error *err)
             return fv_fail(err, FOVEA_BAD_REQUEST, "%s is %" PRId64 ": expected %" PRId64 " to %" PRId64,
                            ranges[i].name, value, ranges[i].low, ranges[i].high);
     }
-    if (!(o->batch_wait_ms >= 0 && o->batch_wait_ms <= 60000))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "batch_wait_ms is %g: expected 0 to 60000", o->batch_wait_ms);
+    if (!(o->batch_wait_ms >= 0 && o->batch_wait_ms <= FV_BATCH_WAIT_MS_HIGH))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "batch_wait_ms is %g: expected 0 to %d", o->batch_wait_ms,
+                       FV_BATCH_WAIT_MS_HIGH);
     if (!(o->max_video_seconds >= 0))
         return fv_fail(err, FOVEA_BAD_REQUEST, "max_video_seconds is %g: it must be positive",
                        o->max_video_seconds);
-    if (o->watchdog_ms != 0 && !(o->watchdog_ms >= 10))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "watchdog_ms is %g: expected at least 10", o->watchdog_ms);
+    if (o->watchdog_ms != 0 && !(o->watchdog_ms >= FV_WATCHDOG_MS_LOW))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "watchdog_ms is %g: expected at least %d", o->watchdog_ms,
+                       FV_WATCHDOG_MS_LOW);
     return fv_fault_arm(&(fv_fault){0}, o->fault, err);
 }
 

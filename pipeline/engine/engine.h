@@ -83,7 +83,12 @@ static inline fv_batch *fv_batch_number(fovea_engine *engine, uint64_t number)
 fovea_status fv_engine_open(const fovea_options *options, const fv_backend_ops *gpu, fovea_engine **opened,
                             fovea_error *err);
 
+fovea_status fv_await(fovea_job **job, fovea_error *err);
+fovea_status fv_quantize(const fovea_options *options, const char *folder, fovea_error *err);
+fovea_stats fv_statistics(fovea_engine *engine);
+
 /* plan.c */
+fovea_status fv_plan(fovea_engine *engine, const fovea_request *request, fovea_job **job, fovea_error *err);
 fovea_status fv_resolve_bounds(const fovea_engine *engine, const fovea_request *request, fv_bounds *bounds,
                                fovea_error *err);
 void fv_fingerprint(const fovea_engine *engine, const fv_bounds *bounds,

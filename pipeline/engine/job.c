@@ -310,10 +310,8 @@ static void wake(void *user, fovea_job *job)
     sem_post(user);
 }
 
-fovea_status fovea_embed(fovea_engine *engine, const fovea_request *request, fovea_job **job,
-                         fovea_error *err)
+fovea_status fv_await(fovea_job **job, fovea_error *err)
 {
-    FV_TRY(fovea_plan(engine, request, job, err));
     sem_t done;
     sem_init(&done, 0, 0);
     fovea_submit(*job, wake, &done);

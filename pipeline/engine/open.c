@@ -179,6 +179,7 @@ static void describe(fovea_engine *engine)
         .options = settings->options,
         .memory = plan_memory(engine),
     };
+    memcpy(engine->info.released_options, &settings->options, sizeof engine->info.released_options);
 }
 
 static void log_limits(const fovea_info *info)
@@ -281,11 +282,6 @@ fovea_status fv_engine_open(const fovea_options *options, const fv_backend_ops *
     else
         fovea_close(engine);
     return status;
-}
-
-fovea_status fovea_open(const fovea_options *options, fovea_engine **engine, fovea_error *err)
-{
-    return fv_engine_open(options, NULL, engine, err);
 }
 
 const fovea_info *fovea_describe(const fovea_engine *engine)

@@ -169,8 +169,8 @@ static fv_job *create_job(fovea_engine *engine, const fovea_request *request)
     return job;
 }
 
-fovea_status fovea_plan(fovea_engine *engine, const fovea_request *request, fovea_job **planned,
-                        fovea_error *err)
+fovea_status fv_plan(fovea_engine *engine, const fovea_request *request, fovea_job **planned,
+                     fovea_error *err)
 {
     *planned = NULL;
     fv_bounds bounds;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/pool.h"
-#include "pipeline/engine/settings.h"
+#include "pipeline/engine/engine.h"
 #include "pipeline/models/quant/quantize.h"
 
 fovea_status fv_open_model(const fovea_options *options, fv_model **model, fovea_error *err)
@@ -21,7 +21,7 @@ fovea_status fv_open_model(const fovea_options *options, fv_model **model, fovea
     return fv_model_quantize(*model, &quantization, err);
 }
 
-fovea_status fovea_quantize(const fovea_options *options, const char *folder, fovea_error *err)
+fovea_status fv_quantize(const fovea_options *options, const char *folder, fovea_error *err)
 {
     fovea_error unread;
     err = err ? err : &unread;

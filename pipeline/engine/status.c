@@ -19,7 +19,7 @@ fovea_status fovea_health(fovea_engine *engine, fovea_error *err)
     return status;
 }
 
-fovea_stats fovea_statistics(fovea_engine *engine)
+fovea_stats fv_statistics(fovea_engine *engine)
 {
     pthread_mutex_lock(&engine->lock);
     fovea_stats stats = engine->totals;

@@ -107,8 +107,10 @@ static void *work(void *engine)
     return NULL;
 }
 
-fovea_status fovea_open(const fovea_options *options, fovea_engine **engine, fovea_error *err)
+fovea_status fovea_open_sized(const fovea_options *options, size_t options_size, fovea_engine **engine,
+                              fovea_error *err)
 {
+    (void)options_size; /* the server is built with the same header */
     static fovea_engine only = {.lock = PTHREAD_MUTEX_INITIALIZER,
                                 .changed = PTHREAD_COND_INITIALIZER,
                                 .queue = STAILQ_HEAD_INITIALIZER(only.queue)};
@@ -156,10 +158,10 @@ int64_t fovea_queued_patches(fovea_engine *engine)
     return 0;
 }
 
-fovea_stats fovea_statistics(fovea_engine *engine)
+void fovea_statistics_sized(fovea_engine *engine, fovea_stats *stats, size_t stats_size)
 {
     (void)engine;
-    return (fovea_stats){0};
+    memset(stats, 0, stats_size);
 }
 
 fovea_status fovea_health(fovea_engine *engine, fovea_error *err)
@@ -167,8 +169,11 @@ fovea_status fovea_health(fovea_engine *engine, fovea_error *err)
     return engine->failed ? fv_fail(err, FOVEA_INTERNAL, "the mock device was told to fail") : FOVEA_OK;
 }
 
-fovea_status fovea_plan(fovea_engine *engine, const fovea_request *request, fovea_job **job, fovea_error *err)
+fovea_status fovea_plan_sized(fovea_engine *engine, const fovea_request *request, size_t request_size,
+                              size_t item_size, fovea_job **job, fovea_error *err)
 {
+    (void)request_size;
+    (void)item_size;
     const size_t count = request->item_count;
     mock_job *mock = calloc(1, sizeof *mock + count * (sizeof(fovea_result) + 1));
     if (!mock)

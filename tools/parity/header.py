@@ -24,12 +24,18 @@ def _read_enum(body: str) -> None:
         value = CONSTANTS[name] = int(given, 0) if given else value + 1
 
 
+def _length(expression: str) -> int:
+    """Of an array: a number or a constant, perhaps less the size of a type."""
+    first, _, subtracted = expression.removesuffix(")").partition(" - sizeof(")
+    return (CONSTANTS.get(first) or int(first)) - (c.sizeof(TYPES[subtracted]) if subtracted else 0)
+
+
 def _fields(declaration: str) -> list[tuple[str, Any]]:
     base, declarators = re.sub(r"\b(const|struct)\b", "", declaration).split(None, 1)
     fields = []
-    for stars, name, length in re.findall(r"(\**)\s*(\w+)(?:\[(\w+)\])?", declarators):
+    for stars, name, length in re.findall(r"(\**)\s*(\w+)(?:\[(.+?)\])?", declarators):
         kind: Any = TYPES[base] if not stars else c.c_char_p if (base, stars) == ("char", "*") else c.c_void_p
-        fields.append((name, kind * (CONSTANTS.get(length) or int(length)) if length else kind))
+        fields.append((name, kind * _length(length) if length else kind))
     return fields
 
 

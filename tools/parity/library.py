@@ -18,6 +18,11 @@ Error, Options, Payload, Item, Request, Result, Job = (
 )
 
 
+def sizes(*types: Any) -> list[c.c_size_t]:
+    """The arguments that the header's inline wrappers pass to the exported NAME_sized functions."""
+    return [c.c_size_t(c.sizeof(kind)) for kind in types]
+
+
 class FoveaError(Exception):
     pass
 
@@ -56,7 +61,7 @@ class Engine:
     def __init__(self, library: c.CDLL, **options: str | float | None) -> None:
         self._library, self._handle = library, c.c_void_p()
         encoded = {key: value.encode() if isinstance(value, str) else value for key, value in options.items()}
-        _call(library.fovea_open, c.byref(Options(**encoded)), c.byref(self._handle))
+        _call(library.fovea_open_sized, c.byref(Options(**encoded)), *sizes(Options), c.byref(self._handle))
 
     def close(self) -> None:
         self._library.fovea_close(self._handle)
@@ -81,7 +86,13 @@ class Engine:
     def _run(self, items: list[Any], names: list[str], output: int) -> list[Floats]:
         array, job = (Item * len(items))(*items), c.POINTER(Job)()
         request = Request(items=c.addressof(array), item_count=len(items), output=output)
-        _call(self._library.fovea_embed, self._handle, c.byref(request), c.byref(job))
+        _call(
+            self._library.fovea_embed_sized,
+            self._handle,
+            c.byref(request),
+            *sizes(Request, Item),
+            c.byref(job),
+        )
         try:
             _check(job.contents.error)
             arrays = []

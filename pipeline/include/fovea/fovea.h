@@ -1,7 +1,17 @@
 /* fovea as a library: pictures and video in, embeddings out, with no server.
  *
  * Zero-initialise every struct that you fill: zero asks for the default, and later releases add fields.
- * An engine may be used from any number of threads, and batches their work together. */
+ * An engine may be used from any number of threads, and batches their work together.
+ *
+ * A program keeps working with later releases of the library, without being rebuilt:
+ *
+ * - fovea_options, fovea_request, fovea_item and fovea_stats grow at their ends. The functions that take them
+ *   are inline wrappers, which pass the sizes that your compiler saw to the exported NAME_sized. Bindings
+ * from other languages call those directly. Setting a field that the library is too old to know fails the
+ * call.
+ * - fovea_info, fovea_job and fovea_part grow at their ends too, and only the library allocates them.
+ * - fovea_result, fovea_payload, fovea_layer_loss, fovea_timing, fovea_memory_plan and fovea_error never
+ *   change, because they lie in arrays or inside other structs. New kinds of results get accessors. */
 #ifndef FOVEA_H
 #define FOVEA_H
 
@@ -65,9 +75,15 @@ typedef struct fovea_options {
     const char *fault;
 } fovea_options;
 
+FOVEA_API fovea_status fovea_quantize_sized(const fovea_options *options, size_t options_size,
+                                            const char *folder, fovea_error *err);
+
 /* Writes the tower of options->model in options->precision, fp8 or nvfp4, as a checkpoint that fovea_open
  * loads. Needs no device. `folder` must be absent or empty, and appears whole or not at all. */
-FOVEA_API fovea_status fovea_quantize(const fovea_options *options, const char *folder, fovea_error *err);
+static inline fovea_status fovea_quantize(const fovea_options *options, const char *folder, fovea_error *err)
+{
+    return fovea_quantize_sized(options, sizeof *options, folder, err);
+}
 
 enum { FOVEA_FINGERPRINT_SIZE = 33 }; /* hexadecimal, with its terminator */
 
@@ -86,13 +102,22 @@ typedef struct fovea_info {
     int temporal; /* frames in a temporal patch; 1 if the model sees a video's frames one by one */
     bool fixed_size, pooled_by_default;
     int64_t min_pixels, default_max_pixels;
-    int64_t default_total_pixels; /* of a clip; 0 if only its frames are bounded */
-    fovea_options options;        /* with every default filled in */
+    int64_t default_total_pixels;  /* of a clip; 0 if only its frames are bounded */
+    uint64_t released_options[22]; /* where programs that were built for 0.1.0 find `options` */
     fovea_memory_plan memory;
+    fovea_options options;                              /* with every default filled in */
+    uint8_t options_room[1024 - sizeof(fovea_options)]; /* zeros, into which `options` can grow */
 } fovea_info;
 
+FOVEA_API fovea_status fovea_open_sized(const fovea_options *options, size_t options_size,
+                                        fovea_engine **engine, fovea_error *err);
+
 /* Returns once the engine is warm: the first request costs what any other does. */
-FOVEA_API fovea_status fovea_open(const fovea_options *options, fovea_engine **engine, fovea_error *err);
+static inline fovea_status fovea_open(const fovea_options *options, fovea_engine **engine, fovea_error *err)
+{
+    return fovea_open_sized(options, sizeof *options, engine, err);
+}
+
 /* Waits for submitted requests to finish, but not for a device that hangs. Accepts null. */
 FOVEA_API void fovea_close(fovea_engine *engine);
 /* Valid until fovea_close. */
@@ -115,7 +140,14 @@ typedef struct fovea_stats {
     double decode_ms, upload_ms, compute_ms; /* time spent, summed over threads */
 } fovea_stats;
 
-FOVEA_API fovea_stats fovea_statistics(fovea_engine *engine);
+FOVEA_API void fovea_statistics_sized(fovea_engine *engine, fovea_stats *stats, size_t stats_size);
+
+static inline fovea_stats fovea_statistics(fovea_engine *engine)
+{
+    fovea_stats stats;
+    fovea_statistics_sized(engine, &stats, sizeof stats);
+    return stats;
+}
 
 /* ---- Requests ---- */
 
@@ -220,15 +252,29 @@ typedef struct fovea_job {
     uint64_t decoded_bytes; /* of all its pixels; no more than decode_bytes of them exist at once */
 } fovea_job;
 
+FOVEA_API fovea_status fovea_embed_sized(fovea_engine *engine, const fovea_request *request,
+                                         size_t request_size, size_t item_size, fovea_job **job,
+                                         fovea_error *err);
+
 /* Plans, encodes and waits. On success the caller frees *job. */
-FOVEA_API fovea_status fovea_embed(fovea_engine *engine, const fovea_request *request, fovea_job **job,
-                                   fovea_error *err);
+static inline fovea_status fovea_embed(fovea_engine *engine, const fovea_request *request, fovea_job **job,
+                                       fovea_error *err)
+{
+    return fovea_embed_sized(engine, request, sizeof *request, sizeof(fovea_item), job, err);
+}
+
+FOVEA_API fovea_status fovea_plan_sized(fovea_engine *engine, const fovea_request *request,
+                                        size_t request_size, size_t item_size, fovea_job **job,
+                                        fovea_error *err);
 
 /* Checks the request and reads its files' headers, which gives every result's shape and size, or its error.
  * A video's index is read whole, which takes time in proportion to its length.
  * The payloads' bytes must outlive the job's encoding; the rest of the request is copied. */
-FOVEA_API fovea_status fovea_plan(fovea_engine *engine, const fovea_request *request, fovea_job **job,
-                                  fovea_error *err);
+static inline fovea_status fovea_plan(fovea_engine *engine, const fovea_request *request, fovea_job **job,
+                                      fovea_error *err)
+{
+    return fovea_plan_sized(engine, request, sizeof *request, sizeof(fovea_item), job, err);
+}
 
 typedef void fovea_done_fn(void *user, fovea_job *job);
 
@@ -253,7 +299,10 @@ FOVEA_API void fovea_watch_parts(fovea_job *job, fovea_part_fn *part);
 FOVEA_API void fovea_submit(fovea_job *job, fovea_done_fn *done, void *user);
 
 /* Drops the job's work that has not started; if there was any, the job ends with FOVEA_CANCELLED.
- * Harmless on a job that is done, as long as it has not been freed. */
+ * Harmless on a job that is done, as long as it has not been freed.
+ *
+ * `done` may run on the calling thread before this returns, for this job or for others. So hold no lock that
+ * `done` takes, and do not let `done` free a job that you may cancel: free it once both have returned. */
 FOVEA_API void fovea_cancel(fovea_job *job);
 
 /* For a job that is done, or was never submitted. Accepts null, and may follow fovea_close. */

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tools.parity.header import CONSTANTS, TYPES
+from tools.parity.library import sizes
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Engine:
     def __init__(self, build: Path, model: Path, **options: Any) -> None:
         self._library, self._handle = c.CDLL(str(build.resolve() / "lib" / "libfovea.so")), c.c_void_p()
         settings = _struct("options", model=str(model), **options)
-        _call(self._library.fovea_open, c.byref(settings), c.byref(self._handle))
+        _call(self._library.fovea_open_sized, c.byref(settings), *sizes(settings), c.byref(self._handle))
 
     def close(self) -> None:
         self._library.fovea_close(self._handle)
@@ -70,7 +71,13 @@ class Engine:
         form = CONSTANTS[f"FOVEA_OUTPUT_{output.upper()}"]
         request = _struct("request", items=c.addressof(item), item_count=1, output=form)
         job = c.POINTER(TYPES["fovea_job"])()
-        _call(self._library.fovea_embed, self._handle, c.byref(request), c.byref(job))
+        _call(
+            self._library.fovea_embed_sized,
+            self._handle,
+            c.byref(request),
+            *sizes(request, item),
+            c.byref(job),
+        )
         try:
             return _copy(TYPES["fovea_result"].from_address(job.contents.results))
         finally:
