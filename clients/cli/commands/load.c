@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "clients/cli/commands/commands.h"
-#include "clients/cli/load/report.h"
+#include "clients/cli/load/report_html.h"
+#include "clients/cli/load/report_text.h"
 #include "clients/cli/load/sweep.h"
 #include "clients/cli/output/print.h"
 #include "clients/cli/request/remote.h"
@@ -116,9 +117,9 @@ static fovea_status test(load *self, const fv_words *paths, fovea_error *err)
     FV_TRY(fv_recipe_read(&self->recipe, err));
     FV_TRY(complete_plan(self, err));
     FV_TRY(fv_files_list(paths, NULL, &self->files, err));
-    FV_TRY(fv_recipe_load(&self->recipe, &self->files, MAX_INPUT_BYTES, &self->contents,
-                          err)); /* the disk is no part of the test */
-    if (!given.no_check && !(self->plan.witness = fv_witness_create(self->files.count)))
+    /* The files are read first, so that the test does not measure the disk. */
+    FV_TRY(fv_recipe_load(&self->recipe, &self->files, MAX_INPUT_BYTES, &self->contents, err));
+    if (!given.no_check && !(self->plan.checker = fv_reply_checker_create(self->files.count)))
         return fv_fail_memory(err);
     if (given.html && !(self->page = fopen(given.html, "we")))
         return page_failure(err);
@@ -135,7 +136,7 @@ static fv_exit run(const fv_invocation *call, fovea_error *err)
     if (self.page)
         fclose(self.page);
     json_decref(self.report);
-    free(self.plan.witness);
+    free(self.plan.checker);
     fv_contents_free(&self.contents);
     fv_files_free(&self.files);
     fv_recipe_free(&self.recipe);

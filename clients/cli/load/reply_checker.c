@@ -4,19 +4,21 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { KINDS = 8 }; /* of numerics; replies of any further kind pass unchecked */
+/* Replicas may differ in `numerics`. Replies are checked for the first this many that appear. */
+enum { MAX_NUMERICS = 8 };
 
-/* Zero stands for "not seen yet". */
-struct fv_witness {
-    _Atomic uint64_t kinds[KINDS];
-    _Atomic uint64_t sums[][KINDS];
+/* The first reply fills a slot, and later ones must match it. Zero marks an empty slot. */
+struct fv_reply_checker {
+    _Atomic uint64_t numerics[MAX_NUMERICS]; /* a hash of each */
+    _Atomic uint64_t sums[][MAX_NUMERICS];   /* a checksum for each input and numerics */
 };
 
-fv_witness *fv_witness_create(size_t inputs)
+fv_reply_checker *fv_reply_checker_create(size_t inputs)
 {
-    return calloc(1, sizeof(fv_witness) + inputs * sizeof(uint64_t[KINDS]));
+    return calloc(1, sizeof(fv_reply_checker) + inputs * sizeof(uint64_t[MAX_NUMERICS]));
 }
 
+/* The step of the FNV-1a hash. */
 static uint64_t mix(uint64_t sum, const void *data, size_t bytes)
 {
     for (size_t i = 0; i < bytes; i++)
@@ -24,8 +26,8 @@ static uint64_t mix(uint64_t sum, const void *data, size_t bytes)
     return sum;
 }
 
-/* Fletcher's two sums notice changed and moved words at the speed of memory, which a real hash would not
- * keep. */
+/* Fletcher's two sums notice changed and moved words as fast as memory can be read. A stronger hash
+ * would slow the tester down. */
 static uint64_t checksum(const uint8_t *data, size_t bytes)
 {
     typedef uint64_t lanes __attribute__((vector_size(16)));
@@ -48,13 +50,14 @@ static bool matches_first(_Atomic uint64_t *slot, uint64_t value)
     return atomic_compare_exchange_strong(slot, &first, value) || first == value;
 }
 
-bool fv_witness_agrees(fv_witness *witness, size_t input, const fovea_reply *reply, const fovea_array *item)
+bool fv_reply_checker_agrees(fv_reply_checker *checker, size_t input, const fovea_reply *reply,
+                             const fovea_array *item)
 {
     uint64_t sum = mix(checksum(item->data, item->bytes), item->shape, sizeof item->shape);
     sum = mix(sum, reply->fingerprint, strlen(reply->fingerprint));
     const uint64_t numerics = mix(1, reply->numerics, strlen(reply->numerics));
-    for (int kind = 0; kind < KINDS; kind++)
-        if (matches_first(&witness->kinds[kind], numerics))
-            return matches_first(&witness->sums[input][kind], sum);
+    for (int i = 0; i < MAX_NUMERICS; i++)
+        if (matches_first(&checker->numerics[i], numerics))
+            return matches_first(&checker->sums[input][i], sum);
     return true;
 }

@@ -2,7 +2,7 @@
 #include <time.h>
 
 #include "clients/cli/load/chart.h"
-#include "clients/cli/load/report.h"
+#include "clients/cli/load/report_html.h"
 #include "clients/cli/output/print.h"
 
 static const char head[] =

@@ -1,4 +1,7 @@
-#include "clients/cli/load/report.h"
+#include "clients/cli/load/report_text.h"
+
+#include <stdio.h>
+
 #include "clients/cli/output/print.h"
 
 static void print_counts(json_t *counts)

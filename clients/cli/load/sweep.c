@@ -6,10 +6,12 @@
 #include "clients/cli/output/print.h"
 
 enum { MAX_STEPS = 12, FEWEST_REQUESTS = 3 };
-static const double precision =
-    1.05; /* the search ends when a rate that passed and one that failed are this close */
-static const double most_growth =
-    0.03; /* a server that is 3% short of the rate adds 30 ms of latency a second */
+
+/* The search ends when a rate that failed is at most this many times one that passed. */
+static const double precision = 1.05;
+/* A step fails if latency grows by more than this many seconds each second, as it does when the server is
+ * over 3% short of the rate. */
+static const double most_growth = 0.03;
 
 /* Why the step failed, or null. */
 static const char *find_fault(const json_t *step, double target_ms)

@@ -46,7 +46,8 @@ static json_t *percentile_json(const fv_times *times, double fraction)
 
 /* ---- The timeline ---- */
 
-/* Slices hold a few requests even of a slow model, and widen as a test of unknown length goes on. */
+/* A slice is long enough for a few requests even if the model is slow. Slices widen as a test goes on, so
+ * that one of unknown length does not gather too many. */
 static double slice_width(const fv_tally *self)
 {
     return fmax(fmax(self->shortest_slice_s, self->slice_start_s / SLICES), 4 * self->cold_ms / 1e3);
@@ -55,14 +56,13 @@ static double slice_width(const fv_tally *self)
 static void end_slice(fv_tally *self, double width_s)
 {
     self->slice_start_s += width_s;
-    json_array_append_new(self->timeline,
-                          json_pack("{sf sf sf so so}", "until_s", self->slice_start_s, "per_second",
-                                    (double)self->slice.count / width_s, "not_ok_per_second",
-                                    (double)self->slice_troubles / width_s, "p50",
-                                    percentile_json(&self->slice, 0.5), "p99",
-                                    percentile_json(&self->slice, 0.99)));
+    json_array_append_new(self->timeline, json_pack("{sf sf sf so so}", "until_s", self->slice_start_s,
+                                                    "per_second", (double)self->slice.count / width_s,
+                                                    "not_ok_per_second", (double)self->slice_not_ok / width_s,
+                                                    "p50", percentile_json(&self->slice, 0.5), "p99",
+                                                    percentile_json(&self->slice, 0.99)));
     memset(&self->slice, 0, sizeof self->slice);
-    self->slice_troubles = 0;
+    self->slice_not_ok = 0;
 }
 
 /* ---- Counting ---- */
@@ -73,9 +73,9 @@ static fv_verdict judge(const fv_outcome *outcome, fovea_error *why)
     *why = reply->error;
     if (why->status != FOVEA_OK)
         return reply->lost ? FV_VERDICT_LOST : reply->malformed ? FV_VERDICT_WRONG : FV_VERDICT_FAILED;
-    if (!outcome->culprit)
+    if (!outcome->bad_item)
         return FV_VERDICT_OK;
-    const fovea_error *error = &outcome->culprit->error;
+    const fovea_error *error = &outcome->bad_item->error;
     if (error->status == FOVEA_OK) {
         fv_error_set(why, FOVEA_MISMATCH, "%s came back with other bytes than the first time", outcome->path);
         return FV_VERDICT_WRONG;
@@ -132,7 +132,8 @@ void fv_tally_add(fv_tally *tally, const fv_outcome *outcome)
 
     if (verdict != FV_VERDICT_OK) {
         tally->errors[why.status] += verdict == FV_VERDICT_FAILED;
-        tally->slice_troubles += steady;
+        tally->slice_not_ok += steady;
+        /* A wrong reply is the graver finding, so the first of those replaces any other example. */
         if (tally->first_error.status == FOVEA_OK ||
             (verdict == FV_VERDICT_WRONG && tally->verdicts[verdict] == 1))
             tally->first_error = why;
@@ -161,7 +162,8 @@ static json_t *summary_json(const fv_times *times)
                      times->count ? json_real(times->sum / (double)times->count) : json_null());
 }
 
-/* Ten points for each nine in the percentile, as far as there are requests to tell. */
+/* Latency by percentile: ten points up to 90, ten more up to 99, and so on, for as long as at least one
+ * request lies beyond the point. */
 static json_t *curve_json(const fv_times *times)
 {
     json_t *curve = json_array();
@@ -176,7 +178,7 @@ static json_t *curve_json(const fv_times *times)
 json_t *fv_tally_json(fv_tally *tally)
 {
     const double rest_s = tally->seconds - tally->slice_start_s;
-    if (tally->slice_troubles)
+    if (tally->slice_not_ok)
         end_slice(tally, slice_width(tally));
     else if (rest_s > 0 && (rest_s > slice_width(tally) / 2 || !json_array_size(tally->timeline)))
         end_slice(tally, rest_s);

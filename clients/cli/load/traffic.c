@@ -12,14 +12,15 @@
 #include "clients/cli/output/print.h"
 #include "clients/cli/output/progress.h"
 
-/* An open loop holds back once this much is unanswered. The delay counts as latency. */
+/* An open loop stops sending while this much is unanswered, to bound its memory. The delay counts as
+ * latency. */
 enum { MAX_UNANSWERED_BYTES = 1 << 30, MAX_UNANSWERED = 1 << 16, LONGEST_WAIT_MS = 100 };
 
 /* Requests are numbered from 0, and the number is their tag. */
 typedef struct run {
     const fv_traffic *plan;
     int64_t connections, cold_requests;
-    double start_ms, steady_ms, end_ms; /* of the load, after the cold request */
+    double start_ms, steady_ms, end_ms; /* start_ms is when the cold request had ended */
     atomic_int_fast64_t next;           /* a closed loop's next request */
     atomic_bool broken;
 
@@ -34,7 +35,7 @@ typedef struct connection {
     pthread_t thread;
     size_t window; /* requests in flight, at most */
     int64_t next;  /* an open loop's next request on this connection */
-    bool finished; /* it has sent its last */
+    bool finished; /* it has sent its last request */
     fovea_file *files;
     fovea_query_item *items;
     fovea_error error;
@@ -66,7 +67,7 @@ static void send_request(connection *self, int64_t request)
         self->shared->broken = true;
 }
 
-/* Sends what is due, and returns how long nothing else will be. */
+/* Sends the requests that are due, and returns how long the caller may wait before it calls again. */
 static double send_due(connection *self)
 {
     run *shared = self->shared;
@@ -88,15 +89,15 @@ static double send_due(connection *self)
 
 /* ---- Receiving ---- */
 
-static const fovea_array *find_culprit(const fv_traffic *plan, const fovea_reply *reply)
+static const fovea_array *find_bad_item(const fv_traffic *plan, const fovea_reply *reply)
 {
     const fovea_array *failed = NULL;
     for (const fovea_array *item = reply->items; reply->count && item < reply->items + reply->count; item++) {
         if (item->error.status != FOVEA_OK)
             failed = failed ? failed : item;
-        else if (plan->witness &&
-                 !fv_witness_agrees(plan->witness, input_of(plan, (int64_t)reply->tag, item->item), reply,
-                                    item))
+        else if (plan->checker &&
+                 !fv_reply_checker_agrees(plan->checker, input_of(plan, (int64_t)reply->tag, item->item),
+                                          reply, item))
             return item;
     }
     return failed;
@@ -105,12 +106,13 @@ static const fovea_array *find_culprit(const fv_traffic *plan, const fovea_reply
 static void count_reply(run *self, fovea_reply *reply, double now)
 {
     const bool cold = (int64_t)reply->tag < self->cold_requests;
-    const fovea_array *culprit = find_culprit(self->plan, reply);
+    const fovea_array *bad_item = find_bad_item(self->plan, reply);
     const fv_outcome outcome = {
         .reply = reply,
-        .culprit = culprit,
-        .path = culprit ? self->plan->files->at[input_of(self->plan, (int64_t)reply->tag, culprit->item)].path
-                        : NULL,
+        .bad_item = bad_item,
+        .path = bad_item
+                    ? self->plan->files->at[input_of(self->plan, (int64_t)reply->tag, bad_item->item)].path
+                    : NULL,
         .phase = cold                    ? FV_PHASE_COLD
                  : now < self->steady_ms ? FV_PHASE_WARM_UP
                                          : FV_PHASE_STEADY,
@@ -162,7 +164,7 @@ static double cpu_ms(void)
     return (double)clock() * 1e3 / CLOCKS_PER_SEC;
 }
 
-/* Failures are left in the connections. */
+/* A failure is left in the `error` of the connection that met it. */
 static void apply_load(run *self, connection *connections)
 {
     const fv_traffic *plan = self->plan;
@@ -230,7 +232,8 @@ static json_t *describe_test(const run *self, const fovea_server_info *server)
 
 fovea_status fv_traffic_run(const fv_traffic *plan, json_t **report, fovea_error *err)
 {
-    const int64_t cold = plan->requests != 1; /* a lone request must give the steady figures */
+    /* If there is only one request, it counts as steady. Otherwise the report would have no figures. */
+    const int64_t cold = plan->requests != 1;
     run self = {
         .plan = plan,
         .connections = plan->rate > 0 ? plan->connections : FV_MIN(plan->connections, plan->concurrency),

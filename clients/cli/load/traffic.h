@@ -12,11 +12,11 @@ typedef struct fv_traffic {
     const fv_recipe *recipe;
     const fv_files *files;
     const fv_contents *contents; /* sent in turn, `batch` at a time, unless they are one clip */
-    fv_witness *witness;         /* may be null */
+    fv_reply_checker *checker;   /* may be null */
     int64_t batch, connections;
-    int64_t concurrency; /* a closed loop */
-    double rate;         /* if set, an open loop instead, in requests a second */
-    int64_t requests;    /* the cold one included; 0 to go by duration_s */
+    int64_t concurrency; /* a closed loop keeps this many requests in flight */
+    double rate;         /* if set, an open loop sends this many a second, answered or not */
+    int64_t requests;    /* in all, with the cold one; if 0, duration_s ends the test */
     double duration_s, warm_up_s;
 } fv_traffic;
 
