@@ -55,7 +55,7 @@ typedef struct fovea_window_attention_args {
     /* Promises that no kernel still running writes the bias, as with a trained one. It is then read while the
      * kernel before this one finishes, and costs next to nothing. */
     bool constant_bias;
-    char padding[3]; /* ignored */
+    char reserved[3]; /* ignored */
 } fovea_window_attention_args;
 
 FOVEA_API fovea_status fovea_window_attention_sized(fovea_kernels *kernels, void *stream,
@@ -75,7 +75,7 @@ typedef struct fovea_attention_args {
     float scale;
     const int *lengths; /* host memory */
     int sequences;
-    char padding[4]; /* ignored */
+    char reserved[4]; /* ignored */
 } fovea_attention_args;
 
 /* Calls share a work list on the device, so they must not run at once on two streams. A call allocates if it
