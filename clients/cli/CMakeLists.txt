@@ -25,6 +25,7 @@ add_executable(fovea_program
     load/report_text.c
     load/sweep.c
     load/tally.c
+    load/template.c
     load/traffic.c
     main.c
     output/npy.c
@@ -43,6 +44,13 @@ add_executable(fovea_program
 set_target_properties(fovea_program PROPERTIES OUTPUT_NAME fovea)
 target_link_libraries(fovea_program PRIVATE
     fovea_server fovea_client PkgConfig::JANSSON PkgConfig::SODIUM PkgConfig::ZMQ)
+
+# The load test's page is compiled in, as a list of bytes.
+file(READ load/report.html page HEX)
+string(REGEX REPLACE ".." "0x\\0," page "${page}")
+file(CONFIGURE OUTPUT report.html.inc CONTENT "${page}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS load/report.html)
+set_property(SOURCE load/report_html.c PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
 # The program writes its own man page and completions, under share/ as they are installed.
 function(fovea_manual format path)

@@ -4,22 +4,16 @@
 
 #include "clients/cli/output/print.h"
 
-enum {
-    WIDTH = 520,
-    HEIGHT = 270,
-    LEFT = 58,
-    RIGHT = 500,
-    TOP = 26,
-    BOTTOM = 226,
-    TICKS = 5,
-    TARGETS_SHOWN = 3
-};
+/* The ends of the axes, in the coordinates of report.html's SVG. */
+enum { LEFT = 58, RIGHT = 500, TOP = 26, BOTTOM = 226 };
+enum { TICKS = 5, MOST_TIMES_TARGET = 3 };
 
 /* From 0 to `end`, with a tick at each `step`. */
 typedef struct axis {
     double step, end;
 } axis;
 
+/* About TICKS steps, each 1, 2 or 5 times a power of ten. */
 static axis axis_up_to(double largest)
 {
     const double rough = fmax(largest, 1e-3) / TICKS, power = pow(10, floor(log10(rough)));
@@ -53,68 +47,52 @@ static void choose_axes(const fv_chart *chart, axis *x, axis *y)
             highest = fmax(highest, fv_json_number(point, chart->series[j].key));
     }
     *x = chart->x_is_percentile ? (axis){1, fmax(ceil(widest - 1e-3), 1)} : axis_up_to(widest);
-    *y =
-        axis_up_to(1.02 * (chart->target > 0 ? FV_CLAMP(highest, chart->target, TARGETS_SHOWN * chart->target)
-                                             : highest));
-}
-
-static void write_axes(FILE *out, const fv_chart *chart, axis x, axis y)
-{
-    for (int i = 0; i <= (int)lround(y.end / y.step); i++) {
-        const double at = down(y, i * y.step);
-        fprintf(out,
-                "<path class=\"rule\" d=\"M%d %.1fH%d\"/><text x=\"%d\" y=\"%.1f\" "
-                "text-anchor=\"end\">%g</text>\n",
-                LEFT, at, RIGHT, LEFT - 8, at + 4, i * y.step);
-    }
-    for (int i = 0; i <= (int)lround(x.end / x.step); i++)
-        fprintf(out, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%.10g</text>\n", across(x, i * x.step),
-                BOTTOM + 18, chart->x_is_percentile ? 100 - pow(10, 2 - i) : i * x.step);
-    fprintf(out,
-            "<text x=\"%d\" y=\"%d\" text-anchor=\"middle\">%s</text><text x=\"%d\" y=\"12\">%s</text>\n",
-            (LEFT + RIGHT) / 2, HEIGHT - 6, chart->x_label, LEFT, chart->y_label);
     if (chart->target > 0)
-        fprintf(out, "<path class=\"target\" d=\"M%d %.1fH%d\"/><text x=\"%d\" y=\"%.1f\">target</text>\n",
-                LEFT, down(y, chart->target), RIGHT, LEFT + 6, down(y, chart->target) + 15);
+        highest = FV_CLAMP(highest, chart->target, MOST_TIMES_TARGET * chart->target);
+    *y = axis_up_to(1.02 * highest);
 }
 
-static void write_series(FILE *out, const fv_chart *chart, const fv_series *series, axis x, axis y)
+static json_t *lay_out_ticks(axis along, double (*place)(axis, double), bool is_percentile)
 {
-    fprintf(out, "<g class=\"%s\">", series->style);
-    const json_t *last = NULL;
+    json_t *ticks = json_array();
+    for (int i = 0; i <= (int)lround(along.end / along.step); i++)
+        json_array_append_new(ticks, json_pack("{sf sf}", "at", place(along, i * along.step), "value",
+                                               is_percentile ? 100 - pow(10, 2 - i) : i * along.step));
+    return ticks;
+}
+
+static json_t *lay_out_line(const fv_chart *chart, const fv_series *series, axis x, axis y)
+{
+    json_t *points = json_array();
+    bool joined = false;
     for (size_t i = 0; i < json_array_size(chart->points); i++) {
-        const json_t *point = json_array_get(chart->points, i);
-        if (!json_is_number(json_object_get(point, series->key))) {
-            last = NULL;
-            continue;
-        }
-        const double value = fv_json_number(point, series->key), left = across(x, x_of(chart, point)),
-                     top = down(y, value);
-        if (last)
-            fprintf(out, "<path d=\"M%.1f %.1fL%.1f %.1f\"/>", across(x, x_of(chart, last)),
-                    down(y, fv_json_number(last, series->key)), left, top);
-        fprintf(out, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"2.5\"><title>%s %.2f at %.6g</title></circle>\n",
-                left, top, series->label, value, fv_json_number(point, chart->x_key));
-        last = point;
+        const json_t *point = json_array_get(chart->points, i), *value = json_object_get(point, series->key);
+        if (json_is_number(value))
+            json_array_append_new(points,
+                                  json_pack("{sf sf sf sf sb}", "x", fv_json_number(point, chart->x_key), "y",
+                                            json_number_value(value), "left", across(x, x_of(chart, point)),
+                                            "top", down(y, json_number_value(value)), "joined", joined));
+        joined = json_is_number(value);
     }
-    fputs("</g>\n", out);
+    return json_pack("{ss ss so}", "label", series->label, "style", series->style, "points", points);
 }
 
-void fv_chart_write(FILE *out, const fv_chart *chart)
+json_t *fv_chart_layout(const fv_chart *chart)
 {
-    if (!json_array_size(chart->points))
-        return;
     axis x, y;
     choose_axes(chart, &x, &y);
-    fprintf(out, "<figure><figcaption><h2>%s</h2>", chart->title);
-    for (size_t i = 0; i < FV_COUNT(chart->series) && chart->series[1].key; i++)
-        fprintf(out, "<span class=\"key\"><i class=\"%s\"></i>%s</span>", chart->series[i].style,
-                chart->series[i].label);
-    fprintf(out, "</figcaption>\n<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"%s\">\n", WIDTH, HEIGHT,
-            chart->title);
-    write_axes(out, chart, x, y);
-    for (size_t i = FV_COUNT(chart->series); i--;) /* the first lies on top */
-        if (chart->series[i].key)
-            write_series(out, chart, &chart->series[i], x, y);
-    fputs("</svg></figure>\n", out);
+    json_t *lines = json_array(), *legend = json_array();
+    for (size_t i = 0; i < FV_COUNT(chart->series) && chart->series[i].key; i++) {
+        json_t *line = lay_out_line(chart, &chart->series[i], x, y);
+        if (chart->series[1].key)
+            json_array_append(legend, line);
+        json_array_insert_new(lines, 0, line); /* the first series is drawn last, so it lies on top */
+    }
+    json_t *layout = json_pack("{ss ss ss so so}", "title", chart->title, "x_label", chart->x_label,
+                               "y_label", chart->y_label, "lines", lines, "legend", legend);
+    json_object_set_new(layout, "x_ticks", lay_out_ticks(x, across, chart->x_is_percentile));
+    json_object_set_new(layout, "y_ticks", lay_out_ticks(y, down, false));
+    if (chart->target > 0)
+        json_object_set_new(layout, "target_at", json_real(down(y, chart->target)));
+    return layout;
 }
