@@ -1,11 +1,13 @@
-/* A model's identity: BLAKE2b over its settings and the hashes of its tensors' pieces.
+/* A model's identity: BLAKE2b over its settings, then over the type and hash of each 2 MiB piece of its
+ * tensors.
  *
- * Users keep fingerprints beside their indexes, so what is hashed here, and its order, must never change. */
+ * Users keep fingerprints beside their indexes, so what is hashed here, and its order, must never change.
+ * Hash a new setting only for the models that use it, and an enum only through codes.h. */
 #include <sodium.h>
 #include <stdlib.h>
 
 #include "base/parallel.h"
-#include "pipeline/models/spec/architecture.h"
+#include "pipeline/models/spec/codes.h"
 
 enum { PIECE_BYTES = 2 << 20 };
 
@@ -16,7 +18,7 @@ typedef struct piece {
     uint8_t hash[FV_DIGEST_BYTES];
 } piece;
 
-/* Returns the number of pieces, and describes them if there is somewhere to. */
+/* Returns the number of pieces, and fills `pieces` unless it is null. */
 static size_t cut(const fv_weights *weights, piece *pieces)
 {
     size_t tensor_count, count = 0;
@@ -39,6 +41,8 @@ static fovea_status hash_piece(void *pieces, int index, fovea_error *err)
     return FOVEA_OK;
 }
 
+/* Every setting is hashed as a little-endian double, so the layout of no struct reaches the digest. */
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "digests hash little-endian doubles");
 #define HASH_NUMBERS(state, ...)                                                      \
     do {                                                                              \
         const double numbers_[] = {__VA_ARGS__};                                      \
@@ -48,20 +52,23 @@ static fovea_status hash_piece(void *pieces, int index, fovea_error *err)
 static void hash_settings(crypto_generichash_state *state, const fv_model *m)
 {
     const fv_processor *p = &m->processor;
-    HASH_NUMBERS(state, p->rule, p->filter, p->width, p->height, p->crop_width, p->crop_height);
+    HASH_NUMBERS(state, fv_resize_rule_code(p->rule), fv_filter_code(p->filter), p->width, p->height,
+                 p->crop_width, p->crop_height);
     for (int c = 0; c < 3; c++)
         HASH_NUMBERS(state, p->mean[c], p->deviation[c]);
     const fv_embedding *e = &m->embedding;
     HASH_NUMBERS(state, m->info.patch, m->info.temporal, m->info.merge, m->info.prefix, m->depth, m->window,
-                 e->side, e->filter, e->rope_theta, e->rope_centred, e->norm.kind, e->norm.epsilon,
-                 m->final_norm.kind, m->final_norm.epsilon, m->head.pooling, m->merger_count, m->layer_count,
+                 e->side, fv_table_filter_code(e->filter), e->rope_theta, e->rope_centred,
+                 fv_norm_code(e->norm.kind), e->norm.epsilon, fv_norm_code(m->final_norm.kind),
+                 m->final_norm.epsilon, fv_pooling_code(m->head.pooling), m->merger_count, m->layer_count,
                  m->fake_inputs);
     for (const fv_block *b = m->blocks; b < m->blocks + m->depth; b++)
-        HASH_NUMBERS(state, b->level, b->heads, b->reach);
+        HASH_NUMBERS(state, b->level, b->heads, fv_reach_code(b->reach));
     for (int i = 0; i < m->merger_count; i++)
         HASH_NUMBERS(state, m->mergers[i].after_block);
     for (const fv_layer *l = m->layers; l < m->layers + m->layer_count; l++)
-        HASH_NUMBERS(state, l->inputs, l->outputs, l->norm.kind, l->norm.epsilon, l->activation, l->format);
+        HASH_NUMBERS(state, l->inputs, l->outputs, fv_norm_code(l->norm.kind), l->norm.epsilon,
+                     fv_activation_code(l->activation), fv_format_code(l->format));
 }
 
 static void combine(const fv_model *m, const piece *pieces, size_t count, uint8_t digest[FV_DIGEST_BYTES])
@@ -70,7 +77,7 @@ static void combine(const fv_model *m, const piece *pieces, size_t count, uint8_
     crypto_generichash_init(&state, NULL, 0, FV_DIGEST_BYTES);
     hash_settings(&state, m);
     for (size_t i = 0; i < count; i++) {
-        HASH_NUMBERS(&state, pieces[i].dtype);
+        HASH_NUMBERS(&state, fv_dtype_code(pieces[i].dtype));
         crypto_generichash_update(&state, pieces[i].hash, sizeof pieces[i].hash);
     }
     crypto_generichash_final(&state, digest, FV_DIGEST_BYTES);
