@@ -8,7 +8,7 @@ add_library(fovea_client OBJECT
     link.c
     region.c
     released.c
-    roster.c
+    resolver.c
     rows.c
 )
 target_include_directories(fovea_client PUBLIC include)

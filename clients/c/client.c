@@ -53,8 +53,8 @@ static void enqueue(fovea_client *self, fv_exchange *exchange)
 static void retry_or_settle(fovea_client *self, fv_exchange *exchange, bool gone)
 {
     const fv_fleet *fleet = &self->fleet;
-    exchange->mishaps += exchange->reply.error.status != FOVEA_BUSY;
-    bool again = exchange->mishaps < MAX_MISHAPS && !exchange->rows_had;
+    exchange->failed_attempts += exchange->reply.error.status != FOVEA_BUSY;
+    bool again = exchange->failed_attempts < MAX_MISHAPS && !exchange->rows_had;
     if (fleet->options.impatient)
         again &= gone ? fleet->count > 1
                       : (size_t)exchange->reply.attempts < fleet->count && fv_fleet_has_room(fleet);

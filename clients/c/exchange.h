@@ -29,7 +29,7 @@ typedef struct fv_exchange {
     struct fv_replica *replica; /* null unless it is in flight */
     char endpoint[FV_ENDPOINT_SIZE];
     fv_shared_region *region;
-    int mishaps;       /* attempts that ended with a dead or failing server */
+    int failed_attempts;       /* attempts that ended with a dead or failing server */
     bool last_attempt; /* it was cancelled or superseded */
     int64_t *rows_had; /* for each item, the rows that parts brought; null until one does */
     TAILQ_ENTRY(fv_exchange) by_age, place;

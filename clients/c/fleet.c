@@ -43,8 +43,8 @@ fovea_status fv_fleet_open(fv_fleet *fleet, const fovea_client_options *options,
     };
     if (options->fingerprint && !(fleet->fingerprint = strdup(options->fingerprint)))
         return fv_fail_memory(err);
-    FV_TRY(fv_roster_open(options, &fleet->roster, err));
-    return fv_dialler_open(&fleet->dialler, options->server_key, options->client_key, err);
+    FV_TRY(fv_resolver_open(options, &fleet->resolver, err));
+    return fv_connector_open(&fleet->connector, options->server_key, options->client_key, err);
 }
 
 void fv_fleet_close(fv_fleet *fleet)
@@ -54,8 +54,8 @@ void fv_fleet_close(fv_fleet *fleet)
         fv_region_pool_close(fleet->replicas[i]->regions);
         free(fleet->replicas[i]);
     }
-    fv_dialler_close(&fleet->dialler);
-    fv_roster_close(fleet->roster);
+    fv_connector_close(&fleet->connector);
+    fv_resolver_close(fleet->resolver);
     json_decref(fleet->info_header);
     free((char *)fleet->info.json);
     free(fleet->fingerprint);
@@ -163,7 +163,7 @@ static double tend_replica(fv_fleet *self, fv_replica *replica, fv_exchanges *or
     if (replica->state == FV_REPLICA_DOWN) {
         if (now < replica->due_ms)
             return replica->due_ms;
-        fv_link_open(&replica->link, &self->dialler, replica->address);
+        fv_link_open(&replica->link, &self->connector, replica->address);
         ask_info(replica, now);
         replica->state = FV_REPLICA_GREETING;
         replica->due_ms = now + self->options.silence_ms;
@@ -193,7 +193,7 @@ void fv_fleet_tend(fv_fleet *fleet, fv_exchanges *orphans, double *wake_ms)
     const double period_ms = fv_fleet_count(fleet, FV_REPLICA_READY)
                                  ? fleet->options.lookup_ms
                                  : fmin(fleet->options.lookup_ms, HURRIED_LOOKUP_MS);
-    const fv_addresses *addresses = fv_roster_news(fleet->roster, period_ms, wake_ms);
+    const fv_addresses *addresses = fv_resolver_news(fleet->resolver, period_ms, wake_ms);
     if (addresses)
         enrol(fleet, addresses);
 
@@ -217,14 +217,14 @@ bool fv_fleet_wait(fv_fleet *fleet, double until_ms)
     for (size_t i = 0; i < 2 * fleet->count; i++) {
         const fv_link *link = &fleet->replicas[i / 2]->link;
         fds[i] = (struct pollfd){.fd = link->socket ? link->fds[i % 2] : -1, .events = POLLIN};
-        if (link->stirred)
+        if (link->needs_poll)
             wait_ms = 0;
     }
     const struct timespec wait = {(time_t)(wait_ms / 1e3), (long)(fmod(wait_ms, 1e3) * 1e6)};
     if (ppoll(fds, 2 * fleet->count, &wait, NULL) < 0)
         return errno != EINTR;
     for (size_t i = 0; i < 2 * fleet->count; i++)
-        fleet->replicas[i / 2]->link.stirred |= fds[i].revents != 0;
+        fleet->replicas[i / 2]->link.needs_poll |= fds[i].revents != 0;
     return true;
 }
 

@@ -3,7 +3,7 @@
 #define FV_CLIENTS_C_FLEET_H
 
 #include "clients/c/link.h"
-#include "clients/c/roster.h"
+#include "clients/c/resolver.h"
 
 typedef enum fv_replica_state {
     FV_REPLICA_DOWN,
@@ -32,8 +32,8 @@ typedef struct fv_replica {
 
 typedef struct fv_fleet {
     fovea_client_options options; /* with defaults, but without its strings */
-    fv_dialler dialler;
-    fv_roster *roster;
+    fv_connector connector;
+    fv_resolver *resolver;
     fv_replica *replicas[FV_MAX_REPLICAS];
     size_t count, turn;
     fovea_error lookup_trouble;

@@ -13,7 +13,7 @@ enum {
              ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH,
 };
 
-static fovea_status read_keys(fv_dialler *self, const char *server_key, const char *client_key,
+static fovea_status read_keys(fv_connector *self, const char *server_key, const char *client_key,
                               fovea_error *err)
 {
     if (!server_key)
@@ -30,26 +30,26 @@ static fovea_status read_keys(fv_dialler *self, const char *server_key, const ch
     return FOVEA_OK;
 }
 
-fovea_status fv_dialler_open(fv_dialler *dialler, const char *server_key, const char *client_key,
+fovea_status fv_connector_open(fv_connector *connector, const char *server_key, const char *client_key,
                              fovea_error *err)
 {
-    *dialler = (fv_dialler){0};
-    FV_TRY(read_keys(dialler, server_key, client_key, err));
-    dialler->context = zmq_ctx_new();
-    if (!dialler->context || zmq_ctx_set(dialler->context, ZMQ_MAX_SOCKETS, MAX_SOCKETS) != 0 ||
-        zmq_ctx_set(dialler->context, ZMQ_BLOCKY, 0) != 0)
+    *connector = (fv_connector){0};
+    FV_TRY(read_keys(connector, server_key, client_key, err));
+    connector->context = zmq_ctx_new();
+    if (!connector->context || zmq_ctx_set(connector->context, ZMQ_MAX_SOCKETS, MAX_SOCKETS) != 0 ||
+        zmq_ctx_set(connector->context, ZMQ_BLOCKY, 0) != 0)
         return fv_fail(err, FOVEA_INTERNAL, "cannot start ZeroMQ: %s", zmq_strerror(errno));
     return FOVEA_OK;
 }
 
-void fv_dialler_close(fv_dialler *dialler)
+void fv_connector_close(fv_connector *connector)
 {
-    while (dialler->context && zmq_ctx_term(dialler->context) != 0 && errno == EINTR)
+    while (connector->context && zmq_ctx_term(connector->context) != 0 && errno == EINTR)
         continue;
-    explicit_bzero(dialler, sizeof *dialler);
+    explicit_bzero(connector, sizeof *connector);
 }
 
-static bool configure(void *socket, const fv_dialler *dialler, const char *address)
+static bool configure(void *socket, const fv_connector *connector, const char *address)
 {
     /* Keep-alive finds a host that vanished without a word; ZeroMQ's heartbeats would cut long transfers. */
     const int options[][2] = {
@@ -65,10 +65,10 @@ static bool configure(void *socket, const fv_dialler *dialler, const char *addre
     for (size_t i = 0; i < FV_COUNT(options); i++)
         if (zmq_setsockopt(socket, options[i][0], &options[i][1], sizeof(int)) != 0)
             return false;
-    return !*dialler->server.public_key ||
-           !(zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, dialler->server.public_key, FV_KEY_LENGTH + 1) ||
-             zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, dialler->own.public_key, FV_KEY_LENGTH + 1) ||
-             zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, dialler->own.secret_key, FV_KEY_LENGTH + 1));
+    return !*connector->server.public_key ||
+           !(zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, connector->server.public_key, FV_KEY_LENGTH + 1) ||
+             zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, connector->own.public_key, FV_KEY_LENGTH + 1) ||
+             zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, connector->own.secret_key, FV_KEY_LENGTH + 1));
 }
 
 static bool get_fd(void *socket, int *fd)
@@ -82,17 +82,17 @@ static void note_failure(fv_link *self)
         fv_error_set(&self->broken, FOVEA_INTERNAL, "%s", zmq_strerror(errno));
 }
 
-void fv_link_open(fv_link *link, fv_dialler *dialler, const char *address)
+void fv_link_open(fv_link *link, fv_connector *connector, const char *address)
 {
     char events[48];
-    snprintf(events, sizeof events, "inproc://link-%" PRIu64, dialler->links_made++);
+    snprintf(events, sizeof events, "inproc://link-%" PRIu64, connector->links_made++);
     *link = (fv_link){
-        .socket = zmq_socket(dialler->context, ZMQ_DEALER),
-        .monitor = zmq_socket(dialler->context, ZMQ_PAIR),
-        .stirred = true,
-        .encrypted = *dialler->server.public_key,
+        .socket = zmq_socket(connector->context, ZMQ_DEALER),
+        .monitor = zmq_socket(connector->context, ZMQ_PAIR),
+        .needs_poll = true,
+        .encrypted = *connector->server.public_key,
     };
-    if (!link->socket || !link->monitor || !configure(link->socket, dialler, address) ||
+    if (!link->socket || !link->monitor || !configure(link->socket, connector, address) ||
         zmq_socket_monitor(link->socket, events, BREAKS) || zmq_connect(link->monitor, events) ||
         !get_fd(link->socket, &link->fds[0]) || !get_fd(link->monitor, &link->fds[1]) ||
         zmq_connect(link->socket, address))
@@ -112,7 +112,7 @@ void fv_link_close(fv_link *link)
 
 void fv_link_send(fv_link *link, const char *header, zmq_msg_t *payloads, size_t count)
 {
-    link->stirred = true;
+    link->needs_poll = true;
     if (link->broken.status != FOVEA_OK)
         return;
     bool sent = TEMP_FAILURE_RETRY(zmq_send(link->socket, header, strlen(header),
@@ -157,11 +157,11 @@ static void note_event(fv_link *self, int event)
 
 bool fv_link_take(fv_link *link, zmq_msg_t *first)
 {
-    if (!link->stirred || !link->socket)
+    if (!link->needs_poll || !link->socket)
         return false;
     if (take_frame(link->socket, first))
         return true;
-    link->stirred = false;
+    link->needs_poll = false;
     zmq_msg_t report;
     if (link->broken.status != FOVEA_OK || !take_frame(link->monitor, &report))
         return false;
@@ -169,8 +169,8 @@ bool fv_link_take(fv_link *link, zmq_msg_t *first)
     memcpy(&event, zmq_msg_data(&report), sizeof event);
     zmq_msg_close(&report);
     note_event(link, event);
-    link->stirred = take_frame(link->socket, first);
-    return link->stirred;
+    link->needs_poll = take_frame(link->socket, first);
+    return link->needs_poll;
 }
 
 size_t fv_link_take_rest(fv_link *link, const zmq_msg_t *first, zmq_msg_t *frames, size_t room)

@@ -8,27 +8,27 @@
 #include "protocol/keys.h"
 
 /* What all of a client's links are made with. */
-typedef struct fv_dialler {
+typedef struct fv_connector {
     void *context;
     fv_key_pair server, own; /* empty without CURVE */
     uint64_t links_made;
-} fv_dialler;
+} fv_connector;
 
 typedef struct fv_link {
     void *socket, *monitor; /* null while closed */
     int fds[2];             /* worth polling only once fv_link_take has found nothing */
-    bool stirred;           /* it has been used or polled since then */
+    bool needs_poll;           /* it has been used or polled since then */
     bool encrypted;
     fovea_error broken; /* FOVEA_BAD_REQUEST if trying again cannot help */
 } fv_link;
 
-/* The paths may be null. Close the dialler even after a failure, but only after its links. */
-fovea_status fv_dialler_open(fv_dialler *dialler, const char *server_key, const char *client_key,
+/* The paths may be null. Close the connector even after a failure, but only after its links. */
+fovea_status fv_connector_open(fv_connector *connector, const char *server_key, const char *client_key,
                              fovea_error *err);
-void fv_dialler_close(fv_dialler *dialler);
+void fv_connector_close(fv_connector *connector);
 
 /* Failures, here and in sending, show in `broken`. */
-void fv_link_open(fv_link *link, fv_dialler *dialler, const char *address);
+void fv_link_open(fv_link *link, fv_connector *connector, const char *address);
 void fv_link_close(fv_link *link);
 
 /* Queues a message, which shares the payloads' bytes. */

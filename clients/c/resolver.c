@@ -1,4 +1,4 @@
-#include "clients/c/roster.h"
+#include "clients/c/resolver.h"
 
 #include <arpa/inet.h>
 #include <math.h>
@@ -17,7 +17,7 @@ typedef struct target {
     char port[6];             /* empty for a path */
 } target;
 
-struct fv_roster {
+struct fv_resolver {
     target *targets;
     size_t count;
     bool has_names, listed, looking;
@@ -62,7 +62,7 @@ static bool is_name(const target *where)
     return *where->port && inet_pton(AF_INET, where->place, &number) != 1 && !strchr(where->place, ':');
 }
 
-static fovea_status add_targets(fv_roster *self, const char *list, fovea_error *err)
+static fovea_status add_targets(fv_resolver *self, const char *list, fovea_error *err)
 {
     for (const char *end = list; end == list || *end++;) {
         const char *text = end + strspn(end, " ");
@@ -84,9 +84,9 @@ static fovea_status add_targets(fv_roster *self, const char *list, fovea_error *
     return FOVEA_OK;
 }
 
-fovea_status fv_roster_open(const fovea_client_options *options, fv_roster **roster, fovea_error *err)
+fovea_status fv_resolver_open(const fovea_client_options *options, fv_resolver **resolver, fovea_error *err)
 {
-    fv_roster *self = calloc(1, sizeof *self);
+    fv_resolver *self = calloc(1, sizeof *self);
     if (!self)
         return fv_fail_memory(err);
     fovea_status status = FOVEA_OK;
@@ -95,20 +95,20 @@ fovea_status fv_roster_open(const fovea_client_options *options, fv_roster **ros
     for (size_t i = 0; i < options->endpoint_count && status == FOVEA_OK; i++)
         status = add_targets(self, options->endpoints[i], err);
     if (status == FOVEA_OK)
-        *roster = self;
+        *resolver = self;
     else
-        fv_roster_close(self);
+        fv_resolver_close(self);
     return status;
 }
 
-void fv_roster_close(fv_roster *roster)
+void fv_resolver_close(fv_resolver *resolver)
 {
-    if (!roster)
+    if (!resolver)
         return;
-    if (roster->looking)
-        pthread_join(roster->thread, NULL);
-    free(roster->targets);
-    free(roster);
+    if (resolver->looking)
+        pthread_join(resolver->thread, NULL);
+    free(resolver->targets);
+    free(resolver);
 }
 
 static void list_address(fv_addresses *found, const char *place, const char *port)
@@ -146,7 +146,7 @@ static void list_name(fv_addresses *found, const target *where)
 
 static void *look_up(void *argument)
 {
-    fv_roster *self = argument;
+    fv_resolver *self = argument;
     self->found.count = 0;
     self->found.trouble.status = FOVEA_OK;
     for (const target *where = self->targets; where < self->targets + self->count; where++) {
@@ -159,26 +159,26 @@ static void *look_up(void *argument)
     return NULL;
 }
 
-const fv_addresses *fv_roster_news(fv_roster *roster, double period_ms, double *wake_ms)
+const fv_addresses *fv_resolver_news(fv_resolver *resolver, double period_ms, double *wake_ms)
 {
-    if (roster->listed && !roster->has_names)
+    if (resolver->listed && !resolver->has_names)
         return NULL;
     const double now = fv_now_ms();
-    if (!roster->looking && (!roster->listed || now >= roster->looked_ms + period_ms)) {
-        roster->looking = roster->has_names &&
-                          fv_thread_start(&roster->thread, "fovea-lookup", look_up, roster, NULL) == FOVEA_OK;
-        if (!roster->looking)
-            look_up(roster);
+    if (!resolver->looking && (!resolver->listed || now >= resolver->looked_ms + period_ms)) {
+        resolver->looking = resolver->has_names &&
+                          fv_thread_start(&resolver->thread, "fovea-lookup", look_up, resolver, NULL) == FOVEA_OK;
+        if (!resolver->looking)
+            look_up(resolver);
     }
-    if (!roster->done) {
-        *wake_ms = fmin(*wake_ms, roster->looking ? now + CHECK_MS : roster->looked_ms + period_ms);
+    if (!resolver->done) {
+        *wake_ms = fmin(*wake_ms, resolver->looking ? now + CHECK_MS : resolver->looked_ms + period_ms);
         return NULL;
     }
-    if (roster->looking)
-        pthread_join(roster->thread, NULL);
-    roster->done = roster->looking = false;
-    roster->listed = true;
-    roster->looked_ms = now;
+    if (resolver->looking)
+        pthread_join(resolver->thread, NULL);
+    resolver->done = resolver->looking = false;
+    resolver->listed = true;
+    resolver->looked_ms = now;
     *wake_ms = fmin(*wake_ms, now + period_ms);
-    return &roster->found;
+    return &resolver->found;
 }
