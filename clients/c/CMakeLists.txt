@@ -6,10 +6,13 @@ add_library(fovea_client OBJECT
     exchange.c
     fleet.c
     link.c
+    policy.c
     region.c
     released.c
+    replica.c
     resolver.c
     rows.c
+    scheduler.c
 )
 target_include_directories(fovea_client PUBLIC include)
 target_link_libraries(fovea_client PUBLIC fovea_base PRIVATE fovea_protocol PkgConfig::ZMQ)

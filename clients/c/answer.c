@@ -1,5 +1,4 @@
-/* Replies from their wire form. Nothing that a server says is trusted to be consistent. */
-#include "clients/c/exchange.h"
+#include "clients/c/answer.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -75,10 +74,11 @@ static bool read_times(const json_t *item, fovea_array *array)
     return true;
 }
 
+/* Points the array at the rows that no part brought, in its frame or in the region. */
 static bool find_data(fv_exchange *exchange, const json_t *item, fovea_array *array)
 {
     array->first_row = integer_at(item, "first_row");
-    if (array->first_row != (exchange->rows_had ? exchange->rows_had[array->item] : 0) ||
+    if (array->first_row != (exchange->rows_received ? exchange->rows_received[array->item] : 0) ||
         array->first_row > (array->rank > 1 ? array->shape[0] : 0))
         return false;
     array->bytes -= array->bytes / (size_t)array->shape[0] * (size_t)array->first_row;
@@ -126,7 +126,7 @@ static fovea_status read_items(fv_exchange *exchange, fovea_error *err)
     return FOVEA_OK;
 }
 
-void fv_exchange_decode(fv_exchange *exchange)
+void fv_decode_answer(fv_exchange *exchange)
 {
     fovea_reply *reply = &exchange->reply;
     const json_t *header = exchange->header, *timing = json_object_get(header, "timing_ms");
@@ -147,27 +147,27 @@ void fv_exchange_decode(fv_exchange *exchange)
     reply->total_ms = number_at(timing, "total");
 }
 
-void fv_exchange_decode_part(fv_exchange *part, fv_exchange *whole)
+void fv_decode_part(fv_exchange *part, fv_exchange *whole)
 {
     fovea_array *array = part->items;
     array->item = (size_t)integer_at(part->header, "item");
     array->first_row = integer_at(part->header, "first_row");
-    if (!whole->rows_had)
-        whole->rows_had = calloc(whole->item_count, sizeof *whole->rows_had);
-    part->reply.malformed = !whole->parts || !whole->rows_had || array->item >= whole->item_count ||
-                            array->first_row != whole->rows_had[array->item] ||
+    if (!whole->rows_received)
+        whole->rows_received = calloc(whole->item_count, sizeof *whole->rows_received);
+    part->reply.malformed = !whole->parts || !whole->rows_received || array->item >= whole->item_count ||
+                            array->first_row != whole->rows_received[array->item] ||
                             !read_shape(part->header, array) || array->rank < 2 || !part->frame_count ||
                             zmq_msg_size(part->frames) != array->bytes;
     if (part->reply.malformed)
         return;
-    whole->rows_had[array->item] += array->shape[0];
+    whole->rows_received[array->item] += array->shape[0];
     array->data = zmq_msg_data(part->frames);
     part->reply.items = array;
     part->reply.count = 1;
     part->reply.fingerprint = part->reply.numerics = "";
 }
 
-fovea_status fv_info_decode(const json_t *header, fovea_server_info *info, fovea_error *err)
+fovea_status fv_decode_info(const json_t *header, fovea_server_info *info, fovea_error *err)
 {
     FV_TRY(read_error(header, err));
     const json_t *limits = json_object_get(header, "limits");

@@ -212,7 +212,7 @@ void fovea_reply_free(fovea_reply *reply)
     fv_exchange_drop_request(exchange);
     fv_exchange_drop_answer(exchange);
     free(exchange->payloads);
-    free(exchange->rows_had);
+    free(exchange->rows_received);
     free(exchange->frames);
     free(exchange->items);
     free(exchange);

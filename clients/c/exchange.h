@@ -1,4 +1,5 @@
-/* A request from its sending on, and then what stands behind its fovea_reply. */
+/* An exchange is one request with its answer. It holds the request's wire form through all attempts, and then
+ * owns the memory behind the caller's fovea_reply. A part has an exchange of its own, without a request. */
 #ifndef FV_CLIENTS_C_EXCHANGE_H
 #define FV_CLIENTS_C_EXCHANGE_H
 
@@ -8,13 +9,14 @@
 
 #include "base/error.h"
 #include "clients/c/region.h"
+#include "clients/c/resolver.h"
 
-enum { FV_ENDPOINT_SIZE = 128, FV_ID_SIZE = 24 };
+enum { FV_ID_SIZE = 24 };
 
 typedef struct fv_exchange {
-    fovea_reply reply; /* first, so that one pointer serves for both */
+    fovea_reply reply; /* comes first, so that fovea_reply_free can find the exchange */
 
-    /* The request, kept until it is settled so that it can be sent again. */
+    /* The request is kept until the exchange is finished, so that it can be sent again. */
     char id[FV_ID_SIZE];
     uint64_t serial;
     json_t *request;
@@ -25,43 +27,37 @@ typedef struct fv_exchange {
     double start_ms, deadline_ms;
     bool plan, parts;
 
-    /* Its course. */
+    /* The state of its attempts. */
     struct fv_replica *replica; /* null unless it is in flight */
-    char endpoint[FV_ENDPOINT_SIZE];
+    char endpoint[FV_ADDRESS_SIZE];
     fv_shared_region *region;
-    int failed_attempts;       /* attempts that ended with a dead or failing server */
-    bool last_attempt; /* it was cancelled or superseded */
-    int64_t *rows_had; /* for each item, the rows that parts brought; null until one does */
-    TAILQ_ENTRY(fv_exchange) by_age, place;
+    int failed_attempts;    /* those that ended with a lost connection or a failing server */
+    bool cancelled;         /* by the caller, or by a newer request on its stream; it is not sent again */
+    int64_t *rows_received; /* for each item, the rows that parts brought; null until a part comes */
+    TAILQ_ENTRY(fv_exchange) by_age;
+    TAILQ_ENTRY(fv_exchange) in_queue; /* its one queue: waiting, a replica's requests in flight, or done */
 
     /* The answer. */
     json_t *header;
-    zmq_msg_t *frames; /* room for one per item */
+    zmq_msg_t *frames; /* has room for one frame for each item */
     size_t frame_count;
     fovea_array *items;
 } fv_exchange;
 
 typedef TAILQ_HEAD(fv_exchanges, fv_exchange) fv_exchanges;
 
-/* ---- exchange.c ---- */
-
 /* Checks the query against the server's limits, and copies it. fovea_reply_free frees an exchange. */
 fovea_status fv_exchange_create(const fovea_query *query, uint64_t serial, const fovea_server_info *info,
                                 fv_exchange **exchange, fovea_error *err);
-/* What stands behind one part of `whole`; null if memory ran out. */
+/* Makes the exchange for one part of `whole`. Returns null if memory ran out. */
 fv_exchange *fv_exchange_create_part(const fv_exchange *whole);
-/* The header of the next attempt, from malloc; null if memory ran out. */
+
+/* The header of the next attempt, with its region and the time left. The caller frees it. Returns null if
+ * memory ran out. */
 char *fv_exchange_header(fv_exchange *exchange, double now_ms);
+/* Frees the request, once no attempt can follow. */
 void fv_exchange_drop_request(fv_exchange *exchange);
+/* Frees the answer and returns the region, as before another attempt. */
 void fv_exchange_drop_answer(fv_exchange *exchange);
-
-/* ---- answer.c ---- */
-
-/* These fill `reply` from the header and the frames. What breaks the protocol is marked `malformed`. */
-void fv_exchange_decode(fv_exchange *exchange);
-void fv_exchange_decode_part(fv_exchange *part, fv_exchange *whole);
-
-/* The strings belong to `header`. */
-fovea_status fv_info_decode(const json_t *header, fovea_server_info *info, fovea_error *err);
 
 #endif

@@ -8,7 +8,7 @@
 
 enum {
     MAX_SOCKETS = 4096, /* three for each link, and those that are still closing */
-    NEVER_MS = 1 << 30, /* with -1, a break would discard the replies that came before it */
+    NEVER_MS = 1 << 30, /* a reconnect interval; with -1, libzmq would discard unread replies on a break */
     BREAKS = ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
              ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH,
 };
@@ -31,7 +31,7 @@ static fovea_status read_keys(fv_connector *self, const char *server_key, const 
 }
 
 fovea_status fv_connector_open(fv_connector *connector, const char *server_key, const char *client_key,
-                             fovea_error *err)
+                               fovea_error *err)
 {
     *connector = (fv_connector){0};
     FV_TRY(read_keys(connector, server_key, client_key, err));
@@ -169,6 +169,7 @@ bool fv_link_take(fv_link *link, zmq_msg_t *first)
     memcpy(&event, zmq_msg_data(&report), sizeof event);
     zmq_msg_close(&report);
     note_event(link, event);
+    /* A last message may have arrived between the first look and the event. */
     link->needs_poll = take_frame(link->socket, first);
     return link->needs_poll;
 }

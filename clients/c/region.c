@@ -9,10 +9,10 @@
 
 #include "base/clock.h"
 
-enum { MAX_REGIONS = 128, PAUSE_MS = 1000 };
+enum { MAX_REGIONS = 128, PAUSE_MS = 1000, GRANT_TIMEOUT_S = 1 };
 
 struct fv_region_pool {
-    size_t count;
+    size_t count; /* of its regions, idle or taken */
     bool closed;
     double resume_ms; /* no new region is asked for until then */
     SLIST_HEAD(, fv_shared_region) idle;
@@ -21,15 +21,16 @@ struct fv_region_pool {
 
 static bool obtain(fv_shared_region *region, const char *socket_name)
 {
-    const struct timeval patience = {.tv_sec = 1};
+    const struct timeval timeout = {.tv_sec = GRANT_TIMEOUT_S};
     struct sockaddr_un address;
     const socklen_t length = fv_unix_address(&address, socket_name);
     const int fd = region->connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
-        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) != 0 ||
         connect(fd, (struct sockaddr *)&address, length) != 0)
         return false;
     region->memory = fv_grant_receive(fd, region->name);
+    /* Unless the memory is sealed, the server could shrink it under our mapping. */
     const int seals = region->memory >= 0 ? fcntl(region->memory, F_GET_SEALS) : -1;
     return seals >= 0 && (seals & F_SEAL_SHRINK);
 }

@@ -4,13 +4,19 @@
 #include <math.h>
 #include <netdb.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/thread.h"
 
-enum { MAX_HOST = 253, MAX_PATH = 107, CHECK_MS = 5 };
+enum {
+    MAX_HOST = 253,
+    MAX_PATH = 107,
+    CHECK_MS = 5, /* how often to see whether the thread has finished */
+};
 
 typedef struct target {
     char place[MAX_HOST + 1]; /* a host, or a path */
@@ -20,10 +26,12 @@ typedef struct target {
 struct fv_resolver {
     target *targets;
     size_t count;
-    bool has_names, listed, looking;
-    double looked_ms;
+    bool has_names;   /* without them, the first list of addresses is final */
+    bool listed;      /* whether a list has been returned */
+    bool looking;     /* whether the thread has yet to be joined */
+    double looked_ms; /* when the last list was returned */
     pthread_t thread;
-    atomic_bool done; /* until then, `found` is the thread's */
+    atomic_bool done; /* the thread owns `found` until it sets this */
     fv_addresses found;
 };
 
@@ -62,6 +70,7 @@ static bool is_name(const target *where)
     return *where->port && inet_pton(AF_INET, where->place, &number) != 1 && !strchr(where->place, ':');
 }
 
+/* `list` is one endpoint, or several between commas. */
 static fovea_status add_targets(fv_resolver *self, const char *list, fovea_error *err)
 {
     for (const char *end = list; end == list || *end++;) {
@@ -113,7 +122,7 @@ void fv_resolver_close(fv_resolver *resolver)
 
 static void list_address(fv_addresses *found, const char *place, const char *port)
 {
-    char address[FV_ENDPOINT_SIZE];
+    char address[FV_ADDRESS_SIZE];
     if (*port)
         snprintf(address, sizeof address, strchr(place, ':') ? "tcp://[%.100s]:%s" : "tcp://%.100s:%s", place,
                  port);
@@ -132,7 +141,7 @@ static void list_name(fv_addresses *found, const target *where)
     const int code =
         getaddrinfo(where->place, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &answers);
     if (code) {
-        fv_error_set(&found->trouble, FOVEA_DEADLINE, "cannot look up %s: %s", where->place,
+        fv_error_set(&found->error, FOVEA_DEADLINE, "cannot look up %s: %s", where->place,
                      gai_strerror(code));
         return;
     }
@@ -148,7 +157,7 @@ static void *look_up(void *argument)
 {
     fv_resolver *self = argument;
     self->found.count = 0;
-    self->found.trouble.status = FOVEA_OK;
+    self->found.error.status = FOVEA_OK;
     for (const target *where = self->targets; where < self->targets + self->count; where++) {
         if (is_name(where))
             list_name(&self->found, where);
@@ -159,14 +168,14 @@ static void *look_up(void *argument)
     return NULL;
 }
 
-const fv_addresses *fv_resolver_news(fv_resolver *resolver, double period_ms, double *wake_ms)
+const fv_addresses *fv_resolver_poll(fv_resolver *resolver, double period_ms, double *wake_ms)
 {
     if (resolver->listed && !resolver->has_names)
         return NULL;
     const double now = fv_now_ms();
     if (!resolver->looking && (!resolver->listed || now >= resolver->looked_ms + period_ms)) {
-        resolver->looking = resolver->has_names &&
-                          fv_thread_start(&resolver->thread, "fovea-lookup", look_up, resolver, NULL) == FOVEA_OK;
+        resolver->looking = resolver->has_names && fv_thread_start(&resolver->thread, "fovea-lookup", look_up,
+                                                                   resolver, NULL) == FOVEA_OK;
         if (!resolver->looking)
             look_up(resolver);
     }

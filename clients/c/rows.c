@@ -1,4 +1,4 @@
-/* The number types of replies. */
+/* Sizes and decodes the rows of a reply's array, in each number type of the protocol. */
 #include <fovea/client.h>
 
 #include <math.h>

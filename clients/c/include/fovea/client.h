@@ -3,6 +3,7 @@
  * Each request goes to the least loaded replica. The client backs off from one that is busy, sends again what
  * a dead one left unanswered, and takes up replicas that appear or return, but only those that serve the same
  * fingerprint. All that happens inside the calls below, so call fovea_client_receive while work is pending.
+ * docs/retries.md has the rules.
  *
  * A client and its replies belong to one thread at a time. For more throughput, open one per thread.
  *
@@ -32,7 +33,7 @@ typedef struct fovea_client_options {
     /* [tcp://]HOST:PORT or ipc://PATH, or several between commas; default tcp://127.0.0.1:5555. Each address
      * of a HOST is a replica. */
     const char *endpoint;
-    const char *const *endpoints; /* more of the same */
+    const char *const *endpoints; /* further endpoints, in the same form */
     size_t endpoint_count;
 
     const char *server_key;  /* the file of the servers' public key, which turns CURVE on */
@@ -44,7 +45,7 @@ typedef struct fovea_client_options {
     double outage_ms;          /* of that, how long a request waits while no replica is ready; default: all */
     double silence_ms;     /* leave a replica for another if it ignores `info` this long; default 10,000 */
     double lookup_ms;      /* how often names are looked up again; default 5,000 */
-    bool impatient;        /* for measuring: send again only to another replica, and never wait out `busy` */
+    bool impatient;        /* for load tests: retry only on another replica, and never wait out `busy` */
     bool no_shared_memory; /* take replies over the socket even from a server on this host */
     char reserved[6];      /* ignored */
 } fovea_client_options;
@@ -97,7 +98,7 @@ typedef struct fovea_query_item {
 typedef struct fovea_query {
     const fovea_file *files;
     size_t file_count;
-    const fovea_query_item *items; /* take the files in order; if null, each file is recognised by content */
+    const fovea_query_item *items; /* they take the files in order; if null, each file is one item */
     size_t item_count;
 
     const char *output; /* "tokens" or "pooled" */
@@ -107,11 +108,11 @@ typedef struct fovea_query {
     const char *fit; /* "crop" or "stretch" */
     const char *fingerprint;
     int priority;
-    double deadline_ms; /* from fovea_client_send on */
+    double deadline_ms; /* counted from fovea_client_send */
     const char *stream; /* a newer request on it cancels this one, unless that is being encoded */
     bool parts;         /* a video's rows may come early, in replies marked `more` */
-    bool plan;          /* shapes alone, without encoding */
-    uint64_t tag;       /* yours; comes back in the reply */
+    bool plan;          /* asks for the shapes alone, without encoding */
+    uint64_t tag;       /* any value; it comes back in the reply */
 } fovea_query;
 
 typedef struct fovea_array {
@@ -184,7 +185,7 @@ static inline fovea_status fovea_client_embed(fovea_client *client, const fovea_
     return fovea_client_embed_sized(client, query, sizeof(fovea_query), sizeof(fovea_query_item), reply, err);
 }
 
-/* Ends the life of the reply's arrays and strings. Accepts null. */
+/* Frees the reply with its arrays and strings. Accepts null. */
 FOVEA_API void fovea_reply_free(fovea_reply *reply);
 
 /* Bytes in a row of `columns` values; 0 for an unknown type. */
