@@ -4,7 +4,7 @@ add_library(fovea_models STATIC
     families/clip.c
     families/dinov2.c
     families/dinov3.c
-    families/family.c
+    families/settings.c
     families/layers.c
     families/processor.c
     families/qwen.c
@@ -12,7 +12,7 @@ add_library(fovea_models STATIC
     families/vit.c
     model.c
     quant/export.c
-    quant/losses.c
+    run/losses.c
     quant/quantize.c
     quant/select.c
     run/batch.c
