@@ -52,7 +52,7 @@ void fv_section_reject(const fv_section *s, const char *key, fovea_status status
 {
     if (s->err->status != FOVEA_OK)
         return;
-    char expected[336];
+    char expected[sizeof s->err->message];
     va_list args;
     va_start(args, format);
     (void)vsnprintf(expected, sizeof expected, format, args);

@@ -1,26 +1,31 @@
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 
 add_library(fovea_models STATIC
+    families/blocks.c
     families/clip.c
     families/dinov2.c
     families/dinov3.c
-    families/settings.c
     families/layers.c
     families/processor.c
+    families/quantized.c
     families/qwen.c
+    families/registry.c
+    families/settings.c
     families/swin.c
+    families/tensors.c
     families/vit.c
     model.c
     quant/export.c
-    run/losses.c
     quant/quantize.c
     quant/select.c
-    run/batch.c
     run/forward.c
+    run/inputs.c
+    run/losses.c
     run/pack.c
     run/tables.c
     run/tower.c
     run/windows.c
+    run/workspace.c
     spec/digest.c
     spec/geometry.c
 )

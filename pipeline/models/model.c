@@ -1,52 +1,12 @@
-/* Opening a checkpoint: finds its family, and lets that read it. */
-#include <stdio.h>
+/* Opens a checkpoint: finds its family, and lets that read it. */
+#include "pipeline/models/model.h"
+
 #include <stdlib.h>
-#include <string.h>
 
-#include "pipeline/models/families/family.h"
+#include "pipeline/models/families/registry.h"
 
-typedef struct family {
-    const char *model_type, *name;
-    void (*read)(fv_reader *r);
-} family;
-
-static const family FAMILIES[] = {
-    {"qwen3_vl", "qwen3_vl", fv_read_qwen3_vl},
-    {"qwen3_vl_moe", "qwen3_vl", fv_read_qwen3_vl},
-    {"qwen3_5", "qwen3_5", fv_read_qwen3_5},
-    {"qwen3_5_moe", "qwen3_5", fv_read_qwen3_5},
-    {"qwen4_exp", "qwen3_5", fv_read_qwen3_5},
-    {"qwen2_5_vl", "qwen2_5_vl", fv_read_qwen2_5_vl},
-    {"qwen2_vl", "qwen2_vl", fv_read_qwen2_vl},
-    {"dinov2", "dinov2", fv_read_dinov2},
-    {"dinov2_with_registers", "dinov2", fv_read_dinov2_with_registers},
-    {"dinov3_vit", "dinov3", fv_read_dinov3},
-    {"vit", "vit", fv_read_vit},
-    {"clip", "clip", fv_read_clip},
-    {"clip_vision_model", "clip", fv_read_clip},
-    {"siglip", "siglip", fv_read_siglip},
-    {"siglip_vision_model", "siglip", fv_read_siglip},
-    {"siglip2", "siglip2", fv_read_naflex},
-    {"siglip2_vision_model", "siglip2", fv_read_naflex},
-    {"swin", "swin", fv_read_swin},
-};
-
-static const family *find_family(const fv_section *config)
-{
-    const char *model_type = fv_section_string(config, "model_type", "");
-    char known[320];
-    for (size_t i = 0, at = 0; i < FV_COUNT(FAMILIES); i++) {
-        if (strcmp(model_type, FAMILIES[i].model_type) == 0)
-            return &FAMILIES[i];
-        at += (size_t)snprintf(known + at, sizeof known - at, "%s%s", i ? ", " : "", FAMILIES[i].model_type);
-        assert(at < sizeof known);
-    }
-    fv_section_reject(config, "model_type", FOVEA_UNSUPPORTED, "one of %s", known);
-    return NULL;
-}
-
-/* Settings nested in processor_config.json come before those in a file of their own. The caller releases the
- * section's object. */
+/* Settings nested in processor_config.json take precedence over those in a file of their own. The caller
+ * releases the section's object. */
 static fv_section load_processor(const char *folder, const char *key, const char *file, fovea_error *err)
 {
     if (fv_file_exists(folder, "processor_config.json")) {
@@ -76,18 +36,19 @@ static fv_section load_video_processor(const char *folder, const fv_section *ima
 
 static void read_checkpoint(const char *folder, fv_model *m, fovea_error *err)
 {
-    fv_reader r = {.model = m, .config = fv_section_load(folder, "config.json", err), .root = "", .err = err};
-    const family *found = find_family(&r.config);
-    r.processor = load_processor(folder, "image_processor", "preprocessor_config.json", err);
-    r.video_processor = load_video_processor(folder, &r.processor);
-    if (found && err->status == FOVEA_OK && fv_weights_open(folder, &m->weights, err) == FOVEA_OK) {
-        m->info = (fv_model_info){.family = found->name, .merge = 1, .temporal = 1};
+    fv_importer im = {
+        .model = m, .config = fv_section_load(folder, "config.json", err), .root = "", .err = err};
+    const fv_family *family = fv_find_family(&im.config);
+    im.processor = load_processor(folder, "image_processor", "preprocessor_config.json", err);
+    im.video_processor = load_video_processor(folder, &im.processor);
+    if (family && err->status == FOVEA_OK && fv_weights_open(folder, &m->weights, err) == FOVEA_OK) {
+        m->info = (fv_model_info){.family = family->name, .merge = 1, .temporal = 1};
         m->levels = 1;
-        found->read(&r);
+        family->read(&im);
     }
-    json_decref(r.video_processor.object);
-    json_decref(r.processor.object);
-    json_decref(r.config.object);
+    json_decref(im.video_processor.object);
+    json_decref(im.processor.object);
+    json_decref(im.config.object);
 }
 
 fovea_status fv_model_open(const char *folder, fv_model **model, fovea_error *err)

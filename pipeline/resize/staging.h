@@ -18,13 +18,13 @@ typedef struct fv_staged {
     void *host, *device;
 } fv_staged;
 
-/* The room that taking `bytes` uses up. */
+/* How much of the capacity fv_staging_take uses for `bytes`. */
 static inline size_t fv_staging_size(size_t bytes)
 {
     return FV_ROUND_UP(bytes, FV_STAGING_ALIGNMENT);
 }
 
-/* The caller has made sure of the room. */
+/* The caller must have checked that there is room. */
 static inline fv_staged fv_staging_take(fv_staging *staging, size_t bytes)
 {
     const size_t at = staging->used;

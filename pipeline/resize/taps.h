@@ -1,8 +1,8 @@
-/* Resampling filters, computed as the reference computes them. */
+/* Resampling filters, with the weights that torchvision and torch compute. */
 #ifndef FV_PIPELINE_RESIZE_TAPS_H
 #define FV_PIPELINE_RESIZE_TAPS_H
 
-#include "kernels/operations.h"
+#include "kernels/backend.h"
 #include "pipeline/resize/staging.h"
 
 typedef enum fv_filter {
@@ -21,22 +21,23 @@ static inline bool fv_filter_is_float(fv_filter filter)
  */
 typedef struct fv_axis {
     int source, resized, crop, count;
-    int padding; /* the last so many of `count` are black instead */
+    int padding; /* this many of the last of `count` are black instead */
 } fv_axis;
 
-/* Torchvision's antialiased resize, in 8 bits exactly. The result points into the staging's device side. */
+/* The taps of torchvision's antialiased resize, which is exact in 8 bits. They are written to the staging,
+ * where they take fv_pixel_taps_size bytes, and the result points to their place on the device. */
 size_t fv_pixel_taps_size(const fv_axis *axis, fv_filter filter);
 fv_taps fv_pixel_taps(const fv_axis *axis, fv_filter filter, fv_staging *staging);
 
 /* The modes of torch's `interpolate` that towers use on their position tables. */
 typedef enum fv_table_filter {
-    FV_TABLE_BILINEAR_CORNERS, /* align_corners=True */
+    FV_TABLE_BILINEAR_CORNERS = 0, /* align_corners=True */
     FV_TABLE_BICUBIC,
     FV_TABLE_BICUBIC_ANTIALIASED,
     FV_TABLE_BILINEAR_ANTIALIASED,
 } fv_table_filter;
 
-/* From `source` entries of a position table to `count`, with float weights. */
+/* Likewise, the float taps that resample `source` entries of a position table to `count`. */
 size_t fv_table_taps_size(int source, int count, fv_table_filter filter);
 fv_taps fv_table_taps(int source, int count, fv_table_filter filter, fv_staging *staging);
 

@@ -1,7 +1,12 @@
-/* CLIP, SigLIP and SigLIP 2's NaFlex: one encoder, between different embeddings and heads. */
-#include "pipeline/models/families/family.h"
+#include "pipeline/models/families/clip.h"
 
-/* A vision-only checkpoint has the settings at the top. Old ones have a second copy, which wins. */
+#include "pipeline/models/families/blocks.h"
+#include "pipeline/models/families/processor.h"
+#include "pipeline/models/families/settings.h"
+#include "pipeline/models/families/tensors.h"
+
+/* A vision-only checkpoint has the settings at the top. Old checkpoints also have vision_config_dict, which
+ * transformers prefers. */
 static fv_section vision_section(const fv_section *config)
 {
     if (fv_section_get(config, "vision_config_dict"))
@@ -15,17 +20,17 @@ typedef struct defaults {
     double epsilon;
 } defaults;
 
-static fv_block_layout read_settings(fv_reader *r, const fv_section *vision, defaults usual)
+static fv_block_layout read_settings(fv_importer *im, const fv_section *vision, defaults usual)
 {
-    fv_model *m = r->model;
-    fv_read_dimensions(r, vision, (fv_dimension){"hidden_size", 768},
+    fv_model *m = im->model;
+    fv_read_dimensions(im, vision, (fv_dimension){"hidden_size", 768},
                        (fv_dimension){"num_attention_heads", 12}, (fv_dimension){"num_hidden_layers", 12});
     fv_section_int(vision, "num_channels", 3, 3, 3);
     m->info.patch = fv_section_side(vision, "patch_size", usual.patch, FV_MAX_PATCH);
     m->info.dim = m->width;
     m->info.pooled_by_default = true;
-    fv_read_processor(r, usual.processor);
-    fv_choose_root(r, "post_layernorm.weight", "vision_model.", "");
+    fv_read_processor(im, usual.processor);
+    fv_choose_root(im, "post_layernorm.weight", "vision_model.", "");
     return (fv_block_layout){
         .norms = {"layer_norm1", "layer_norm2"},
         .qkv = FV_BIASED("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
@@ -39,60 +44,62 @@ static fv_block_layout read_settings(fv_reader *r, const fv_section *vision, def
     };
 }
 
-/* Needs the side of the position table. Returns the last norm. */
-static fv_norm_weights read_encoder(fv_reader *r, const fv_block_layout *layout, fv_shape kernel, bool biased)
+/* The side of the position table must be set. Returns the last norm. */
+static fv_norm_weights read_encoder(fv_importer *im, const fv_block_layout *layout, fv_shape kernel,
+                                    bool biased)
 {
-    fv_model *m = r->model;
+    fv_model *m = im->model;
     fv_embedding *e = &m->embedding;
-    fv_read_patch_layer(r, "embeddings.patch_embedding", kernel, biased);
-    e->table = fv_read_tensor(r, "embeddings.position_embedding.weight",
+    fv_read_patch_layer(im, "embeddings.patch_embedding", kernel, biased);
+    e->table = fv_read_tensor(im, "embeddings.position_embedding.weight",
                               FV_SHAPE(m->info.prefix + e->side * e->side, m->width));
-    fv_read_blocks(r, "encoder.layers", layout);
-    return fv_read_norm(r, "post_layernorm", FV_NORM_LAYER, m->width, layout->epsilon);
+    fv_read_blocks(im, "encoder.layers", layout);
+    return fv_read_norm(im, "post_layernorm", FV_NORM_LAYER, m->width, layout->epsilon);
 }
 
 /* ---- CLIP ---- */
 
-static void read_projection(fv_reader *r, fv_norm_weights norm)
+static void read_projection(fv_importer *im, fv_norm_weights norm)
 {
-    fv_model *m = r->model;
-    m->info.dim = fv_section_int(&r->config, "projection_dim", 512, 1, FV_MAX_WIDTH);
+    fv_model *m = im->model;
+    m->info.dim = fv_section_int(&im->config, "projection_dim", 512, 1, FV_MAX_WIDTH);
     if (m->info.dim % FV_COLUMN_MULTIPLE)
-        fv_section_reject(&r->config, "projection_dim", FOVEA_UNSUPPORTED, "a multiple of %d",
+        fv_section_reject(&im->config, "projection_dim", FOVEA_UNSUPPORTED, "a multiple of %d",
                           FV_COLUMN_MULTIPLE);
     m->head.pooling = FV_POOL_PROJECTED_FIRST;
     m->head.out = fv_read_linear(
-        r, FV_UNBIASED("visual_projection"),
+        im, FV_UNBIASED("visual_projection"),
         (fv_layer){.inputs = m->width, .outputs = m->info.dim, .norm = norm, .extent = FV_EACH_SEGMENT});
 }
 
-void fv_read_clip(fv_reader *r)
+void fv_read_clip(fv_importer *im)
 {
-    fv_model *m = r->model;
+    fv_model *m = im->model;
     fv_embedding *e = &m->embedding;
-    const fv_section vision = vision_section(&r->config);
+    const fv_section vision = vision_section(&im->config);
     const fv_block_layout layout =
-        read_settings(r, &vision, (defaults){32, "quick_gelu", "CLIPImageProcessor", 1e-5});
+        read_settings(im, &vision, (defaults){32, "quick_gelu", "CLIPImageProcessor", 1e-5});
     m->info.prefix = 1;
-    e->side = fv_read_trained_size(r, &vision);
-    e->class_token = fv_read_tensor(r, "embeddings.class_embedding", FV_SHAPE(m->width));
-    e->norm = fv_read_norm(r, "pre_layrnorm", FV_NORM_LAYER, m->width, layout.epsilon); /* sic */
+    e->side = fv_read_trained_size(im, &vision);
+    e->class_token = fv_read_tensor(im, "embeddings.class_embedding", FV_SHAPE(m->width));
+    e->norm =
+        fv_read_norm(im, "pre_layrnorm", FV_NORM_LAYER, m->width, layout.epsilon); /* so spelt upstream */
     const fv_norm_weights last =
-        read_encoder(r, &layout, FV_SHAPE(m->width, 3, m->info.patch, m->info.patch), false);
+        read_encoder(im, &layout, FV_SHAPE(m->width, 3, m->info.patch, m->info.patch), false);
 
-    r->root = "";
-    const bool vision_only = vision.object == r->config.object;
-    if (vision_only && !fv_has_tensor(r, "visual_projection.weight")) {
+    im->root = "";
+    const bool vision_only = vision.object == im->config.object;
+    if (vision_only && !fv_has_tensor(im, "visual_projection.weight")) {
         m->head.pooling = FV_POOL_NORMED_FIRST;
         m->final_norm = last;
     } else {
-        read_projection(r, last);
+        read_projection(im, last);
     }
 }
 
 /* ---- SigLIP ---- */
 
-static fv_tensor slice(fv_tensor t, size_t first, size_t count)
+static fv_tensor subtensor(fv_tensor t, size_t first, size_t count)
 {
     if (t.data)
         t.data = (const char *)t.data + first * fv_dtype_size(t.dtype);
@@ -101,59 +108,59 @@ static fv_tensor slice(fv_tensor t, size_t first, size_t count)
     return t;
 }
 
-static void read_attention_pool(fv_reader *r, const fv_section *vision, const fv_block_layout *layout)
+static void read_attention_pool(fv_importer *im, const fv_section *vision, const fv_block_layout *layout)
 {
-    fv_model *m = r->model;
+    fv_model *m = im->model;
     fv_head *h = &m->head;
     const int width = m->width;
     const size_t cols = (size_t)width;
     if (!fv_section_bool(vision, "vision_use_head", true))
         fv_section_reject(vision, "vision_use_head", FOVEA_UNSUPPORTED, "true");
 
-    fv_enter_scope(r, "head.");
+    fv_enter_scope(im, "head.");
     h->pooling = FV_POOL_ATTENTION;
-    h->attention_pool = fv_read_tensor(r, "probe", FV_SHAPE(1, 1, width));
-    const fv_tensor weight = fv_read_tensor(r, "attention.in_proj_weight", FV_SHAPE(3 * width, width));
-    const fv_tensor bias = fv_read_tensor(r, "attention.in_proj_bias", FV_SHAPE(3 * width));
-    h->query_weight = slice(weight, 0, cols * cols);
-    h->query_bias = slice(bias, 0, cols);
-    const fv_part kv = {.rows = 2 * width,
-                        .weight = slice(weight, cols * cols, 2 * cols * cols),
-                        .bias = slice(bias, cols, 2 * cols)};
-    h->kv = fv_add_layer(r, (fv_layer){.inputs = width, .outputs = 2 * width, .parts = {kv}});
+    h->latent = fv_read_tensor(im, "probe", FV_SHAPE(1, 1, width));
+    const fv_tensor weight = fv_read_tensor(im, "attention.in_proj_weight", FV_SHAPE(3 * width, width));
+    const fv_tensor bias = fv_read_tensor(im, "attention.in_proj_bias", FV_SHAPE(3 * width));
+    h->query_weight = subtensor(weight, 0, cols * cols);
+    h->query_bias = subtensor(bias, 0, cols);
+    const fv_slice kv = {.rows = 2 * width,
+                         .weight = subtensor(weight, cols * cols, 2 * cols * cols),
+                         .bias = subtensor(bias, cols, 2 * cols)};
+    h->kv = fv_add_layer(im, (fv_layer){.inputs = width, .outputs = 2 * width, .slices = {kv}});
 
     fv_layer up = {.inputs = width,
                    .outputs = layout->hidden,
                    .activation = layout->activation,
                    .extent = FV_EACH_SEGMENT};
-    up.norm = fv_read_norm(r, "layernorm", FV_NORM_LAYER, width, layout->epsilon);
-    h->out = fv_read_linear(r, FV_BIASED("attention.out_proj"),
+    up.norm = fv_read_norm(im, "layernorm", FV_NORM_LAYER, width, layout->epsilon);
+    h->out = fv_read_linear(im, FV_BIASED("attention.out_proj"),
                             (fv_layer){.inputs = width, .outputs = width, .extent = FV_EACH_SEGMENT});
-    h->up = fv_read_linear(r, layout->up, up);
+    h->up = fv_read_linear(im, layout->up, up);
     h->down = fv_read_linear(
-        r, layout->down, (fv_layer){.inputs = layout->hidden, .outputs = width, .extent = FV_EACH_SEGMENT});
+        im, layout->down, (fv_layer){.inputs = layout->hidden, .outputs = width, .extent = FV_EACH_SEGMENT});
 }
 
-void fv_read_siglip(fv_reader *r)
+void fv_read_siglip(fv_importer *im)
 {
-    fv_model *m = r->model;
-    const fv_section vision = vision_section(&r->config);
+    fv_model *m = im->model;
+    const fv_section vision = vision_section(&im->config);
     const fv_block_layout layout =
-        read_settings(r, &vision, (defaults){16, "gelu_pytorch_tanh", "SiglipImageProcessor", 1e-6});
-    m->embedding.side = fv_read_trained_size(r, &vision);
-    m->final_norm = read_encoder(r, &layout, FV_SHAPE(m->width, 3, m->info.patch, m->info.patch), true);
-    read_attention_pool(r, &vision, &layout);
+        read_settings(im, &vision, (defaults){16, "gelu_pytorch_tanh", "SiglipImageProcessor", 1e-6});
+    m->embedding.side = fv_read_trained_size(im, &vision);
+    m->final_norm = read_encoder(im, &layout, FV_SHAPE(m->width, 3, m->info.patch, m->info.patch), true);
+    read_attention_pool(im, &vision, &layout);
 }
 
-void fv_read_naflex(fv_reader *r)
+void fv_read_naflex(fv_importer *im)
 {
-    fv_model *m = r->model;
-    const fv_section vision = vision_section(&r->config);
+    fv_model *m = im->model;
+    const fv_section vision = vision_section(&im->config);
     const fv_block_layout layout =
-        read_settings(r, &vision, (defaults){16, "gelu_pytorch_tanh", "Siglip2ImageProcessor", 1e-6});
+        read_settings(im, &vision, (defaults){16, "gelu_pytorch_tanh", "Siglip2ImageProcessor", 1e-6});
     m->embedding.side = fv_read_table_side(&vision, "num_patches", 256);
     m->embedding.filter = FV_TABLE_BILINEAR_ANTIALIASED;
-    m->final_norm = read_encoder(r, &layout, FV_SHAPE(m->width, 3 * m->info.patch * m->info.patch), true);
+    m->final_norm = read_encoder(im, &layout, FV_SHAPE(m->width, 3 * m->info.patch * m->info.patch), true);
     m->layers[m->embedding.layer].channels_last = true;
-    read_attention_pool(r, &vision, &layout);
+    read_attention_pool(im, &vision, &layout);
 }

@@ -1,5 +1,10 @@
-/* DINOv2: a ViT with LayerScale and resampled positions, and optionally SwiGLU and registers. */
-#include "pipeline/models/families/family.h"
+#include "pipeline/models/families/dinov2.h"
+
+#include "pipeline/models/families/blocks.h"
+#include "pipeline/models/families/processor.h"
+#include "pipeline/models/families/settings.h"
+#include "pipeline/models/families/tensors.h"
+#include "pipeline/models/families/vit.h"
 
 static fv_block_layout read_layout(const fv_section *config, int width)
 {
@@ -21,31 +26,31 @@ static fv_block_layout read_layout(const fv_section *config, int width)
     };
 }
 
-static void read_tower(fv_reader *r, const char *classifier_root, int default_patch, int registers)
+static void read_tower(fv_importer *im, const char *classifier_root, int default_patch, int registers)
 {
-    fv_model *m = r->model;
-    const fv_section *config = &r->config;
-    fv_read_dimensions(r, config, (fv_dimension){"hidden_size", 768},
+    fv_model *m = im->model;
+    const fv_section *config = &im->config;
+    fv_read_dimensions(im, config, (fv_dimension){"hidden_size", 768},
                        (fv_dimension){"num_attention_heads", 12}, (fv_dimension){"num_hidden_layers", 12});
     m->info.patch = fv_section_side(config, "patch_size", default_patch, FV_MAX_PATCH);
     const fv_block_layout layout = read_layout(config, m->width);
-    fv_read_processor(r, "BitImageProcessor");
+    fv_read_processor(im, "BitImageProcessor");
 
-    fv_choose_root(r, "embeddings.cls_token", "", classifier_root);
-    fv_read_vit_embedding(r, registers);
-    fv_read_blocks(r, "encoder.layer", &layout);
-    m->final_norm = fv_read_norm(r, "layernorm", FV_NORM_LAYER, m->width, layout.epsilon);
+    fv_choose_root(im, "embeddings.cls_token", "", classifier_root);
+    fv_read_vit_embedding(im, registers);
+    fv_read_blocks(im, "encoder.layer", &layout);
+    m->final_norm = fv_read_norm(im, "layernorm", FV_NORM_LAYER, m->width, layout.epsilon);
 }
 
-void fv_read_dinov2(fv_reader *r)
+void fv_read_dinov2(fv_importer *im)
 {
-    r->model->embedding.filter = FV_TABLE_BICUBIC;
-    read_tower(r, "dinov2.", 14, 0);
+    im->model->embedding.filter = FV_TABLE_BICUBIC;
+    read_tower(im, "dinov2.", 14, 0);
 }
 
-void fv_read_dinov2_with_registers(fv_reader *r)
+void fv_read_dinov2_with_registers(fv_importer *im)
 {
-    r->model->embedding.filter = FV_TABLE_BICUBIC_ANTIALIASED;
-    read_tower(r, "dinov2_with_registers.", 16,
-               fv_section_int(&r->config, "num_register_tokens", 4, 0, FV_MAX_REGISTERS));
+    im->model->embedding.filter = FV_TABLE_BICUBIC_ANTIALIASED;
+    read_tower(im, "dinov2_with_registers.", 16,
+               fv_section_int(&im->config, "num_register_tokens", 4, 0, FV_MAX_REGISTERS));
 }

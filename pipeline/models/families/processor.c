@@ -1,8 +1,7 @@
-/* The settings of transformers' image processors, over the defaults of their classes. */
+#include "pipeline/models/families/processor.h"
+
 #include <math.h>
 #include <string.h>
-
-#include "pipeline/models/families/family.h"
 
 enum {
     PILLOW_BILINEAR = 2,
@@ -24,16 +23,16 @@ static const statistics HALF = {{0.5f, 0.5f, 0.5f}, {0.5f, 0.5f, 0.5f}};
 static const statistics IMAGENET = {{0.485f, 0.456f, 0.406f}, {0.229f, 0.224f, 0.225f}};
 
 enum {
-    CROPS = 1,
+    CROPS = 1,   /* do_center_crop is on by default */
     SQUARES = 2, /* a bare number for `size` means both sides, not the short one */
-    FLOATS = 4,  /* it resizes after converting */
+    FLOATS = 4,  /* pixels become floats before they are resized */
 };
 
 typedef struct processor_class {
-    const char *stem; /* of its name */
+    const char *stem; /* the class name, without "ImageProcessor" or the like */
     fv_resize_rule rule;
     int resample;
-    unsigned habits;
+    unsigned traits;
     const statistics *statistics;
 } processor_class;
 
@@ -65,7 +64,8 @@ static const processor_class *find_class(const char *name)
     return NULL;
 }
 
-/* A fixed-size model may borrow another's processor. */
+/* The file's class must resize by the same rule as the family's own, but any fixed-size class may stand in
+ * for another. */
 static const processor_class *read_class(const fv_section *s, const char *fallback)
 {
     const char *key =
@@ -138,7 +138,7 @@ static int count_settings(const fv_section *s)
     return count;
 }
 
-/* Returns the rule that the size's form implies; `plain` is that of a bare number. */
+/* Returns the resize rule that the size's form implies. A bare number implies `plain`. */
 static fv_resize_rule read_size(const fv_section *s, const char *key, fv_resize_rule plain, int *width,
                                 int *height)
 {
@@ -159,13 +159,13 @@ static fv_resize_rule read_size(const fv_section *s, const char *key, fv_resize_
 static void read_fixed_size(const fv_section *s, const processor_class *class, fv_model *m)
 {
     fv_processor *p = &m->processor;
-    const bool square = fv_section_bool(s, "default_to_square", class->habits & SQUARES);
+    const bool square = fv_section_bool(s, "default_to_square", class->traits & SQUARES);
     const fv_resize_rule plain = square ? FV_RESIZE_STRETCH : FV_RESIZE_SHORT_SIDE;
     p->rule = read_size(s, "size", fv_section_get(s, "size") ? plain : class->rule, &p->width, &p->height);
     p->crop_width = p->width;
     p->crop_height = p->height;
 
-    const bool crops = fv_section_bool(s, "do_center_crop", class->habits & CROPS);
+    const bool crops = fv_section_bool(s, "do_center_crop", class->traits & CROPS);
     if (!crops && p->rule == FV_RESIZE_SHORT_SIDE)
         fv_section_reject(s, "do_center_crop", FOVEA_UNSUPPORTED, "true, since size keeps the aspect ratio");
     if (crops &&
@@ -189,21 +189,21 @@ static void read_pixel_arithmetic(const fv_section *s, const processor_class *cl
     const int resample = fv_section_int(s, "resample", class->resample, 0, 5);
     if (resample != PILLOW_BILINEAR && resample != PILLOW_BICUBIC)
         fv_section_reject(s, "resample", FOVEA_UNSUPPORTED, "2 (bilinear) or 3 (bicubic)");
-    if (class->habits & FLOATS)
+    if (class->traits & FLOATS)
         p->filter = resample == PILLOW_BICUBIC ? FV_FILTER_FLOAT_BICUBIC : FV_FILTER_FLOAT_BILINEAR;
     else
         p->filter = resample == PILLOW_BICUBIC ? FV_FILTER_BICUBIC : FV_FILTER_BILINEAR;
     read_normalization(s, class, p);
 }
 
-void fv_read_processor(fv_reader *r, const char *fallback)
+void fv_read_processor(fv_importer *im, const char *fallback)
 {
-    const fv_section *s = &r->processor;
+    const fv_section *s = &im->processor;
     const processor_class *class = read_class(s, fallback);
-    fv_model_info *info = &r->model->info;
-    r->model->processor.rule = class->rule;
-    read_pixel_arithmetic(s, class, &r->model->processor);
-    info->sample_bytes = class->habits & FLOATS ? sizeof(float) : 1;
+    fv_model_info *info = &im->model->info;
+    im->model->processor.rule = class->rule;
+    read_pixel_arithmetic(s, class, &im->model->processor);
+    info->sample_bytes = class->traits & FLOATS ? sizeof(float) : 1;
 
     if (class->rule == FV_RESIZE_AREA) {
         const area_bounds bounds = read_area_bounds(s, info, 14, (area_bounds){56 * 56, 28 * 28 * 1280});
@@ -214,7 +214,7 @@ void fv_read_processor(fv_reader *r, const char *fallback)
         info->min_pixels = (int64_t)info->patch * info->patch;
         info->max_pixels = info->min_pixels * fv_section_int(s, "max_num_patches", 256, 1, MAX_PATCHES);
     } else {
-        read_fixed_size(s, class, r->model);
+        read_fixed_size(s, class, im->model);
     }
     info->clip = (fv_clip_info){.fps = 2,
                                 .min_frames = 4,
@@ -238,13 +238,13 @@ static void require_same_arithmetic(const fv_section *s, const processor_class *
         fv_section_reject(s, key, FOVEA_UNSUPPORTED, "the same as for pictures");
 }
 
-void fv_read_video_processor(fv_reader *r, fv_video_class class)
+void fv_read_video_processor(fv_importer *im, fv_video_class class)
 {
-    const fv_section *s = &r->video_processor;
-    fv_processor *p = &r->model->processor;
-    fv_clip_info *clip = &r->model->info.clip;
+    const fv_section *s = &im->video_processor;
+    fv_processor *p = &im->model->processor;
+    fv_clip_info *clip = &im->model->info.clip;
     const bool qwen3 = class == FV_QWEN3_VIDEO;
-    if (s->object != r->processor.object)
+    if (s->object != im->processor.object)
         require_same_arithmetic(
             s, &(processor_class){.resample = PILLOW_BICUBIC, .statistics = qwen3 ? &HALF : &CLIP}, p);
     fv_section_forbid(s, "cap_pixels_per_frame");
@@ -258,7 +258,7 @@ void fv_read_video_processor(fv_reader *r, fv_video_class class)
 
     const int patch = qwen3 ? 16 : 14, token = 4 * patch * patch;
     const area_bounds bounds =
-        read_area_bounds(s, &r->model->info, patch, (area_bounds){128LL * token, 768LL * token});
+        read_area_bounds(s, &im->model->info, patch, (area_bounds){128LL * token, 768LL * token});
     clip->min_pixels = qwen3 ? 0 : bounds.least;
     clip->max_pixels = bounds.most;
     clip->total_pixels = qwen3 ? bounds.most : 0;

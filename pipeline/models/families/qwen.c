@@ -1,7 +1,11 @@
-/* Qwen's towers. All pair frames, rotate by row and column, and merge 2 x 2 patches into a token. */
+#include "pipeline/models/families/qwen.h"
+
 #include <string.h>
 
-#include "pipeline/models/families/family.h"
+#include "pipeline/models/families/blocks.h"
+#include "pipeline/models/families/processor.h"
+#include "pipeline/models/families/settings.h"
+#include "pipeline/models/families/tensors.h"
 
 static const float EPSILON = 1e-6f;
 
@@ -22,14 +26,14 @@ typedef struct generation {
     fv_video_class video;
 } generation;
 
-/* Returns the tower's section. */
-static fv_section read_settings(fv_reader *r, generation usual)
+/* Reads what all generations share, and returns vision_config. */
+static fv_section read_settings(fv_importer *im, generation usual)
 {
-    fv_model *m = r->model;
-    const fv_section vision = fv_section_child(&r->config, "vision_config");
+    fv_model *m = im->model;
+    const fv_section vision = fv_section_child(&im->config, "vision_config");
     if (!vision.object)
-        fv_section_reject(&r->config, "vision_config", FOVEA_BAD_REQUEST, "an object");
-    fv_read_dimensions(r, &vision, usual.width, (fv_dimension){"num_heads", 16},
+        fv_section_reject(&im->config, "vision_config", FOVEA_BAD_REQUEST, "an object");
+    fv_read_dimensions(im, &vision, usual.width, (fv_dimension){"num_heads", 16},
                        (fv_dimension){"depth", usual.depth});
     fv_section_int(&vision, "in_channels", 3, 3, 3);
     m->info.patch = fv_section_side(&vision, "patch_size", usual.patch, FV_MAX_PATCH);
@@ -40,20 +44,20 @@ static fv_section read_settings(fv_reader *r, generation usual)
         fv_section_reject(&vision, usual.out.key, FOVEA_UNSUPPORTED, "a multiple of %d", FV_COLUMN_MULTIPLE);
     m->embedding.rope_theta = read_rope_theta(&vision);
     m->head.pooling = FV_POOL_MEAN;
-    fv_read_processor(r, "Qwen2VLImageProcessor");
-    fv_read_video_processor(r, usual.video);
-    fv_choose_root(r, "patch_embed.proj.weight", "model.visual.", "visual.");
+    fv_read_processor(im, "Qwen2VLImageProcessor");
+    fv_read_video_processor(im, usual.video);
+    fv_choose_root(im, "patch_embed.proj.weight", "model.visual.", "visual.");
     return vision;
 }
 
-static void read_patch_layer(fv_reader *r, bool biased)
+static void read_patch_layer(fv_importer *im, bool biased)
 {
-    const fv_model_info *info = &r->model->info;
-    fv_read_patch_layer(r, "patch_embed.proj",
-                        FV_SHAPE(r->model->width, 3, info->temporal, info->patch, info->patch), biased);
+    const fv_model_info *info = &im->model->info;
+    fv_read_patch_layer(im, "patch_embed.proj",
+                        FV_SHAPE(im->model->width, 3, info->temporal, info->patch, info->patch), biased);
 }
 
-/* Still lacks the MLP. */
+/* The caller adds the MLP. */
 static fv_block_layout layout_with(fv_norm_kind norm)
 {
     return (fv_block_layout){
@@ -65,40 +69,41 @@ static fv_block_layout layout_with(fv_norm_kind norm)
     };
 }
 
-static void read_merger(fv_reader *r, const char *up, const char *down, int after_block, fv_norm_weights norm)
+static void read_merger(fv_importer *im, const char *up, const char *down, int after_block,
+                        fv_norm_weights norm)
 {
-    fv_model *m = r->model;
+    fv_model *m = im->model;
     const int joined = m->width * fv_merged_patches(m);
     fv_merger *merger = &m->mergers[m->merger_count++];
     merger->after_block = after_block;
-    merger->up = fv_read_linear(r, FV_BIASED(up),
+    merger->up = fv_read_linear(im, FV_BIASED(up),
                                 (fv_layer){.inputs = joined,
                                            .outputs = joined,
                                            .norm = norm,
                                            .activation = FV_GELU_ERF,
                                            .extent = FV_EACH_TOKEN});
     merger->down = fv_read_linear(
-        r, FV_BIASED(down), (fv_layer){.inputs = joined, .outputs = m->info.dim, .extent = FV_EACH_TOKEN});
+        im, FV_BIASED(down), (fv_layer){.inputs = joined, .outputs = m->info.dim, .extent = FV_EACH_TOKEN});
 }
 
 /* The main merger normalises each patch before joining them, which makes its norm the tower's last. */
-static void read_main_merger(fv_reader *r, const char *norm, fv_norm_kind kind, const char *up,
+static void read_main_merger(fv_importer *im, const char *norm, fv_norm_kind kind, const char *up,
                              const char *down)
 {
-    fv_model *m = r->model;
-    fv_enter_scope(r, "merger.");
-    m->final_norm = fv_read_norm(r, norm, kind, m->width, EPSILON);
-    read_merger(r, up, down, m->depth - 1, (fv_norm_weights){0});
+    fv_model *m = im->model;
+    fv_enter_scope(im, "merger.");
+    m->final_norm = fv_read_norm(im, norm, kind, m->width, EPSILON);
+    read_merger(im, up, down, m->depth - 1, (fv_norm_weights){0});
 }
 
 /* ---- Qwen3-VL, and Qwen3.5, which is the same without deepstack ---- */
 
-void fv_read_qwen3_5(fv_reader *r)
+void fv_read_qwen3_5(fv_importer *im)
 {
-    fv_model *m = r->model;
+    fv_model *m = im->model;
     fv_embedding *e = &m->embedding;
     const fv_section vision = read_settings(
-        r, (generation){{"hidden_size", 1152}, {"out_hidden_size", 3584}, 27, 16, FV_QWEN3_VIDEO});
+        im, (generation){{"hidden_size", 1152}, {"out_hidden_size", 3584}, 27, 16, FV_QWEN3_VIDEO});
     fv_block_layout layout = layout_with(FV_NORM_LAYER);
     layout.up = FV_BIASED("mlp.linear_fc1");
     layout.down = FV_BIASED("mlp.linear_fc2");
@@ -107,44 +112,44 @@ void fv_read_qwen3_5(fv_reader *r)
     e->side = fv_read_table_side(&vision, "num_position_embeddings", 2304);
     e->filter = FV_TABLE_BILINEAR_CORNERS;
 
-    read_patch_layer(r, true);
-    e->table = fv_read_tensor(r, "pos_embed.weight", FV_SHAPE(e->side * e->side, m->width));
-    fv_read_blocks(r, "blocks", &layout);
-    read_main_merger(r, "norm", FV_NORM_LAYER, "linear_fc1", "linear_fc2");
+    read_patch_layer(im, true);
+    e->table = fv_read_tensor(im, "pos_embed.weight", FV_SHAPE(e->side * e->side, m->width));
+    fv_read_blocks(im, "blocks", &layout);
+    read_main_merger(im, "norm", FV_NORM_LAYER, "linear_fc1", "linear_fc2");
 }
 
-void fv_read_qwen3_vl(fv_reader *r)
+void fv_read_qwen3_vl(fv_importer *im)
 {
     static const char key[] = "deepstack_visual_indexes";
-    fv_model *m = r->model;
-    fv_read_qwen3_5(r);
-    const fv_section vision = fv_section_child(&r->config, "vision_config");
+    fv_model *m = im->model;
+    fv_read_qwen3_5(im);
+    const fv_section vision = fv_section_child(&im->config, "vision_config");
     int blocks[FV_MAX_DEEPSTACK] = {8, 16, 24};
     m->info.deepstack = fv_section_list(&vision, key, blocks, 3, FV_MAX_DEEPSTACK, 0, m->depth - 1);
     for (int i = 0; i < m->info.deepstack; i++) {
         if (blocks[i] >= m->depth || (i && blocks[i] <= blocks[i - 1]))
             fv_section_reject(&vision, key, FOVEA_BAD_REQUEST, "rising block numbers below %d", m->depth);
-        fv_enter_scope(r, "deepstack_merger_list.%d.", i);
-        read_merger(r, "linear_fc1", "linear_fc2", blocks[i],
-                    fv_read_norm(r, "norm", FV_NORM_LAYER, m->width * fv_merged_patches(m), EPSILON));
+        fv_enter_scope(im, "deepstack_merger_list.%d.", i);
+        read_merger(im, "linear_fc1", "linear_fc2", blocks[i],
+                    fv_read_norm(im, "norm", FV_NORM_LAYER, m->width * fv_merged_patches(m), EPSILON));
     }
 }
 
 /* ---- Qwen2-VL, and Qwen2.5-VL with its windows ---- */
 
-void fv_read_qwen2_vl(fv_reader *r)
+void fv_read_qwen2_vl(fv_importer *im)
 {
     const fv_section vision =
-        read_settings(r, (generation){{"embed_dim", 1280}, {"hidden_size", 3584}, 32, 14, FV_QWEN2_VIDEO});
+        read_settings(im, (generation){{"embed_dim", 1280}, {"hidden_size", 3584}, 32, 14, FV_QWEN2_VIDEO});
     fv_block_layout layout = layout_with(FV_NORM_LAYER);
     layout.up = FV_BIASED("mlp.fc1");
     layout.down = FV_BIASED("mlp.fc2");
-    layout.hidden = fv_read_mlp_ratio(&vision, r->model->width);
+    layout.hidden = fv_read_mlp_ratio(&vision, im->model->width);
     layout.activation = fv_read_activation(&vision, "hidden_act", "quick_gelu");
 
-    read_patch_layer(r, false);
-    fv_read_blocks(r, "blocks", &layout);
-    read_main_merger(r, "ln_q", FV_NORM_LAYER, "mlp.0", "mlp.2");
+    read_patch_layer(im, false);
+    fv_read_blocks(im, "blocks", &layout);
+    read_main_merger(im, "ln_q", FV_NORM_LAYER, "mlp.0", "mlp.2");
 }
 
 static void read_windows(fv_model *m, const fv_section *vision)
@@ -163,19 +168,19 @@ static void read_windows(fv_model *m, const fv_section *vision)
         m->blocks[whole[i]].reach = FV_WHOLE_SEGMENT;
 }
 
-void fv_read_qwen2_5_vl(fv_reader *r)
+void fv_read_qwen2_5_vl(fv_importer *im)
 {
     const fv_section vision = read_settings(
-        r, (generation){{"hidden_size", 3584}, {"out_hidden_size", 3584}, 32, 14, FV_QWEN2_VIDEO});
+        im, (generation){{"hidden_size", 3584}, {"out_hidden_size", 3584}, 32, 14, FV_QWEN2_VIDEO});
     fv_block_layout layout = layout_with(FV_NORM_RMS);
     layout.up = FV_BIASED("mlp.gate_proj", "mlp.up_proj");
     layout.down = FV_BIASED("mlp.down_proj");
     layout.hidden = fv_section_int(&vision, "intermediate_size", 3420, 1, FV_MAX_WIDTH);
-    layout.activation = fv_read_gate(&vision, "hidden_act", "silu");
-    read_windows(r->model, &vision);
-    r->model->info.clip.reports_seconds_per_grid = true;
+    layout.activation = fv_read_gated_activation(&vision, "hidden_act", "silu");
+    read_windows(im->model, &vision);
+    im->model->info.clip.reports_seconds_per_grid = true;
 
-    read_patch_layer(r, false);
-    fv_read_blocks(r, "blocks", &layout);
-    read_main_merger(r, "ln_q", FV_NORM_RMS, "mlp.0", "mlp.2");
+    read_patch_layer(im, false);
+    fv_read_blocks(im, "blocks", &layout);
+    read_main_merger(im, "ln_q", FV_NORM_RMS, "mlp.0", "mlp.2");
 }

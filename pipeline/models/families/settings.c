@@ -1,5 +1,4 @@
-/* The settings that families have in common. */
-#include "pipeline/models/families/family.h"
+#include "pipeline/models/families/settings.h"
 
 #include <math.h>
 #include <string.h>
@@ -12,10 +11,10 @@ void fv_check_heads(const fv_section *s, const char *key, int heads, int width)
                           FV_COLUMN_MULTIPLE, FV_MAX_HEAD_DIM);
 }
 
-void fv_read_dimensions(fv_reader *r, const fv_section *s, fv_dimension width, fv_dimension heads,
+void fv_read_dimensions(fv_importer *im, const fv_section *s, fv_dimension width, fv_dimension heads,
                         fv_dimension depth)
 {
-    fv_model *m = r->model;
+    fv_model *m = im->model;
     m->width = fv_section_int(s, width.key, width.fallback, 1, FV_MAX_WIDTH);
     m->heads = fv_section_int(s, heads.key, heads.fallback, 1, FV_MAX_WIDTH);
     m->depth = fv_section_int(s, depth.key, depth.fallback, 1, FV_MAX_DEPTH);
@@ -42,7 +41,7 @@ fv_activation fv_read_activation(const fv_section *s, const char *key, const cha
     return FV_IDENTITY;
 }
 
-fv_activation fv_read_gate(const fv_section *s, const char *key, const char *fallback)
+fv_activation fv_read_gated_activation(const fv_section *s, const char *key, const char *fallback)
 {
     const char *name = fv_section_string(s, key, fallback);
     if (strcmp(name, "silu") != 0 && strcmp(name, "swish") != 0)
@@ -67,12 +66,12 @@ int fv_read_table_side(const fv_section *s, const char *key, int fallback)
     return side;
 }
 
-int fv_read_trained_size(fv_reader *r, const fv_section *s)
+int fv_read_trained_size(fv_importer *im, const fv_section *s)
 {
-    const fv_processor *p = &r->model->processor;
+    const fv_processor *p = &im->model->processor;
     const int side = fv_section_side(s, "image_size", 224, FV_MAX_SIDE);
     if (p->crop_width != side || p->crop_height != side)
         fv_section_reject(s, "image_size", FOVEA_UNSUPPORTED, "the %d x %d that %s asks for", p->crop_width,
-                          p->crop_height, r->processor.file);
-    return side / r->model->info.patch;
+                          p->crop_height, im->processor.file);
+    return side / im->model->info.patch;
 }

@@ -1,11 +1,15 @@
-/* Swin: levels of blocks that attend within windows, every other one shifted. Any classifier is not read. */
-#include "pipeline/models/families/family.h"
+#include "pipeline/models/families/swin.h"
+
+#include "pipeline/models/families/blocks.h"
+#include "pipeline/models/families/processor.h"
+#include "pipeline/models/families/settings.h"
+#include "pipeline/models/families/tensors.h"
 
 enum { MAX_WINDOW_SIDE = 16 };
 _Static_assert(MAX_WINDOW_SIDE *MAX_WINDOW_SIDE <= FV_MAX_WINDOW, "a window must fit the kernels");
 
-static const float STOCK_EPSILON =
-    1e-5f; /* layer_norm_eps reaches neither the embedding nor the reductions */
+/* transformers gives layer_norm_eps neither to the embedding's norm nor to the reductions'. */
+static const float STOCK_EPSILON = 1e-5f;
 
 typedef struct levels {
     int depths[FV_MAX_LEVELS], heads[FV_MAX_LEVELS];
@@ -36,46 +40,46 @@ static int short_side(const fv_model *m, int level)
     return FV_MIN(grid.width, grid.height);
 }
 
-static void fit_size(fv_reader *r)
+static void fit_size(fv_importer *im)
 {
-    fv_model *m = r->model;
+    fv_model *m = im->model;
     if (m->processor.crop_width % m->info.patch || m->processor.crop_height % m->info.patch) {
         m->embedding.pads = true;
-        m->embedding.side = 1; /* an empty table, for the padding's corrections */
+        m->embedding.side = 1; /* a table of zeros, to which tables.c adds a correction for the padding */
     }
-    if (short_side(m, m->levels - 1) < m->window) /* the reference fails too */
-        fv_section_reject(&r->processor, "size", FOVEA_UNSUPPORTED,
+    if (short_side(m, m->levels - 1) < m->window) /* transformers fails too */
+        fv_section_reject(&im->processor, "size", FOVEA_UNSUPPORTED,
                           "a last level no smaller than a window of %d", m->window);
 }
 
-static void read_level(fv_reader *r, int level, int first_block, const levels *l, fv_block_layout layout)
+static void read_level(fv_importer *im, int level, int first_block, const levels *l, fv_block_layout layout)
 {
-    fv_model *m = r->model;
+    fv_model *m = im->model;
     const int width = fv_width_at(m, level), offsets = 2 * m->window - 1;
-    layout.hidden = fv_read_mlp_ratio(&r->config, width);
+    layout.hidden = fv_read_mlp_ratio(&im->config, width);
     for (int i = 0; i < l->depths[level]; i++) {
         fv_block *b = &m->blocks[first_block + i];
         const bool shifted = i % 2 && short_side(m, level) > m->window;
         *b = (fv_block){
             .level = level, .heads = l->heads[level], .reach = shifted ? FV_SHIFTED_WINDOWS : FV_WINDOWS};
-        fv_enter_scope(r, "encoder.layers.%d.blocks.%d.", level, i);
-        fv_read_block(r, first_block + i, &layout);
-        b->relative_bias = fv_read_tensor(r, "attention.self.relative_position_bias_table",
+        fv_enter_scope(im, "encoder.layers.%d.blocks.%d.", level, i);
+        fv_read_block(im, first_block + i, &layout);
+        b->relative_bias = fv_read_tensor(im, "attention.self.relative_position_bias_table",
                                           FV_SHAPE(offsets * offsets, b->heads));
     }
     if (level + 1 < m->levels) {
-        fv_enter_scope(r, "encoder.layers.%d.downsample.", level);
+        fv_enter_scope(im, "encoder.layers.%d.downsample.", level);
         fv_layer reduction = {.inputs = 4 * width, .outputs = 2 * width, .level = level + 1};
-        reduction.norm = fv_read_norm(r, "norm", FV_NORM_LAYER, 4 * width, STOCK_EPSILON);
-        m->reductions[level] = fv_read_linear(r, FV_UNBIASED("reduction"), reduction);
+        reduction.norm = fv_read_norm(im, "norm", FV_NORM_LAYER, 4 * width, STOCK_EPSILON);
+        m->reductions[level] = fv_read_linear(im, FV_UNBIASED("reduction"), reduction);
     }
-    fv_leave_scope(r);
+    fv_leave_scope(im);
 }
 
-void fv_read_swin(fv_reader *r)
+void fv_read_swin(fv_importer *im)
 {
-    fv_model *m = r->model;
-    const fv_section *config = &r->config;
+    fv_model *m = im->model;
+    const fv_section *config = &im->config;
     const levels l = read_levels(config, m);
     fv_section_int(config, "num_channels", 3, 3, 3);
     fv_section_forbid(config, "use_absolute_embeddings");
@@ -93,19 +97,19 @@ void fv_read_swin(fv_reader *r)
         .epsilon = (float)fv_section_positive(config, "layer_norm_eps", 1e-5),
         .activation = fv_read_activation(config, "hidden_act", "gelu"),
     };
-    fv_read_processor(r, "ViTImageProcessor");
-    if (r->err->status != FOVEA_OK) /* the levels may not fit the model */
+    fv_read_processor(im, "ViTImageProcessor");
+    if (im->err->status != FOVEA_OK) /* rejected depths could overrun `blocks` */
         return;
-    fit_size(r);
+    fit_size(im);
     m->info.dim = fv_width_at(m, m->levels - 1);
     m->info.pooled_by_default = true;
     m->head.pooling = FV_POOL_MEAN;
 
-    fv_choose_root(r, "layernorm.weight", "", "swin.");
-    fv_read_patch_layer(r, "embeddings.patch_embeddings.projection",
+    fv_choose_root(im, "layernorm.weight", "", "swin.");
+    fv_read_patch_layer(im, "embeddings.patch_embeddings.projection",
                         FV_SHAPE(m->width, 3, m->info.patch, m->info.patch), true);
-    m->embedding.norm = fv_read_norm(r, "embeddings.norm", FV_NORM_LAYER, m->width, STOCK_EPSILON);
+    m->embedding.norm = fv_read_norm(im, "embeddings.norm", FV_NORM_LAYER, m->width, STOCK_EPSILON);
     for (int level = 0, block = 0; level < m->levels; block += l.depths[level++])
-        read_level(r, level, block, &l, layout);
-    m->final_norm = fv_read_norm(r, "layernorm", FV_NORM_LAYER, m->info.dim, layout.epsilon);
+        read_level(im, level, block, &l, layout);
+    m->final_norm = fv_read_norm(im, "layernorm", FV_NORM_LAYER, m->info.dim, layout.epsilon);
 }

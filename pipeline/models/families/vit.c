@@ -1,32 +1,36 @@
-/* The original Vision Transformer. Its pooler and any classifier are not read. */
-#include "pipeline/models/families/family.h"
+#include "pipeline/models/families/vit.h"
 
-void fv_read_vit_embedding(fv_reader *r, int registers)
+#include "pipeline/models/families/blocks.h"
+#include "pipeline/models/families/processor.h"
+#include "pipeline/models/families/settings.h"
+#include "pipeline/models/families/tensors.h"
+
+void fv_read_vit_embedding(fv_importer *im, int registers)
 {
-    fv_model *m = r->model;
+    fv_model *m = im->model;
     fv_embedding *e = &m->embedding;
-    fv_section_int(&r->config, "num_channels", 3, 3, 3);
-    e->side = fv_section_side(&r->config, "image_size", 224, FV_MAX_SIDE) / m->info.patch;
+    fv_section_int(&im->config, "num_channels", 3, 3, 3);
+    e->side = fv_section_side(&im->config, "image_size", 224, FV_MAX_SIDE) / m->info.patch;
     if (e->side == 0)
-        fv_section_reject(&r->config, "image_size", FOVEA_BAD_REQUEST, "at least patch_size");
+        fv_section_reject(&im->config, "image_size", FOVEA_BAD_REQUEST, "at least patch_size");
     m->info.dim = m->width;
     m->info.prefix = 1 + registers;
     m->info.pooled_by_default = true;
 
-    fv_enter_scope(r, "embeddings.");
-    fv_read_patch_layer(r, "patch_embeddings.projection", FV_SHAPE(m->width, 3, m->info.patch, m->info.patch),
-                        true);
-    e->table = fv_read_tensor(r, "position_embeddings", FV_SHAPE(1, 1 + e->side * e->side, m->width));
-    e->class_token = fv_read_tensor(r, "cls_token", FV_SHAPE(1, 1, m->width));
+    fv_enter_scope(im, "embeddings.");
+    fv_read_patch_layer(im, "patch_embeddings.projection",
+                        FV_SHAPE(m->width, 3, m->info.patch, m->info.patch), true);
+    e->table = fv_read_tensor(im, "position_embeddings", FV_SHAPE(1, 1 + e->side * e->side, m->width));
+    e->class_token = fv_read_tensor(im, "cls_token", FV_SHAPE(1, 1, m->width));
     if (registers)
-        e->registers = fv_read_tensor(r, "register_tokens", FV_SHAPE(1, registers, m->width));
+        e->registers = fv_read_tensor(im, "register_tokens", FV_SHAPE(1, registers, m->width));
 }
 
-void fv_read_vit(fv_reader *r)
+void fv_read_vit(fv_importer *im)
 {
-    fv_model *m = r->model;
-    const fv_section *config = &r->config;
-    fv_read_dimensions(r, config, (fv_dimension){"hidden_size", 768},
+    fv_model *m = im->model;
+    const fv_section *config = &im->config;
+    fv_read_dimensions(im, config, (fv_dimension){"hidden_size", 768},
                        (fv_dimension){"num_attention_heads", 12}, (fv_dimension){"num_hidden_layers", 12});
     m->info.patch = fv_section_side(config, "patch_size", 16, FV_MAX_PATCH);
     const bool unbiased = !fv_section_bool(config, "qkv_bias", true);
@@ -42,11 +46,11 @@ void fv_read_vit(fv_reader *r)
         .hidden = fv_section_int(config, "intermediate_size", 3072, 1, FV_MAX_WIDTH),
         .activation = fv_read_activation(config, "hidden_act", "gelu"),
     };
-    fv_read_processor(r, "ViTImageProcessor");
-    fv_read_trained_size(r, config);
+    fv_read_processor(im, "ViTImageProcessor");
+    fv_read_trained_size(im, config);
 
-    fv_choose_root(r, "embeddings.cls_token", "", "vit.");
-    fv_read_vit_embedding(r, 0);
-    fv_read_blocks(r, "encoder.layer", &layout);
-    m->final_norm = fv_read_norm(r, "layernorm", FV_NORM_LAYER, m->width, layout.epsilon);
+    fv_choose_root(im, "embeddings.cls_token", "", "vit.");
+    fv_read_vit_embedding(im, 0);
+    fv_read_blocks(im, "encoder.layer", &layout);
+    m->final_norm = fv_read_norm(im, "layernorm", FV_NORM_LAYER, m->width, layout.epsilon);
 }

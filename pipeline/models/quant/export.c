@@ -1,4 +1,5 @@
-/* A quantized tower as a checkpoint of its own, laid out as Model-Optimizer exports them. */
+#include "pipeline/models/quant/export.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +13,7 @@
 
 enum { MOST_TENSORS = 3, NAME_SIZE = 272 };
 
-/* What becomes of one of the original's tensors. */
+/* What is written for one original tensor: itself, or its quantized weight and scales. */
 typedef struct entry {
     fv_tensor tensors[MOST_TENSORS]; /* unused ones have no data */
     char names[MOST_TENSORS - 1][NAME_SIZE];
@@ -20,19 +21,19 @@ typedef struct entry {
     void *memory;
 } entry;
 
-typedef struct job {
+typedef struct conversion {
     const fv_model *model;
     const fv_tensor *originals;
     size_t count;
     entry *entries;
-} job;
+} conversion;
 
 /* The layer whose weight the tensor is, or null. */
 static const fv_layer *layer_of(const fv_model *m, const fv_tensor *t)
 {
     for (const fv_layer *l = m->layers; l < m->layers + m->layer_count; l++)
-        for (int i = 0; i < FV_MAX_PARTS; i++)
-            if (l->parts[i].weight.name == t->name)
+        for (int i = 0; i < FV_MAX_SLICES; i++)
+            if (l->slices[i].weight.name == t->name)
                 return l;
     return NULL;
 }
@@ -46,10 +47,10 @@ static fv_tensor tensor_of(const char *name, const char *type, fv_shape shape, c
 
 static fovea_status convert(void *context, int index, fovea_error *err)
 {
-    const job *j = context;
-    const fv_tensor *t = &j->originals[index];
-    const fv_layer *layer = layer_of(j->model, t);
-    entry *e = &j->entries[index];
+    const conversion *c = context;
+    const fv_tensor *t = &c->originals[index];
+    const fv_layer *layer = layer_of(c->model, t);
+    entry *e = &c->entries[index];
     e->tensors[0] = *t;
     if (!layer || layer->format == FV_WEIGHTS_FLOAT)
         return FOVEA_OK;
@@ -71,13 +72,13 @@ static fovea_status convert(void *context, int index, fovea_error *err)
     return FOVEA_OK;
 }
 
-/* ---- Settings. These return null for want of memory. ---- */
+/* ---- Settings. These fail only when memory runs out. ---- */
 
-static json_t *unquantized_modules(const job *j)
+static json_t *unquantized_modules(const conversion *c)
 {
     json_t *names = json_array();
-    for (const fv_tensor *t = j->originals; t < j->originals + j->count; t++) {
-        const fv_layer *layer = layer_of(j->model, t);
+    for (const fv_tensor *t = c->originals; t < c->originals + c->count; t++) {
+        const fv_layer *layer = layer_of(c->model, t);
         if (layer && layer->format == FV_WEIGHTS_FLOAT &&
             json_array_append_new(names, json_stringn(t->name, (size_t)(strrchr(t->name, '.') - t->name)))) {
             json_decref(names);
@@ -87,11 +88,11 @@ static json_t *unquantized_modules(const job *j)
     return names;
 }
 
-static bool describe_quantization(const job *j, json_t *documents)
+static bool describe_quantization(const conversion *c, json_t *documents)
 {
-    const bool fp8 = j->model->info.format == FV_WEIGHTS_FP8;
+    const bool fp8 = c->model->info.format == FV_WEIGHTS_FP8;
     const char *algorithm = fp8 ? "FP8_PER_CHANNEL_PER_TOKEN" : "W4A16_NVFP4";
-    json_t *excluded = unquantized_modules(j), *group = fp8 ? NULL : json_integer(FV_NVFP4_BLOCK);
+    json_t *excluded = unquantized_modules(c), *group = fp8 ? NULL : json_integer(FV_NVFP4_BLOCK);
     json_t *producer = json_pack("{s:s, s:s}", "name", "fovea", "version", FOVEA_VERSION);
     json_t *own_file = json_pack("{s:O, s:{s:s, s:O*, s:O}}", "producer", producer, "quantization",
                                  "quant_algo", algorithm, "group_size", group, "exclude_modules", excluded);
@@ -106,29 +107,29 @@ static bool describe_quantization(const job *j, json_t *documents)
     return failures == 0;
 }
 
-static fovea_status gather_documents(const job *j, json_t *documents, fovea_error *err)
+static fovea_status gather_documents(const conversion *c, json_t *documents, fovea_error *err)
 {
     static const char *const files[] = {"config.json", "preprocessor_config.json", "processor_config.json",
                                         "video_preprocessor_config.json"};
-    const char *source = fv_weights_folder(j->model->weights);
+    const char *source = fv_weights_folder(c->model->weights);
     for (size_t i = 0; i < FV_COUNT(files); i++) {
         fovea_error failure = {0};
         if (fv_file_exists(source, files[i]) &&
             json_object_set_new(documents, files[i], fv_section_load(source, files[i], &failure).object))
             return failure.status ? fv_fail(err, failure.status, "%s", failure.message) : fv_fail_memory(err);
     }
-    return describe_quantization(j, documents) ? FOVEA_OK : fv_fail_memory(err);
+    return describe_quantization(c, documents) ? FOVEA_OK : fv_fail_memory(err);
 }
 
-/* ---- The whole ---- */
+/* ---- The checkpoint ---- */
 
-static fovea_status write_all(job *j, fv_tensor *tensors, json_t *documents, const char *folder, int threads,
-                              fovea_error *err)
+static fovea_status write_all(conversion *c, fv_tensor *tensors, json_t *documents, const char *folder,
+                              int threads, fovea_error *err)
 {
-    FV_TRY(gather_documents(j, documents, err));
-    FV_TRY(fv_parallel_try(threads, (int)j->count, convert, j, err));
+    FV_TRY(gather_documents(c, documents, err));
+    FV_TRY(fv_parallel_try(threads, (int)c->count, convert, c, err));
     size_t count = 0;
-    for (const entry *e = j->entries; e < j->entries + j->count; e++)
+    for (const entry *e = c->entries; e < c->entries + c->count; e++)
         for (int i = 0; i < MOST_TENSORS && e->tensors[i].data; i++)
             tensors[count++] = e->tensors[i];
     return fv_checkpoint_write(folder, tensors, count, documents, err);
@@ -145,18 +146,18 @@ fovea_status fv_model_write(const fv_model *model, const char *folder, int threa
                        "a checkpoint is written in fp8 or nvfp4, and neither was chosen");
     FV_TRY(fv_checkpoint_check_room(folder, err));
 
-    job j = {.model = model};
-    j.originals = fv_weights_used(model->weights, &j.count);
-    j.entries = calloc(j.count, sizeof *j.entries);
-    fv_tensor *tensors = calloc(j.count * MOST_TENSORS, sizeof *tensors);
+    conversion c = {.model = model};
+    c.originals = fv_weights_used(model->weights, &c.count);
+    c.entries = calloc(c.count, sizeof *c.entries);
+    fv_tensor *tensors = calloc(c.count * MOST_TENSORS, sizeof *tensors);
     json_t *documents = json_object();
-    const fovea_status status = j.entries && tensors && documents
-                                    ? write_all(&j, tensors, documents, folder, threads, err)
+    const fovea_status status = c.entries && tensors && documents
+                                    ? write_all(&c, tensors, documents, folder, threads, err)
                                     : fv_fail_memory(err);
-    for (size_t i = 0; j.entries && i < j.count; i++)
-        free(j.entries[i].memory);
+    for (size_t i = 0; c.entries && i < c.count; i++)
+        free(c.entries[i].memory);
     json_decref(documents);
     free(tensors);
-    free(j.entries);
+    free(c.entries);
     return status;
 }

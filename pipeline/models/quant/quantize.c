@@ -11,8 +11,8 @@
 enum {
     BLOCK = FV_NVFP4_BLOCK,
     LARGEST_E4M3 = 126,
-    /* The scales that a block tries, in steps from the one that takes its largest magnitude to 6. Lower ones
-     * clip it; five steps up, it lands on 4. */
+    /* An NVFP4 block tries several scales, counted in E4M3 codes from the one that maps its largest magnitude
+       to 6. Lower scales clip that magnitude, and about five codes up it maps to 4. */
     LOWEST_STEP = -2,
     HIGHEST_STEP = 6,
 };
@@ -60,7 +60,7 @@ static inline float float_of(int32_t bits)
 
 enum { EXPONENT_BITS = 0x7f800000, SIZE_BITS = 0x7fffffff };
 
-/* Magnitudes order as their bits do, with NaN above all. */
+/* Compares bits as integers, which orders magnitudes as floats do and puts NaN above them all. */
 static float largest_of(const float *values, int blocks)
 {
     int32_t largest = 0;
@@ -70,14 +70,14 @@ static float largest_of(const float *values, int blocks)
     return float_of(largest);
 }
 
-/* Rounds a magnitude, ties to even, to a type with `fraction` bits whose normal numbers start at `least`:
- * adding a number whose last place is the type's pushes the other bits out. */
+/* Rounds a magnitude, ties to even, to a type with `fraction` mantissa bits whose normal numbers start at
+ * `least`. It adds and subtracts a power of two whose fp32 ulp equals the small type's ulp, so the addition
+ * does the rounding. */
 static inline float round_size(float size, int fraction, float least, float most)
 {
     const int32_t clipped = FV_MIN(bits_of(size), bits_of(most));
-    const float pusher =
-        float_of((FV_MAX(clipped, bits_of(least)) & EXPONENT_BITS) + ((23 - fraction) << 23));
-    return float_of(clipped) + pusher - pusher;
+    const float magic = float_of((FV_MAX(clipped, bits_of(least)) & EXPONENT_BITS) + ((23 - fraction) << 23));
+    return float_of(clipped) + magic - magic;
 }
 
 /* The code of a magnitude that such a type holds exactly. */

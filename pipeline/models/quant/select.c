@@ -1,4 +1,5 @@
-/* Which of a model's layers run in low precision. */
+#include "pipeline/models/quant/select.h"
+
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>

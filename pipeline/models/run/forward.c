@@ -1,33 +1,8 @@
-/* The forward pass, for every family and every back end. */
+#include "pipeline/models/run/forward.h"
+
 #include <math.h>
 
-#include "pipeline/models/run/tower.h"
-
-/* ---- Views of the arena ---- */
-
-static fv_matrix in_work(const fv_tower *t, size_t offset, int rows, int cols, size_t stride)
-{
-    const fv_dtype dtype = t->backend->activations;
-    return (fv_matrix){(char *)t->work + offset * fv_dtype_size(dtype), dtype, rows, cols, stride};
-}
-
-static fv_matrix input_of(const fv_tower *t, int layer, int rows)
-{
-    const fv_layer *l = &t->model->layers[layer];
-    return in_work(t, 0, rows, fv_input_cols(l), fv_input_stride(l));
-}
-
-fv_matrix fv_patches(const fv_tower *t, int rows)
-{
-    return input_of(t, t->model->embedding.layer, rows);
-}
-
-fv_matrix fv_residual(const fv_tower *t, int rows, int level)
-{
-    const int width = fv_width_at(t->model, level);
-    return (fv_matrix){t->residual, t->backend->activations, fv_rows_at(t->model, rows, level), width,
-                       (size_t)width};
-}
+/* ---- Views of a matrix ---- */
 
 static fv_matrix columns(fv_matrix m, int first, int count)
 {
@@ -47,17 +22,16 @@ static fv_matrix joined(fv_matrix m, int patches)
 
 /* ---- Operations ---- */
 
-static void linear(const fv_tower *t, fv_stream *s, int layer, fv_linear_args args)
+static void linear(const fv_pass *p, int layer, fv_linear_args args)
 {
-    t->backend->ops->linear(s, t->layers[layer], &args);
+    p->ops->linear(p->stream, p->layers[layer], &args);
 }
 
-static void norm(const fv_tower *t, fv_stream *s, const fv_norm_weights *weights, fv_norm_table table,
-                 fv_matrix in, fv_matrix out)
+static void norm(const fv_pass *p, const fv_norm_weights *weights, fv_norm_table table, fv_matrix in,
+                 fv_matrix out)
 {
-    const fv_norm n = {weights->kind, weights->epsilon, t->constants + table.gain,
-                       weights->bias.data ? t->constants + table.bias : NULL};
-    t->backend->ops->norm(s, &n, &in, &out);
+    const fv_norm n = {weights->kind, weights->epsilon, table.gain, table.bias};
+    p->ops->norm(p->stream, &n, &in, &out);
 }
 
 static fv_heads heads_of(fv_matrix m, int first_col, int head_dim)
@@ -65,12 +39,11 @@ static fv_heads heads_of(fv_matrix m, int first_col, int head_dim)
     return (fv_heads){columns(m, first_col, 0).data, m.stride, (size_t)head_dim};
 }
 
-static void attend_in_windows(const fv_tower *t, fv_stream *s, int index, const fv_attention_args *a,
-                              int count)
+static void attend_in_windows(const fv_pass *p, int index, const fv_attention_args *a)
 {
-    const fv_model *m = t->model;
+    const fv_model *m = p->model;
     const fv_block *b = &m->blocks[index];
-    const fv_window_tables *tables = &t->window_tables;
+    const fv_window_tables *tables = fv_workspace_windows(p->workspace);
     fv_window_args args = {
         .q = heads_of(a->qkv, 0, a->head_dim),
         .k = heads_of(a->qkv, a->out.cols, a->head_dim),
@@ -80,23 +53,25 @@ static void attend_in_windows(const fv_tower *t, fv_stream *s, int index, const 
         .head_dim = a->head_dim,
         .scale = a->scale,
         .size = m->window * m->window,
-        .count = count,
-        .slots = (const fv_slot *)(t->windows + tables->slots[b->level][b->reach == FV_SHIFTED_WINDOWS]),
+        .count = m->info.fixed_size ? fv_most_windows(m, p->rows, 0, b->level) : p->windows,
+        .slots = tables->slots[b->level][b->reach == FV_SHIFTED_WINDOWS],
     };
     if (m->info.fixed_size) {
-        args.padding = t->windows + tables->padding[index];
-        args.bias = (const float *)(t->windows + tables->bias[index]);
+        args.padding = tables->padding[index];
+        args.bias = tables->bias[index];
         args.bias_heads = b->heads;
         args.constant_bias = true;
     } else {
-        args.live = (const int32_t *)(t->windows + tables->live);
+        args.live = tables->live;
     }
-    t->backend->ops->window_attention(s, &args);
+    p->ops->window_attention(p->stream, &args);
 }
 
 /* ---- The tower ---- */
 
-/* Whether the layer just before block `index` writes its input, and so can name it as its reader. */
+/* Whether the linear call before block `index` may begin the norm of that block's QKV layer: see
+ * fv_linear_args. It may if it writes the block's input, and no norm, reduction or deepstack merger runs in
+ * between. */
 static bool is_norm_prepared(const fv_model *m, int index)
 {
     if (index == 0)
@@ -107,110 +82,115 @@ static bool is_norm_prepared(const fv_model *m, int index)
     return direct;
 }
 
-static const fv_linear *reader_in_block(const fv_tower *t, int index)
+/* The `next_layer` of the linear call before block `index`. */
+static const fv_linear *fused_qkv(const fv_pass *p, int index)
 {
-    return is_norm_prepared(t->model, index) ? t->layers[t->model->blocks[index].qkv] : NULL;
+    return is_norm_prepared(p->model, index) ? p->layers[p->model->blocks[index].qkv] : NULL;
 }
 
-static void run_embedding(const fv_tower *t, fv_stream *s, int rows)
+static void run_embedding(const fv_pass *p)
 {
-    const fv_embedding *e = &t->model->embedding;
-    const fv_matrix x = fv_residual(t, rows, 0);
-    linear(t, s, e->layer,
-           (fv_linear_args){.in = fv_patches(t, rows),
+    const fv_embedding *e = &p->model->embedding;
+    const fv_matrix x = fv_workspace_residual(p->workspace, p->rows, 0);
+    linear(p, e->layer,
+           (fv_linear_args){.in = fv_workspace_layer_input(p->workspace, e->layer, p->rows),
                             .out = x,
-                            .accumulate = fv_has_table(t->model),
-                            .next_layer = reader_in_block(t, 0)});
+                            .accumulate = fv_has_table(p->model),
+                            .next_layer = fused_qkv(p, 0)});
     if (e->norm.kind != FV_NORM_NONE)
-        norm(t, s, &e->norm, t->tables.first_norm, x, x);
+        norm(p, &e->norm, fv_workspace_tables(p->workspace)->first_norm, x, x);
 }
 
-static void run_block(const fv_tower *t, fv_stream *s, int index, fv_matrix x, int windows)
+static void run_block(const fv_pass *p, int index, fv_matrix x)
 {
-    const fv_model *m = t->model;
+    const fv_model *m = p->model;
     const fv_block *b = &m->blocks[index];
     const int head_dim = x.cols / b->heads;
-    const fv_matrix qkv = in_work(t, 0, x.rows, 3 * x.cols, 3 * (size_t)x.cols);
-    const fv_matrix mixed = in_work(t, (size_t)x.rows * qkv.stride, x.rows, x.cols, (size_t)x.cols);
-    const fv_matrix hidden = input_of(t, b->down, x.rows);
+    const fv_matrix qkv = fv_workspace_scratch(p->workspace, 0, x.rows, 3 * x.cols);
+    const fv_matrix mixed = fv_workspace_scratch(p->workspace, (size_t)x.rows * qkv.stride, x.rows, x.cols);
+    const fv_matrix hidden = fv_workspace_layer_input(p->workspace, b->down, x.rows);
     const fv_attention_args attention = {qkv, mixed, head_dim, 1 / sqrtf((float)head_dim),
                                          m->info.fixed_size ? fv_fixed_rows(m, b->level) : 0};
 
-    linear(t, s, b->qkv,
+    linear(p, b->qkv,
            (fv_linear_args){.in = x,
                             .out = qkv,
-                            .rope = {t->cos_sin, 2 * x.cols, head_dim},
+                            .rope = {fv_workspace_cos_sin(p->workspace), 2 * x.cols, head_dim},
                             .norm_prepared = is_norm_prepared(m, index)});
     if (b->reach == FV_WHOLE_SEGMENT)
-        t->backend->ops->attention(s, t->segments, &attention);
+        p->ops->attention(p->stream, p->segments, &attention);
     else
-        attend_in_windows(t, s, index, &attention, windows);
-    linear(t, s, b->projection,
-           (fv_linear_args){.in = mixed, .out = x, .accumulate = true, .next_layer = t->layers[b->up]});
-    linear(t, s, b->up, (fv_linear_args){.in = x, .out = hidden, .norm_prepared = true});
-    linear(t, s, b->down,
-           (fv_linear_args){
-               .in = hidden, .out = x, .accumulate = true, .next_layer = reader_in_block(t, index + 1)});
+        attend_in_windows(p, index, &attention);
+    linear(p, b->projection,
+           (fv_linear_args){.in = mixed, .out = x, .accumulate = true, .next_layer = p->layers[b->up]});
+    linear(p, b->up, (fv_linear_args){.in = x, .out = hidden, .norm_prepared = true});
+    linear(
+        p, b->down,
+        (fv_linear_args){.in = hidden, .out = x, .accumulate = true, .next_layer = fused_qkv(p, index + 1)});
 }
 
-static void run_reduction(const fv_tower *t, fv_stream *s, int level, int rows)
+/* Swin's patch merging, from `level` to the next. */
+static void run_reduction(const fv_pass *p, int level)
 {
-    const int layer = t->model->reductions[level];
-    const fv_matrix x = fv_residual(t, rows, level + 1);
-    const fv_gather_args gather = {fv_residual(t, rows, level), input_of(t, layer, x.rows),
-                                   (const int32_t *)(t->windows + t->window_tables.joins[level])};
-    t->backend->ops->gather(s, &gather);
-    linear(t, s, layer, (fv_linear_args){.in = gather.out, .out = x});
+    const int layer = p->model->reductions[level];
+    const fv_matrix x = fv_workspace_residual(p->workspace, p->rows, level + 1);
+    const fv_gather_args gather = {fv_workspace_residual(p->workspace, p->rows, level),
+                                   fv_workspace_layer_input(p->workspace, layer, x.rows),
+                                   fv_workspace_windows(p->workspace)->joins[level]};
+    p->ops->gather(p->stream, &gather);
+    linear(p, layer, (fv_linear_args){.in = gather.out, .out = x});
 }
 
-static void run_merger(const fv_tower *t, fv_stream *s, int index, fv_matrix x)
+static void run_merger(const fv_pass *p, int index, fv_matrix x)
 {
-    const fv_model *m = t->model;
+    const fv_model *m = p->model;
     const fv_merger *merger = &m->mergers[index];
-    const fv_matrix in = joined(x, fv_merged_patches(m)), hidden = input_of(t, merger->down, in.rows);
-    const fv_matrix out = columns(fv_matrix_rows(t->tokens, 0, in.rows), index * m->info.dim, m->info.dim);
-    linear(t, s, merger->up, (fv_linear_args){.in = in, .out = hidden});
-    linear(t, s, merger->down, (fv_linear_args){.in = hidden, .out = out});
+    const fv_matrix in = joined(x, fv_merged_patches(m));
+    const fv_matrix hidden = fv_workspace_layer_input(p->workspace, merger->down, in.rows);
+    const fv_matrix out = columns(fv_matrix_rows(fv_workspace_tokens(p->workspace), 0, in.rows),
+                                  index * m->info.dim, m->info.dim);
+    linear(p, merger->up, (fv_linear_args){.in = in, .out = hidden});
+    linear(p, merger->down, (fv_linear_args){.in = hidden, .out = out});
 }
 
-void fv_run_layers(const fv_tower *t, fv_stream *s, int rows, int windows)
+void fv_run_layers(const fv_pass *p)
 {
-    const fv_model *m = t->model;
-    run_embedding(t, s, rows);
+    const fv_model *m = p->model;
+    run_embedding(p);
     for (int i = 0, level = 0, deep = 1; i < m->depth; i++) {
         if (m->blocks[i].level > level)
-            run_reduction(t, s, level++, rows);
-        const fv_matrix x = fv_residual(t, rows, level);
-        run_block(t, s, i, x, m->info.fixed_size ? fv_most_windows(m, rows, 0, level) : windows);
+            run_reduction(p, level++);
+        const fv_matrix x = fv_workspace_residual(p->workspace, p->rows, level);
+        run_block(p, i, x);
         if (deep < m->merger_count && m->mergers[deep].after_block == i)
-            run_merger(t, s, deep++, x);
+            run_merger(p, deep++, x);
     }
 
-    const fv_matrix x = fv_residual(t, rows, m->levels - 1);
+    const fv_matrix x = fv_workspace_residual(p->workspace, p->rows, m->levels - 1);
     if (m->final_norm.kind != FV_NORM_NONE && m->head.pooling != FV_POOL_NORMED_FIRST)
-        norm(t, s, &m->final_norm, t->tables.final_norm, x, x);
+        norm(p, &m->final_norm, fv_workspace_tables(p->workspace)->final_norm, x, x);
     if (m->merger_count)
-        run_merger(t, s, 0, x);
+        run_merger(p, 0, x);
 }
 
 /* ---- Heads ---- */
 
-static void run_attention_pool(const fv_tower *t, fv_stream *s, fv_matrix tokens, fv_matrix pooled)
+static void run_attention_pool(const fv_pass *p, fv_matrix tokens, const fv_span *spans, fv_matrix pooled)
 {
-    const fv_head *h = &t->model->head;
+    const fv_head *h = &p->model->head;
     const size_t cols = (size_t)tokens.cols;
     const fv_attention_pool_args attention_pool = {
-        .kv = in_work(t, 0, tokens.rows, 2 * tokens.cols, 2 * cols),
-        .out = in_work(t, (size_t)tokens.rows * 2 * cols, pooled.rows, tokens.cols, cols),
-        .query = t->constants + t->tables.query,
-        .head_dim = fv_head_dim(t->model),
+        .kv = fv_workspace_scratch(p->workspace, 0, tokens.rows, 2 * tokens.cols),
+        .out = fv_workspace_scratch(p->workspace, (size_t)tokens.rows * 2 * cols, pooled.rows, tokens.cols),
+        .query = fv_workspace_tables(p->workspace)->query,
+        .head_dim = fv_head_dim(p->model),
     };
-    const fv_matrix hidden = input_of(t, h->down, pooled.rows);
-    linear(t, s, h->kv, (fv_linear_args){.in = tokens, .out = attention_pool.kv});
-    t->backend->ops->attention_pool(s, &attention_pool, t->spans, t->span_count);
-    linear(t, s, h->out, (fv_linear_args){.in = attention_pool.out, .out = pooled});
-    linear(t, s, h->up, (fv_linear_args){.in = pooled, .out = hidden});
-    linear(t, s, h->down, (fv_linear_args){.in = hidden, .out = pooled, .accumulate = true});
+    const fv_matrix hidden = fv_workspace_layer_input(p->workspace, h->down, pooled.rows);
+    linear(p, h->kv, (fv_linear_args){.in = tokens, .out = attention_pool.kv});
+    p->ops->attention_pool(p->stream, &attention_pool, spans, pooled.rows);
+    linear(p, h->out, (fv_linear_args){.in = attention_pool.out, .out = pooled});
+    linear(p, h->up, (fv_linear_args){.in = pooled, .out = hidden});
+    linear(p, h->down, (fv_linear_args){.in = hidden, .out = pooled, .accumulate = true});
 }
 
 /* Segments of one size have their first rows a constant stride apart. */
@@ -221,14 +201,16 @@ static fv_matrix first_rows(fv_matrix tokens, int segments)
     return tokens;
 }
 
-void fv_run_head(const fv_tower *t, fv_stream *s, int rows)
+void fv_run_head(const fv_pass *p, const fv_span *spans, int count)
 {
-    const fv_model *m = t->model;
-    const fv_matrix tokens = fv_residual(t, rows, 0), pooled = fv_matrix_rows(t->pooled, 0, t->span_count);
+    const fv_model *m = p->model;
+    const fv_matrix tokens = fv_workspace_residual(p->workspace, p->rows, 0);
+    const fv_matrix pooled = fv_matrix_rows(fv_workspace_pooled(p->workspace), 0, count);
     if (m->head.pooling == FV_POOL_ATTENTION)
-        run_attention_pool(t, s, tokens, pooled);
+        run_attention_pool(p, tokens, spans, pooled);
     else if (m->head.pooling == FV_POOL_PROJECTED_FIRST)
-        linear(t, s, m->head.out, (fv_linear_args){.in = first_rows(tokens, pooled.rows), .out = pooled});
+        linear(p, m->head.out, (fv_linear_args){.in = first_rows(tokens, pooled.rows), .out = pooled});
     else
-        norm(t, s, &m->final_norm, t->tables.final_norm, first_rows(tokens, pooled.rows), pooled);
+        norm(p, &m->final_norm, fv_workspace_tables(p->workspace)->final_norm,
+             first_rows(tokens, pooled.rows), pooled);
 }

@@ -1,38 +1,40 @@
-/* What quantization costs each layer: the error of the tokens when that layer alone is quantized.
- *
- * That takes a pass for each layer, but nothing cheaper finds the layers that matter. On some photos, DINOv2
- * turns an error of 1% in its first MLP into 29% at the end, while larger ones elsewhere fade. */
+#include "pipeline/models/run/losses.h"
+
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "pipeline/models/run/tower.h"
+#include "pipeline/models/run/pack.h"
 
 enum { CHUNK = 1024, NO_LAYER = -1 };
 
 struct fv_losses {
     fv_backend *backend;
     fv_linear *originals[FV_MAX_LAYERS]; /* null for a layer that is not quantized */
-    double lost[FV_MAX_LAYERS], whole;   /* sums of squares */
-    char *exact, *result;                /* tokens, on the host */
-    bool started;
+    double lost[FV_MAX_LAYERS], whole; /* sums of squares: of each layer's errors, and of the exact tokens */
+    char *exact, *result;              /* tokens, on the host */
 };
 
-fovea_status fv_losses_create(fv_tower *t, int rows, fovea_error *err)
+static size_t token_values(const fv_model *m, int rows)
 {
-    const fv_model *m = t->model;
-    fv_backend *b = t->backend;
-    fv_losses *l = t->losses = calloc(1, sizeof *l);
+    return (size_t)fv_tokens_of(m, rows) * (size_t)m->info.token_cols;
+}
+
+fovea_status fv_losses_create(const fv_model *m, fv_backend *backend, fv_pass_capacity capacity,
+                              fv_losses **losses, fovea_error *err)
+{
+    fv_losses *l = *losses = calloc(1, sizeof *l);
     if (!l)
         return fv_fail_memory(err);
-    l->backend = b;
+    l->backend = backend;
     for (int i = 0; i < m->layer_count; i++) {
-        if (m->layers[i].format == FV_WEIGHTS_FLOAT)
+        const fv_layer *layer = &m->layers[i];
+        if (layer->format == FV_WEIGHTS_FLOAT)
             continue;
-        FV_TRY(fv_pack_layer(m, &m->layers[i], FV_WEIGHTS_FLOAT, b, &l->originals[i], err));
-        FV_TRY(b->ops->linear_reserve(b, l->originals[i], fv_rows_at(m, rows, m->layers[i].level), err));
+        FV_TRY(fv_pack_layer(m, layer, FV_WEIGHTS_FLOAT, backend, &l->originals[i], err));
+        FV_TRY(backend->ops->linear_reserve(backend, l->originals[i], fv_most_layer_rows(m, layer, capacity),
+                                            err));
     }
-    const size_t bytes = (size_t)t->tokens.rows * t->tokens.stride * fv_dtype_size(t->tokens.dtype);
+    const size_t bytes = token_values(m, capacity.rows) * fv_dtype_size(backend->activations);
     l->exact = malloc(bytes);
     l->result = malloc(bytes);
     return l->exact && l->result ? FOVEA_OK : fv_fail_memory(err);
@@ -49,23 +51,20 @@ void fv_losses_destroy(fv_losses *losses)
     free(losses);
 }
 
-static size_t token_values(const fv_tower *t, int rows)
-{
-    return (size_t)fv_tokens_of(t->model, rows) * t->tokens.stride;
-}
-
 /* Runs the batch with no layer quantized but `only`, and waits for its tokens. */
-static bool try_batch(const fv_tower *t, fv_stream *s, int only, int rows, int windows, char *tokens)
+static bool try_batch(const fv_losses *l, const fv_inputs *inputs, fv_pass pass, int only, char *tokens)
 {
-    fv_tower trial = *t;
-    for (int i = 0; i < t->model->layer_count; i++)
-        if (t->losses->originals[i] && i != only)
-            trial.layers[i] = t->losses->originals[i];
-    fv_write_inputs(&trial, s, rows);
-    fv_run_layers(&trial, s, rows, windows);
-    t->backend->ops->copy(s, tokens, t->tokens.data, token_values(t, rows) * fv_dtype_size(t->tokens.dtype));
+    fv_linear *layers[FV_MAX_LAYERS];
+    for (int i = 0; i < pass.model->layer_count; i++)
+        layers[i] = l->originals[i] && i != only ? l->originals[i] : pass.layers[i];
+    pass.layers = layers;
+    fv_inputs_write(inputs, &pass);
+    fv_run_layers(&pass);
+    const fv_matrix result = fv_workspace_tokens(pass.workspace);
+    pass.ops->copy(pass.stream, tokens, result.data,
+                   token_values(pass.model, pass.rows) * fv_dtype_size(result.dtype));
     fovea_error ignored; /* the back end returns it again from the batch's own wait */
-    return t->backend->ops->stream_wait(s, &ignored) == FOVEA_OK;
+    return pass.ops->stream_wait(pass.stream, &ignored) == FOVEA_OK;
 }
 
 /* A null `b` stands for zeros. */
@@ -84,33 +83,19 @@ static double squared_distance(const char *a, const char *b, fv_dtype dtype, siz
     return sum;
 }
 
-void fv_losses_measure(const fv_tower *t, fv_stream *s, int rows, int windows)
+void fv_losses_measure(fv_losses *losses, const fv_inputs *inputs, const fv_pass *quantized)
 {
-    fv_losses *l = t->losses;
-    if (!l->started || !try_batch(t, s, NO_LAYER, rows, windows, l->exact))
+    const fv_dtype dtype = losses->backend->activations;
+    const size_t count = token_values(quantized->model, quantized->rows);
+    if (!try_batch(losses, inputs, *quantized, NO_LAYER, losses->exact))
         return;
-    l->whole += squared_distance(l->exact, NULL, t->tokens.dtype, token_values(t, rows));
-    for (int i = 0; i < t->model->layer_count; i++)
-        if (l->originals[i] && try_batch(t, s, i, rows, windows, l->result))
-            l->lost[i] += squared_distance(l->result, l->exact, t->tokens.dtype, token_values(t, rows));
+    losses->whole += squared_distance(losses->exact, NULL, dtype, count);
+    for (int i = 0; i < quantized->model->layer_count; i++)
+        if (losses->originals[i] && try_batch(losses, inputs, *quantized, i, losses->result))
+            losses->lost[i] += squared_distance(losses->result, losses->exact, dtype, count);
 }
 
-void fv_tower_start_losses(fv_tower *tower)
+double fv_losses_error(const fv_losses *losses, int layer)
 {
-    if (tower->losses)
-        tower->losses->started = true;
-}
-
-int fv_tower_losses(const fv_tower *tower, fv_layer_loss *losses, int room)
-{
-    const fv_losses *l = tower->losses;
-    int count = 0;
-    for (int i = 0; l && i < tower->model->layer_count; i++) {
-        if (l->originals[i] && count < room) {
-            memcpy(losses[count].name, tower->model->layers[i].name, FV_LAYER_NAME_SIZE);
-            losses[count].error = l->whole == 0 ? 0 : sqrt(l->lost[i] / l->whole);
-        }
-        count += l->originals[i] != NULL;
-    }
-    return count;
+    return losses->whole == 0 ? 0 : sqrt(losses->lost[layer] / losses->whole);
 }

@@ -1,11 +1,12 @@
-/* From a layer as the checkpoint has it to one that the back end can run. */
+#include "pipeline/models/run/pack.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "pipeline/models/quant/quantize.h"
-#include "pipeline/models/run/tower.h"
 
-/* Appends the tensor's values at *room. Returns where they start, or null if the layer has none. */
+/* Writes the tensor as floats at *room, and advances that. Returns where they start, or null for an absent
+ * tensor. */
 static const float *widen(float **room, const fv_tensor *tensor)
 {
     if (!tensor->data)
@@ -15,25 +16,26 @@ static const float *widen(float **room, const fv_tensor *tensor)
     return *room - tensor->count;
 }
 
-/* With zeros for a part that has none; null if none has. */
+/* Stacks the slices' biases in `zeros`, where a slice without one keeps zeros. Returns null if no slice has a
+ * bias. */
 static const float *stack_biases(const fv_layer *layer, float *zeros)
 {
     bool any = false;
-    for (int i = 0, row = 0; i < FV_MAX_PARTS; row += layer->parts[i++].rows) {
+    for (int i = 0, row = 0; i < FV_MAX_SLICES; row += layer->slices[i++].rows) {
         float *room = zeros + row;
-        any |= widen(&room, &layer->parts[i].bias) != NULL;
+        any |= widen(&room, &layer->slices[i].bias) != NULL;
     }
     return any ? zeros : NULL;
 }
 
 /* Back ends want RoPE's pairs, and SwiGLU's, side by side; checkpoints keep them half a group apart. Q and K
- * get the same order, which their product does not notice. */
+ * are permuted alike, so their dot product is unchanged. */
 static const int *pair_rows(const fv_model *m, const fv_layer *layer, int *order)
 {
-    if (!layer->rotated && layer->activation != FV_SWIGLU)
+    if (!layer->rope && layer->activation != FV_SWIGLU)
         return NULL;
-    const int group = layer->rotated ? fv_head_dim(m) : layer->outputs;
-    const int paired = layer->rotated ? 2 * m->width : layer->outputs;
+    const int group = layer->rope ? fv_head_dim(m) : layer->outputs;
+    const int paired = layer->rope ? 2 * m->width : layer->outputs;
     for (int i = 0; i < layer->outputs; i++) {
         const int within = i % group;
         order[i] = i < paired ? i - within + within / 2 + within % 2 * (group / 2) : i;
@@ -41,7 +43,7 @@ static const int *pair_rows(const fv_model *m, const fv_layer *layer, int *order
     return order;
 }
 
-/* These three leave any memory that they need for the caller to free. */
+/* The next three functions may allocate *memory, which the caller frees even after a failure. */
 
 static fovea_status put_channels_first(fv_weight_rows *rows, int inputs, void **memory, fovea_error *err)
 {
@@ -71,17 +73,18 @@ static fovea_status add_row_scales(fv_weight_rows *rows, const fv_tensor *stored
     return FOVEA_OK;
 }
 
-static fovea_status prepare_part(const fv_layer *layer, const fv_part *part, fv_weight_format format,
-                                 fv_weight_rows *rows, void **memory, fovea_error *err)
+static fovea_status prepare_slice(const fv_layer *layer, const fv_slice *slice, fv_weight_format format,
+                                  fv_weight_rows *rows, void **memory, fovea_error *err)
 {
-    const fv_weight_rows stored = {part->weight.data, part->weight.dtype, part->rows, part->scales.data, 0};
+    const fv_weight_rows stored = {slice->weight.data, slice->weight.dtype, slice->rows, slice->scales.data,
+                                   0};
     *rows = stored;
     if (format != layer->stored)
-        return fv_quantize_rows(&stored, layer->inputs, format, part->weight.name, rows, memory, err);
+        return fv_quantize_rows(&stored, layer->inputs, format, slice->weight.name, rows, memory, err);
     if (format == FV_WEIGHTS_FP8)
-        return add_row_scales(rows, &part->scales, memory, err);
+        return add_row_scales(rows, &slice->scales, memory, err);
     if (format == FV_WEIGHTS_NVFP4)
-        fv_to_floats(&rows->tensor_scale, part->tensor_scale.data, part->tensor_scale.dtype, 1);
+        fv_to_floats(&rows->tensor_scale, slice->tensor_scale.data, slice->tensor_scale.dtype, 1);
     return layer->channels_last ? put_channels_first(rows, layer->inputs, memory, err) : FOVEA_OK;
 }
 
@@ -108,13 +111,13 @@ static fv_linear_spec describe(const fv_model *m, const fv_layer *layer, fv_weig
 static fovea_status pack(const fv_layer *layer, fv_linear_spec spec, fv_backend *backend, fv_linear **packed,
                          fovea_error *err)
 {
-    void *memory[FV_MAX_PARTS] = {0};
+    void *memory[FV_MAX_SLICES] = {0};
     fovea_status status = FOVEA_OK;
-    for (int i = 0; status == FOVEA_OK && i < FV_MAX_PARTS && layer->parts[i].rows; i++)
-        status = prepare_part(layer, &layer->parts[i], spec.format, &spec.parts[i], &memory[i], err);
+    for (int i = 0; status == FOVEA_OK && i < FV_MAX_SLICES && layer->slices[i].rows; i++)
+        status = prepare_slice(layer, &layer->slices[i], spec.format, &spec.parts[i], &memory[i], err);
     if (status == FOVEA_OK && !(*packed = backend->ops->linear_pack(backend, &spec, err)))
         status = err->status;
-    for (int i = 0; i < FV_MAX_PARTS; i++)
+    for (int i = 0; i < FV_MAX_SLICES; i++)
         free(memory[i]);
     return status;
 }

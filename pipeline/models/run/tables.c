@@ -1,37 +1,37 @@
-/* A tower's fp32 constants: positions, special tokens, RoPE's frequencies, lone norms and a head's query. */
+#include "pipeline/models/run/tables.h"
+
 #include <math.h>
 #include <stdlib.h>
 
-#include "pipeline/models/run/tower.h"
-
-static size_t take(fv_tables *t, size_t floats)
+fv_grid fv_position_grid(const fv_model *m)
 {
-    size_t bytes = t->floats * sizeof(float);
-    const size_t at = fv_reserve(&bytes, floats * sizeof(float));
-    t->floats = bytes / sizeof(float);
-    return at / sizeof(float);
+    if (m->info.fixed_size && (m->embedding.table.data || m->embedding.pads))
+        return fv_fixed_grid(m, 0);
+    return (fv_grid){0, m->embedding.side, m->embedding.side};
 }
 
-static fv_norm_table take_norm(fv_tables *t, const fv_norm_weights *norm)
+static float *take_floats(fv_layout *layout, size_t count)
 {
-    const size_t gain = take(t, norm->gain.count);
-    return (fv_norm_table){gain, take(t, norm->bias.count)};
+    return fv_layout_take(layout, count, sizeof(float));
 }
 
-fv_tables fv_tables_layout(const fv_model *m)
+static fv_norm_table take_norm(fv_layout *layout, const fv_norm_weights *norm)
 {
-    fv_tables t = {.width = m->embedding.side, .height = m->embedding.side};
-    if (m->info.fixed_size && (m->embedding.table.data || m->embedding.pads)) {
-        t.width = fv_fixed_grid(m, 0).width;
-        t.height = fv_fixed_grid(m, 0).height;
-    }
+    float *gain = take_floats(layout, norm->gain.count);
+    return (fv_norm_table){gain, norm->bias.data ? take_floats(layout, norm->bias.count) : NULL};
+}
+
+fv_tables fv_tables_lay_out(const fv_model *m, fv_layout *layout)
+{
+    const fv_grid grid = fv_position_grid(m);
     const size_t cols = (size_t)m->width;
-    t.positions = take(&t, (size_t)t.width * (size_t)t.height * cols);
-    t.prefix_rows = take(&t, (size_t)m->info.prefix * cols);
-    t.frequencies = take(&t, (size_t)fv_head_dim(m) / 4);
-    t.query = take(&t, m->head.attention_pool.count);
-    t.first_norm = take_norm(&t, &m->embedding.norm);
-    t.final_norm = take_norm(&t, &m->final_norm);
+    fv_tables t;
+    t.positions = take_floats(layout, (size_t)grid.width * (size_t)grid.height * cols);
+    t.prefix_rows = take_floats(layout, (size_t)m->info.prefix * cols);
+    t.frequencies = take_floats(layout, (size_t)fv_head_dim(m) / 4);
+    t.query = take_floats(layout, m->head.latent.count);
+    t.first_norm = take_norm(layout, &m->embedding.norm);
+    t.final_norm = take_norm(layout, &m->final_norm);
     return t;
 }
 
@@ -60,21 +60,22 @@ static void resample_entry(float *out, const float *table, int side, size_t cols
 }
 
 /* Every resampling filter sums to one, so a bias added to the table reaches each patch unchanged. */
-static fovea_status fill_positions(const fv_model *m, const fv_tables *t, const float *table,
-                                   const float *bias, float *out, fovea_error *err)
+static fovea_status fill_positions(const fv_model *m, const float *table, const float *bias, float *out,
+                                   fovea_error *err)
 {
     const fv_embedding *e = &m->embedding;
     const size_t cols = (size_t)m->width;
-    const size_t bytes =
-        fv_table_taps_size(e->side, t->width, e->filter) + fv_table_taps_size(e->side, t->height, e->filter);
+    const fv_grid grid = fv_position_grid(m);
+    const size_t bytes = fv_table_taps_size(e->side, grid.width, e->filter) +
+                         fv_table_taps_size(e->side, grid.height, e->filter);
     uint8_t *memory = malloc(bytes);
     if (!memory)
         return fv_fail_memory(err);
     fv_staging staging = {.host = memory, .device = memory, .capacity = bytes};
-    const fv_taps across = fv_table_taps(e->side, t->width, e->filter, &staging);
-    const fv_taps down = fv_table_taps(e->side, t->height, e->filter, &staging);
-    for (int y = 0; y < t->height; y++) {
-        for (int x = 0; x < t->width; x++, out += cols) {
+    const fv_taps across = fv_table_taps(e->side, grid.width, e->filter, &staging);
+    const fv_taps down = fv_table_taps(e->side, grid.height, e->filter, &staging);
+    for (int y = 0; y < grid.height; y++) {
+        for (int x = 0; x < grid.width; x++, out += cols) {
             resample_entry(out, table, e->side, cols, &across, x, &down, y);
             add_scaled(out, bias, 1, cols);
         }
@@ -91,11 +92,11 @@ static double rounded(float value, fv_dtype dtype)
     return value;
 }
 
-/* Takes from `out` what a patch owes to the black beyond its first `width` x `height` pixels, with the
- * operands rounded as the GEMM's are. */
+/* Subtracts from `out` what the black pixels beyond a patch's first `width` x `height` add to its embedding.
+ * The operands are rounded as the GEMM's are. */
 static void cancel_black(const fv_model *m, fv_dtype dtype, int width, int height, float *out)
 {
-    const fv_tensor *kernel = &m->layers[m->embedding.layer].parts[0].weight;
+    const fv_tensor *kernel = &m->layers[m->embedding.layer].slices[0].weight;
     const int patch = m->info.patch;
     const fv_processor *p = &m->processor;
     const char *at = kernel->data;
@@ -112,13 +113,14 @@ static void cancel_black(const fv_model *m, fv_dtype dtype, int width, int heigh
     }
 }
 
-/* The reference pads with zeros after normalising, which no 8-bit pixel gives. So the resize pads with black,
- * and the table cancels that: the patch layer is linear. */
-static void cancel_padding(const fv_model *m, const fv_tables *t, fv_dtype dtype, float *positions)
+/* transformers pads with zeros after normalising, and no 8-bit pixel normalises to zero. So the resize pads
+ * with black, and since the patch layer is linear, the position table can cancel the difference. */
+static void cancel_padding(const fv_model *m, fv_dtype dtype, float *positions)
 {
+    const fv_grid grid = fv_position_grid(m);
     const int patch = m->info.patch;
-    for (int y = 0; y < t->height; y++) {
-        for (int x = 0; x < t->width; x++, positions += m->width) {
+    for (int y = 0; y < grid.height; y++) {
+        for (int x = 0; x < grid.width; x++, positions += m->width) {
             const int width = m->processor.crop_width - x * patch;
             const int height = m->processor.crop_height - y * patch;
             if (width < patch || height < patch)
@@ -127,7 +129,7 @@ static void cancel_padding(const fv_model *m, const fv_tables *t, fv_dtype dtype
     }
 }
 
-static fovea_status fill_embedding(const fv_model *m, const fv_tables *layout, float *block, fovea_error *err)
+static fovea_status fill_embedding(const fv_model *m, const fv_tables *tables, fovea_error *err)
 {
     const fv_embedding *e = &m->embedding;
     const size_t cols = (size_t)m->width;
@@ -139,12 +141,12 @@ static fovea_status fill_embedding(const fv_model *m, const fv_tables *layout, f
     widen(table, &e->table);
 
     if (e->class_token.data) { /* it has a position of its own; registers have none */
-        widen(block + layout->prefix_rows, &e->class_token);
-        add_scaled(block + layout->prefix_rows, table, 1, cols);
-        widen(block + layout->prefix_rows + cols, &e->registers);
+        widen(tables->prefix_rows, &e->class_token);
+        add_scaled(tables->prefix_rows, table, 1, cols);
+        widen(tables->prefix_rows + cols, &e->registers);
         table += cols;
     }
-    const fovea_status status = fill_positions(m, layout, table, bias, block + layout->positions, err);
+    const fovea_status status = fill_positions(m, table, bias, tables->positions, err);
     free(bias);
     return status;
 }
@@ -157,47 +159,47 @@ static void fill_frequencies(const fv_model *m, float *out)
         out[i] = unit / powf(m->embedding.rope_theta, (float)i / (float)count);
 }
 
-/* The probe is the same for every picture, and so is its query. */
+/* Attention pooling's latent is the same for every picture, so it is projected and scaled once. */
 static fovea_status fill_query(const fv_model *m, float *query, fovea_error *err)
 {
     const fv_tensor *weight = &m->head.query_weight;
     const size_t cols = (size_t)m->width;
-    float *attention_pool = malloc(2 * cols * sizeof *attention_pool);
-    if (!attention_pool)
+    float *latent = malloc(2 * cols * sizeof *latent);
+    if (!latent)
         return fv_fail_memory(err);
-    float *row = attention_pool + cols;
-    fv_to_floats(attention_pool, m->head.attention_pool.data, m->head.attention_pool.dtype, cols);
+    float *row = latent + cols;
+    fv_to_floats(latent, m->head.latent.data, m->head.latent.dtype, cols);
     widen(query, &m->head.query_bias);
     for (size_t i = 0; i < cols; i++) {
         fv_to_floats(row, (const char *)weight->data + i * cols * fv_dtype_size(weight->dtype), weight->dtype,
                      cols);
         double sum = query[i];
         for (size_t c = 0; c < cols; c++)
-            sum += (double)row[c] * attention_pool[c];
+            sum += (double)row[c] * latent[c];
         query[i] = (float)(sum / sqrt(fv_head_dim(m)));
     }
-    free(attention_pool);
+    free(latent);
     return FOVEA_OK;
 }
 
-static void fill_norm(const fv_norm_weights *norm, fv_norm_table table, float *block)
+static void fill_norm(const fv_norm_weights *norm, fv_norm_table table)
 {
-    widen(block + table.gain, &norm->gain);
-    widen(block + table.bias, &norm->bias);
+    widen(table.gain, &norm->gain);
+    widen(table.bias, &norm->bias);
 }
 
-fovea_status fv_tables_fill(const fv_model *m, const fv_tables *layout, fv_dtype activations, float *block,
+fovea_status fv_tables_fill(const fv_model *m, const fv_tables *tables, fv_dtype activations,
                             fovea_error *err)
 {
-    fill_norm(&m->embedding.norm, layout->first_norm, block);
-    fill_norm(&m->final_norm, layout->final_norm, block);
+    fill_norm(&m->embedding.norm, tables->first_norm);
+    fill_norm(&m->final_norm, tables->final_norm);
     if (m->embedding.rope_theta > 0)
-        fill_frequencies(m, block + layout->frequencies);
+        fill_frequencies(m, tables->frequencies);
     if (m->head.pooling == FV_POOL_ATTENTION)
-        FV_TRY(fill_query(m, block + layout->query, err));
+        FV_TRY(fill_query(m, tables->query, err));
     if (fv_has_table(m))
-        FV_TRY(fill_embedding(m, layout, block, err));
+        FV_TRY(fill_embedding(m, tables, err));
     if (m->embedding.pads)
-        cancel_padding(m, layout, activations, block + layout->positions);
+        cancel_padding(m, activations, tables->positions);
     return FOVEA_OK;
 }

@@ -1,88 +1,61 @@
-/* Putting a model on a device: its memory plan, its layers and its constants. */
 #include "pipeline/models/run/tower.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/parallel.h"
 #include "pipeline/models/quant/quantize.h"
+#include "pipeline/models/run/forward.h"
+#include "pipeline/models/run/inputs.h"
+#include "pipeline/models/run/losses.h"
+#include "pipeline/models/run/pack.h"
+#include "pipeline/models/run/workspace.h"
 
 enum { GRAPH_STEP = 32 };
 
 typedef struct plan {
-    int rows, segments; /* the most that a call sees: a graph may round a batch up */
-    int graph_count, graph_step;
-    size_t residual, work, tokens, pooled, cos_sin, constants, windows; /* offsets into the arena */
-    size_t bytes;
+    int graph_count, graph_step; /* graph i runs (i + 1) * graph_step rows */
+    fv_pass_capacity capacity;   /* it may exceed the limits, since a graph rounds a batch up */
 } plan;
 
-static void plan_graphs(const fv_model *m, const fv_tower_limits *limits, plan *p)
+struct fv_tower {
+    const fv_model *model;
+    fv_backend *backend;
+    fv_tower_limits limits;
+    plan plan;
+
+    fv_linear *layers[FV_MAX_LAYERS]; /* in the model's order */
+    fv_workspace *workspace;
+    fv_segments *segments; /* null if every block attends within windows */
+    fv_inputs *inputs;
+    fv_graph **graphs; /* each is null until it is recorded, and a null ends the array */
+
+    fv_losses *losses; /* null unless the model was quantized with `measure` */
+    bool measuring;
+};
+
+/* ---- Loading ---- */
+
+static plan make_plan(const fv_model *m, const fv_tower_limits *limits)
 {
     const int most = m->measure ? 0 : FV_CLAMP(limits->graph_rows, 0, limits->max_rows);
+    plan p;
     if (m->info.fixed_size) {
-        p->graph_step = fv_fixed_rows(m, 0);
-        p->graph_count = FV_MAX(most / p->graph_step, most > 0); /* a lone picture always gains */
+        p.graph_step = fv_fixed_rows(m, 0);
+        p.graph_count =
+            FV_MAX(most / p.graph_step, most > 0); /* one picture gains from a graph at any size */
     } else {
-        p->graph_step = FV_ROUND_UP(GRAPH_STEP, fv_merged_patches(m));
-        p->graph_count = FV_DIV_UP(most, p->graph_step);
+        p.graph_step = FV_ROUND_UP(GRAPH_STEP, fv_merged_patches(m));
+        p.graph_count = FV_DIV_UP(most, p.graph_step);
     }
-    p->rows = FV_MAX(limits->max_rows, p->graph_count * p->graph_step);
-}
-
-static int most_rows(const fv_model *m, const fv_layer *layer, const plan *p)
-{
-    return layer->extent == FV_EACH_SEGMENT ? p->segments
-           : layer->extent == FV_EACH_TOKEN ? p->rows / fv_merged_patches(m)
-                                            : fv_rows_at(m, p->rows, layer->level);
-}
-
-static size_t residual_elements(const fv_model *m, const plan *p)
-{
-    size_t most = 0;
-    for (int level = 0; level < m->levels; level++)
-        most = FV_MAX(most, (size_t)fv_rows_at(m, p->rows, level) * (size_t)fv_width_at(m, level));
-    return most;
-}
-
-/* Q, K, V and attention's result together, or the input of any one layer. */
-static size_t work_elements(const fv_model *m, const plan *p)
-{
-    size_t most = 4 * residual_elements(m, p);
-    for (const fv_layer *l = m->layers; l < m->layers + m->layer_count; l++)
-        most = FV_MAX(most, (size_t)most_rows(m, l, p) * fv_input_stride(l));
-    return most;
-}
-
-static plan make_plan(const fv_model *m, fv_dtype activations, const fv_tower_limits *limits)
-{
-    plan p = {.segments = limits->max_segments};
-    plan_graphs(m, limits, &p);
-    const size_t rows = (size_t)p.rows, element = fv_dtype_size(activations);
-    const size_t token_rows = m->merger_count ? rows / (size_t)fv_merged_patches(m) : 0;
-    const size_t pooled_rows = fv_has_head(m) ? (size_t)p.segments : 0;
-    const size_t cos_sin = m->embedding.rope_theta > 0 ? rows * (size_t)fv_head_dim(m) : 0;
-    p.residual = fv_reserve(&p.bytes, residual_elements(m, &p) * element);
-    p.work = fv_reserve(&p.bytes, work_elements(m, &p) * element);
-    p.tokens = fv_reserve(&p.bytes, token_rows * (size_t)m->info.token_cols * element);
-    p.pooled = fv_reserve(&p.bytes, pooled_rows * (size_t)m->info.dim * element);
-    p.cos_sin = fv_reserve(&p.bytes, cos_sin * sizeof(float));
-    p.constants = fv_reserve(&p.bytes, fv_tables_layout(m).floats * sizeof(float));
-    p.windows = fv_reserve(&p.bytes, fv_windows_layout(m, p.rows, p.segments).bytes);
+    p.capacity =
+        (fv_pass_capacity){FV_MAX(limits->max_rows, p.graph_count * p.graph_step), limits->max_segments};
     return p;
 }
 
 size_t fv_tower_arena_bytes(const fv_model *model, fv_dtype activations, const fv_tower_limits *limits)
 {
-    return make_plan(model, activations, limits).bytes;
-}
-
-static void *in_arena(const fv_tower *t, size_t offset)
-{
-    return (char *)t->arena + offset;
-}
-
-static fv_matrix matrix_at(const fv_tower *t, size_t offset, int rows, int cols)
-{
-    return (fv_matrix){in_arena(t, offset), t->backend->activations, rows, cols, (size_t)cols};
+    return fv_workspace_bytes(model, activations, make_plan(model, limits).capacity);
 }
 
 static bool attends_whole_segments(const fv_model *m)
@@ -93,72 +66,30 @@ static bool attends_whole_segments(const fv_model *m)
     return false;
 }
 
-static fovea_status allocate_device(fv_tower *t, const plan *p, fovea_error *err)
+static fovea_status allocate(fv_tower *t, fovea_error *err)
 {
-    const fv_model *m = t->model;
+    const fv_pass_capacity capacity = t->plan.capacity;
     fv_backend *b = t->backend;
-    t->arena = b->ops->alloc(b, FV_MEMORY_DEVICE, p->bytes, err);
-    if (!t->arena)
-        return err->status;
-    t->residual = in_arena(t, p->residual);
-    t->work = in_arena(t, p->work);
-    t->tokens = m->merger_count ? matrix_at(t, p->tokens, p->rows / fv_merged_patches(m), m->info.token_cols)
-                                : fv_residual(t, p->rows, m->levels - 1);
-    t->pooled = matrix_at(t, p->pooled, p->segments, m->info.dim);
-    t->cos_sin = m->embedding.rope_theta > 0 ? in_arena(t, p->cos_sin) : NULL;
-    t->constants = in_arena(t, p->constants);
-    t->windows = in_arena(t, p->windows);
-
-    if (attends_whole_segments(m) &&
-        !(t->segments = b->ops->segments_create(b, m->heads, p->rows, p->segments, err)))
-        return err->status;
-    return FOVEA_OK;
-}
-
-static fovea_status allocate_host(fv_tower *t, fovea_error *err)
-{
-    const size_t segments = (size_t)t->limits.max_segments;
-    t->spans = calloc(segments, sizeof *t->spans);
-    t->patchify_jobs = calloc(segments, sizeof *t->patchify_jobs);
-    t->position_jobs = calloc(segments, sizeof *t->position_jobs);
-    t->graphs = calloc((size_t)t->graph_count + 1, sizeof(fv_graph *));
-    return t->spans && t->patchify_jobs && t->position_jobs && t->graphs ? FOVEA_OK : fv_fail_memory(err);
-}
-
-static fovea_status upload(fv_backend *b, void *to, const void *from, size_t bytes, fovea_error *err)
-{
-    fv_stream *stream = b->ops->stream_create(b, err);
-    if (!stream)
-        return err->status;
-    b->ops->copy(stream, to, from, bytes);
-    const fovea_status status = b->ops->stream_wait(stream, err);
-    b->ops->stream_destroy(stream);
-    return status;
-}
-
-/* They end the arena. */
-static fovea_status load_constants(fv_tower *t, fovea_error *err)
-{
-    const plan p = make_plan(t->model, t->backend->activations, &t->limits);
-    const size_t bytes = p.bytes - p.constants;
-    float *block = calloc(bytes, 1);
-    if (!block)
+    t->inputs = fv_inputs_create(capacity.segments);
+    t->graphs = calloc((size_t)t->plan.graph_count + 1, sizeof(fv_graph *));
+    if (!t->inputs || !t->graphs)
         return fv_fail_memory(err);
-    fv_windows_fill(t->model, &t->window_tables, p.rows, p.segments, t->backend->activations,
-                    (uint8_t *)block + (p.windows - p.constants));
-    fovea_status status = fv_tables_fill(t->model, &t->tables, t->backend->activations, block, err);
-    if (status == FOVEA_OK)
-        status = upload(t->backend, t->constants, block, bytes, err);
-    free(block);
-    return status;
+    t->workspace = fv_workspace_create(t->model, b, capacity, err);
+    if (!t->workspace)
+        return err->status;
+    if (!attends_whole_segments(t->model))
+        return FOVEA_OK;
+    t->segments = b->ops->segments_create(b, t->model->heads, capacity.rows, capacity.segments, err);
+    return t->segments ? FOVEA_OK : err->status;
 }
 
-/* The constants, then the layers from the last: the mergers are the largest, and must not come at the end. */
-static fovea_status load_part(void *tower, int index, fovea_error *err)
+/* Step 0 loads the tables, and the others pack the layers from last to first. The last layers, the mergers,
+ * are the largest, and packing them last would leave the other threads idle. */
+static fovea_status load_step(void *tower, int index, fovea_error *err)
 {
     fv_tower *t = tower;
     if (index == 0)
-        return load_constants(t, err);
+        return fv_workspace_load_tables(t->workspace, err);
     const int at = t->model->layer_count - index;
     const fv_layer *layer = &t->model->layers[at];
     return fv_pack_layer(t->model, layer, layer->format, t->backend, &t->layers[at], err);
@@ -173,20 +104,15 @@ static fovea_status load(fv_tower *t, fovea_error *err)
                        "%s cannot run %s layers with its %s kernels and %s activations", b->name,
                        fv_format_name(m->info.format), b->kernels, fv_dtype_name(b->activations));
 
-    const plan p = make_plan(m, b->activations, &t->limits);
-    t->graph_step = p.graph_step;
-    t->graph_count = p.graph_count;
-    t->tables = fv_tables_layout(m);
-    t->window_tables = fv_windows_layout(m, p.rows, p.segments);
-    FV_TRY(allocate_host(t, err));
-    FV_TRY(allocate_device(t, &p, err));
-    FV_TRY(fv_parallel_try(t->limits.threads, m->layer_count + 1, load_part, t, err));
+    FV_TRY(allocate(t, err));
+    FV_TRY(fv_parallel_try(t->limits.threads, m->layer_count + 1, load_step, t, err));
     if (m->measure)
-        FV_TRY(fv_losses_create(t, p.rows, err));
+        FV_TRY(fv_losses_create(m, b, t->plan.capacity, &t->losses, err));
     fv_weights_evict(m->weights);
 
     for (int i = 0; i < m->layer_count; i++)
-        FV_TRY(b->ops->linear_reserve(b, t->layers[i], most_rows(m, &m->layers[i], &p), err));
+        FV_TRY(b->ops->linear_reserve(b, t->layers[i], fv_most_layer_rows(m, &m->layers[i], t->plan.capacity),
+                                      err));
     return FOVEA_OK;
 }
 
@@ -200,6 +126,7 @@ fovea_status fv_tower_load(const fv_model *model, fv_backend *backend, const fv_
     t->model = model;
     t->backend = backend;
     t->limits = *limits;
+    t->plan = make_plan(model, limits);
     fovea_error failure = {0};
     if (load(t, &failure) != FOVEA_OK) {
         fv_tower_destroy(t);
@@ -220,10 +147,113 @@ void fv_tower_destroy(fv_tower *tower)
         b->ops->linear_destroy(b, tower->layers[i]);
     fv_losses_destroy(tower->losses);
     b->ops->segments_destroy(b, tower->segments);
-    b->ops->free(b, FV_MEMORY_DEVICE, tower->arena);
+    fv_workspace_destroy(tower->workspace);
+    fv_inputs_destroy(tower->inputs);
     free(tower->graphs);
-    free(tower->position_jobs);
-    free(tower->patchify_jobs);
-    free(tower->spans);
     free(tower);
+}
+
+/* ---- Batches ---- */
+
+size_t fv_tower_staging_size(const fv_model *model, const fv_geometry *geometry)
+{
+    return fv_segment_staging_size(model, geometry);
+}
+
+void fv_tower_stage(const fv_tower *tower, fv_segment *segment, int first_row, fv_staging *staging)
+{
+    fv_segment_stage(tower->model, segment, first_row, staging);
+}
+
+static fv_pass make_pass(const fv_tower *t, fv_stream *stream, int rows)
+{
+    return (fv_pass){.model = t->model,
+                     .ops = t->backend->ops,
+                     .stream = stream,
+                     .workspace = t->workspace,
+                     .layers = t->layers,
+                     .segments = t->segments,
+                     .rows = rows};
+}
+
+fovea_status fv_tower_record(fv_tower *tower, fv_stream *stream, fovea_error *err)
+{
+    const fv_backend_ops *ops = tower->backend->ops;
+    fovea_error failure = {0};
+    for (int i = 0; ops->graph_begin && i < tower->plan.graph_count; i++) {
+        assert(!tower->graphs[i]);
+        fv_pass pass = make_pass(tower, stream, (i + 1) * tower->plan.graph_step);
+        pass.windows = fv_most_windows(tower->model, pass.rows, tower->limits.max_segments, 0);
+        ops->graph_begin(stream);
+        fv_run_layers(&pass);
+        tower->graphs[i] = ops->graph_end(stream, &failure);
+        if (!tower->graphs[i])
+            return fv_fail(err, failure.status, "%s", failure.message);
+    }
+    return FOVEA_OK;
+}
+
+void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segments, int count)
+{
+    assert(count > 0 && count <= tower->limits.max_segments);
+    fv_pass pass = make_pass(tower, stream, fv_inputs_set(tower->inputs, segments, count));
+    assert(pass.rows <= tower->limits.max_rows);
+    const fv_span *spans = fv_inputs_spans(tower->inputs);
+    if (tower->segments)
+        pass.ops->segments_set(stream, tower->segments, spans, count);
+    pass.windows = fv_write_windows(&pass, segments, count);
+    if (tower->measuring)
+        fv_losses_measure(tower->losses, tower->inputs, &pass);
+    fv_inputs_write(tower->inputs, &pass);
+
+    /* A graph's spare rows hold leftovers of earlier batches. They lie in no span, and so affect nothing. */
+    const int graph = (pass.rows - 1) / tower->plan.graph_step;
+    if (graph < tower->plan.graph_count && tower->graphs[graph])
+        pass.ops->graph_replay(stream, tower->graphs[graph]);
+    else
+        fv_run_layers(&pass);
+    if (fv_has_head(tower->model))
+        fv_run_head(&pass, spans, count);
+}
+
+fv_output_job fv_tower_result(const fv_tower *tower, const fv_segment *segment, bool pooled)
+{
+    const fv_model *m = tower->model;
+    const int row = segment->position.grid.first_row;
+    if (pooled && fv_has_head(m)) {
+        const int index = fv_inputs_find(tower->inputs, row);
+        return (fv_output_job){.in = fv_matrix_rows(fv_workspace_pooled(tower->workspace), index, 1)};
+    }
+    const fv_matrix tokens = fv_workspace_tokens(tower->workspace);
+    fv_output_job job = {.in = fv_matrix_rows(tokens, fv_tokens_of(m, row), segment->geometry.tokens)};
+    if (pooled) {
+        job.in.cols = m->info.dim;
+        job.mean = m->head.pooling == FV_POOL_MEAN;
+        if (!job.mean)
+            job.in.rows = 1;
+    }
+    return job;
+}
+
+/* ---- Layer losses ---- */
+
+void fv_tower_start_losses(fv_tower *tower)
+{
+    tower->measuring = tower->losses != NULL;
+}
+
+int fv_tower_losses(const fv_tower *tower, fv_layer_loss *losses, int room)
+{
+    int count = 0;
+    for (int i = 0; tower->losses && i < tower->model->layer_count; i++) {
+        const fv_layer *layer = &tower->model->layers[i];
+        if (layer->format == FV_WEIGHTS_FLOAT)
+            continue;
+        if (count < room) {
+            memcpy(losses[count].name, layer->name, sizeof layer->name);
+            losses[count].error = fv_losses_error(tower->losses, i);
+        }
+        count++;
+    }
+    return count;
 }

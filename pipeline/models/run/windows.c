@@ -1,6 +1,4 @@
-/* The tables behind window attention. Partitioning, shifting and padding all happen here, as row numbers, so
- * activations never move. */
-#include "pipeline/models/run/tower.h"
+#include "pipeline/models/run/windows.h"
 
 int fv_grid_windows(const fv_model *m, const fv_grid *grid)
 {
@@ -41,7 +39,8 @@ void fv_fill_slots(const fv_model *m, const fv_grid *grid, fv_slot *slots)
 
 /* ---- Swin: the grid is padded to whole windows, then rolled ---- */
 
-/* What a place along a rolled axis holds, and whether that came round from the other end. */
+/* Where a place on a rolled axis came from, and whether it wrapped round from the other end. Rows that differ
+ * in wrapping are in different mask groups. */
 typedef struct place {
     int source, wrapped;
 } place;
@@ -69,7 +68,7 @@ static fv_slot *fill_rolled_slots(const fv_grid *grid, int window, int shift, fv
     return slots;
 }
 
-/* Each 2 x 2 is joined column by column. */
+/* Patch merging joins each 2 x 2 of rows in column-major order, as transformers does. */
 static int32_t *fill_joins(const fv_grid *grid, int32_t *rows)
 {
     for (int top = 0; top < grid->height; top += 2)
@@ -81,12 +80,10 @@ static int32_t *fill_joins(const fv_grid *grid, int32_t *rows)
     return rows;
 }
 
-static void fill_level(const fv_model *m, const fv_window_tables *layout, int level, int pictures,
-                       uint8_t *block)
+static void fill_level(const fv_model *m, const fv_window_tables *tables, int level, int pictures)
 {
-    fv_slot *plain = (fv_slot *)(block + layout->slots[level][0]);
-    fv_slot *shifted = (fv_slot *)(block + layout->slots[level][1]);
-    int32_t *joins = (int32_t *)(block + layout->joins[level]);
+    fv_slot *plain = tables->slots[level][0], *shifted = tables->slots[level][1];
+    int32_t *joins = tables->joins[level];
     fv_grid grid = fv_fixed_grid(m, level);
     for (int i = 0; i < pictures; i++, grid.first_row += grid.width * grid.height) {
         plain = fill_rolled_slots(&grid, m->window, 0, plain);
@@ -111,60 +108,59 @@ static void fill_bias(const fv_block *b, int window, float *bias)
     }
 }
 
-/* Padding is zeros after the norm, so its key and value are the bare biases. */
+/* transformers pads with zeros after the norm, so a padding row's key and value are the biases of K and V. */
 static void fill_padding(const fv_layer *qkv, fv_dtype dtype, uint8_t *padding)
 {
-    for (const fv_part *part = &qkv->parts[1]; part <= &qkv->parts[2]; part++) {
-        for (size_t i = 0; i < part->bias.count; i++, padding += fv_dtype_size(dtype)) {
+    for (const fv_slice *slice = &qkv->slices[1]; slice <= &qkv->slices[2]; slice++) {
+        for (size_t i = 0; i < slice->bias.count; i++, padding += fv_dtype_size(dtype)) {
             float value;
-            fv_to_floats(&value, (const char *)part->bias.data + i * fv_dtype_size(part->bias.dtype),
-                         part->bias.dtype, 1);
+            fv_to_floats(&value, (const char *)slice->bias.data + i * fv_dtype_size(slice->bias.dtype),
+                         slice->bias.dtype, 1);
             fv_from_floats(padding, dtype, &value, 1);
         }
     }
 }
 
-/* ---- The block that holds them ---- */
+/* ---- All the tables ---- */
 
-fv_window_tables fv_windows_layout(const fv_model *m, int rows, int max_segments)
+fv_window_tables fv_windows_lay_out(const fv_model *m, fv_pass_capacity capacity, fv_layout *layout)
 {
     fv_window_tables t = {0};
     const size_t size = (size_t)m->window * (size_t)m->window;
     if (m->window && !m->info.fixed_size) {
-        const size_t most = (size_t)fv_most_windows(m, rows, max_segments, 0);
-        t.slots[0][0] = fv_reserve(&t.bytes, most * size * sizeof(fv_slot));
-        t.live = fv_reserve(&t.bytes, sizeof(int32_t));
-        t.numbers = fv_reserve(&t.bytes, (most + 1) * sizeof(int32_t));
+        const size_t most = (size_t)fv_most_windows(m, capacity.rows, capacity.segments, 0);
+        t.slots[0][0] = fv_layout_take(layout, most * size, sizeof(fv_slot));
+        t.live = fv_layout_take(layout, 1, sizeof(int32_t));
+        t.numbers = fv_layout_take(layout, most + 1, sizeof(int32_t));
     } else if (m->window) {
         for (int level = 0; level < m->levels; level++) {
-            const size_t slots = (size_t)fv_most_windows(m, rows, max_segments, level) * size;
-            const size_t joined = level + 1 < m->levels ? (size_t)fv_rows_at(m, rows, level + 1) : 0;
-            t.slots[level][0] = fv_reserve(&t.bytes, slots * sizeof(fv_slot));
-            t.slots[level][1] = fv_reserve(&t.bytes, slots * sizeof(fv_slot));
-            t.joins[level] = fv_reserve(&t.bytes, 4 * joined * sizeof(int32_t));
+            const size_t slots = (size_t)fv_most_windows(m, capacity.rows, capacity.segments, level) * size;
+            const size_t joined = level + 1 < m->levels ? (size_t)fv_rows_at(m, capacity.rows, level + 1) : 0;
+            t.slots[level][0] = fv_layout_take(layout, slots, sizeof(fv_slot));
+            t.slots[level][1] = fv_layout_take(layout, slots, sizeof(fv_slot));
+            t.joins[level] = fv_layout_take(layout, 4 * joined, sizeof(int32_t));
         }
         for (int i = 0; i < m->depth; i++) {
-            t.bias[i] = fv_reserve(&t.bytes, (size_t)m->blocks[i].heads * size * size * sizeof(float));
+            t.bias[i] = fv_layout_take(layout, (size_t)m->blocks[i].heads * size * size, sizeof(float));
             t.padding[i] =
-                fv_reserve(&t.bytes, 2 * (size_t)fv_width_at(m, m->blocks[i].level) * sizeof(float));
+                fv_layout_take(layout, 2 * (size_t)fv_width_at(m, m->blocks[i].level), sizeof(float));
         }
     }
     return t;
 }
 
-void fv_windows_fill(const fv_model *m, const fv_window_tables *layout, int rows, int max_segments,
-                     fv_dtype activations, uint8_t *block)
+void fv_windows_fill(const fv_model *m, const fv_window_tables *tables, fv_pass_capacity capacity,
+                     fv_dtype activations)
 {
     if (m->window && !m->info.fixed_size) {
-        int32_t *numbers = (int32_t *)(block + layout->numbers);
-        for (int i = fv_most_windows(m, rows, max_segments, 0); i >= 0; i--)
-            numbers[i] = i;
+        for (int i = fv_most_windows(m, capacity.rows, capacity.segments, 0); i >= 0; i--)
+            tables->numbers[i] = i;
     } else if (m->window) {
         for (int level = 0; level < m->levels; level++)
-            fill_level(m, layout, level, rows / fv_fixed_rows(m, 0), block);
+            fill_level(m, tables, level, capacity.rows / fv_fixed_rows(m, 0));
         for (int i = 0; i < m->depth; i++) {
-            fill_bias(&m->blocks[i], m->window, (float *)(block + layout->bias[i]));
-            fill_padding(&m->layers[m->blocks[i].qkv], activations, block + layout->padding[i]);
+            fill_bias(&m->blocks[i], m->window, tables->bias[i]);
+            fill_padding(&m->layers[m->blocks[i].qkv], activations, tables->padding[i]);
         }
     }
 }

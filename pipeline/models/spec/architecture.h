@@ -1,12 +1,16 @@
-/* A tower as data. A family's file fills this in from a checkpoint; nothing else knows which family it was.
+/* A tower as data. A family's file fills this in from a checkpoint, and no other code knows the family.
+ *
+ * Families set only what they need, so each enumerator that is written `= 0` is a default. Whatever changes
+ * the results must be hashed in digest.c.
  */
 #ifndef FV_PIPELINE_MODELS_SPEC_ARCHITECTURE_H
 #define FV_PIPELINE_MODELS_SPEC_ARCHITECTURE_H
 
 #include "pipeline/checkpoint/weights.h"
-#include "pipeline/models/model.h"
+#include "pipeline/models/spec/info.h"
+#include "pipeline/resize/taps.h"
 
-/* Far above any published tower, and low enough that no size overflows. */
+/* These limits are far above any published tower, and low enough that no size overflows. */
 enum {
     FV_MAX_DEPTH = 128,
     FV_MAX_DEEPSTACK = 8,
@@ -45,36 +49,38 @@ typedef struct fv_norm_weights {
     fv_tensor gain, bias;
 } fv_norm_weights;
 
-/* Some of a layer's rows. The scales are those of a quantized checkpoint. */
-typedef struct fv_part {
+/* The rows of a layer's weight that one tensor holds. A checkpoint may keep Q, K and V apart, or a gated
+ * MLP's gate and up projections, and a layer stacks them. Only a quantized checkpoint has scales. */
+typedef struct fv_slice {
     int rows;
     fv_tensor weight, bias;
     fv_tensor scales;       /* FP8: one, or one for each row. NVFP4: one for each block. */
     fv_tensor tensor_scale; /* NVFP4 */
-} fv_part;
+} fv_slice;
 
-/* What a layer's input has a row for. */
-typedef enum fv_extent { FV_EACH_ROW, FV_EACH_TOKEN, FV_EACH_SEGMENT } fv_extent;
+/* Whether a layer's input has a row for each row of the tower, each merged token or each segment. */
+typedef enum fv_extent { FV_EACH_ROW = 0, FV_EACH_TOKEN, FV_EACH_SEGMENT } fv_extent;
 
-enum { FV_MAX_PARTS = 3, FV_LAYER_NAME_SIZE = sizeof(((fv_layer_loss *)0)->name) };
+enum { FV_MAX_SLICES = 3 };
 
 typedef struct fv_layer {
     char name[FV_LAYER_NAME_SIZE]; /* only a block's layers have one, and only they are quantized */
     int inputs, outputs;
-    fv_part parts[FV_MAX_PARTS];     /* stacked */
+    fv_slice slices[FV_MAX_SLICES];  /* stacked in order; unused ones have no rows */
     fv_weight_format stored, format; /* in the checkpoint, and on the device */
     fv_tensor scale;                 /* LayerScale */
     fv_norm_weights norm;            /* of the input */
     fv_activation activation;        /* FV_SWIGLU: the first half of the rows gates the second */
-    bool rotated;                    /* Q, K and V, with element j of a head paired to j + head_dim / 2 */
-    bool channels_last;              /* the patch layer's columns run y, x, channel */
+    bool rope;          /* a QKV layer whose RoPE pairs element j of a head with j + head_dim / 2 */
+    bool channels_last; /* the patch layer's columns run y, x, channel */
     fv_extent extent;
-    int level; /* of its rows */
+    int level; /* the level whose rows it reads */
 } fv_layer;
 
-typedef enum fv_reach { FV_WHOLE_SEGMENT, FV_WINDOWS, FV_SHIFTED_WINDOWS } fv_reach;
+/* Which rows a block's attention sees. */
+typedef enum fv_reach { FV_WHOLE_SEGMENT = 0, FV_WINDOWS, FV_SHIFTED_WINDOWS } fv_reach;
 
-/* These name layers by their index in the model. */
+/* A transformer block. Here and below, a layer is given by its index in the model's `layers`. */
 typedef struct fv_block {
     int qkv, projection, up, down;
     int level, heads; /* each level halves the grid and doubles the width */
@@ -82,6 +88,7 @@ typedef struct fv_block {
     fv_tensor relative_bias; /* [(2 window - 1)^2][heads] */
 } fv_block;
 
+/* Qwen's MLP that joins merge x merge patches into a token. */
 typedef struct fv_merger {
     int after_block;
     int up, down;
@@ -89,30 +96,32 @@ typedef struct fv_merger {
 
 typedef struct fv_embedding {
     int layer; /* the patch GEMM */
-    fv_tensor
-        bias; /* its bias, where that is added to the table instead, which leaves the prefix rows without */
+    /* With a position table, the patch GEMM's bias is added to the table, so that prefix rows do not get it.
+     */
+    fv_tensor bias;
     fv_tensor class_token, registers;
-    fv_tensor table; /* if any: side x side rows, after one for the class token if there is one */
+    fv_tensor table; /* optional positions: the class token's row, if any, then side x side rows */
     int side;
     fv_table_filter filter;
-    float rope_theta;  /* zero for no rotation */
-    bool rope_centred; /* angles are turns of a patch's centre, on a scale of -1 to 1 */
+    float rope_theta;  /* zero for no RoPE */
+    bool rope_centred; /* RoPE's position is 2 pi times a patch's centre, on a scale of -1 to 1 */
     bool pads;         /* the last patches reach past the picture, where normalised pixels are zero */
     fv_norm_weights norm;
 } fv_embedding;
 
 typedef enum fv_pooling {
-    FV_POOL_FIRST, /* token */
-    FV_POOL_MEAN,
-    FV_POOL_NORMED_FIRST,    /* the final norm applies to `pooled` alone */
-    FV_POOL_PROJECTED_FIRST, /* through the head's `out` */
+    FV_POOL_FIRST = 0,       /* the first token */
+    FV_POOL_MEAN,            /* the mean token */
+    FV_POOL_NORMED_FIRST,    /* the first token, normed; `tokens` skips the final norm */
+    FV_POOL_PROJECTED_FIRST, /* the first token, through the head's `out` */
     FV_POOL_ATTENTION,       /* h = out(attention(query, kv(tokens))), then h + down(up(h)) */
 } fv_pooling;
 
+/* How `pooled` is made from the tokens. */
 typedef struct fv_head {
     fv_pooling pooling;
     int kv, out, up, down;
-    fv_tensor attention_pool, query_weight, query_bias;
+    fv_tensor latent, query_weight, query_bias; /* attention pooling's query is the projected latent */
 } fv_head;
 
 struct fv_model {
@@ -123,11 +132,10 @@ struct fv_model {
 
     int width, heads; /* at level 0 */
     int depth, levels;
-    int window; /* its side, in patches */
+    int window; /* the side of an attention window, in patches; 0 without windows */
     fv_embedding embedding;
     fv_block blocks[FV_MAX_DEPTH];
-    int reductions[FV_MAX_LEVELS]; /* the layer that joins 2 x 2 rows on the way from each level to the next
-                                    */
+    int reductions[FV_MAX_LEVELS]; /* Swin's patch merging layers, from each level to the next */
     fv_norm_weights final_norm;
     /* With mergers, `tokens` is their results side by side: first that of the final norm's output, then the
      * deepstack's. Without, it is the final norm's output. */
@@ -144,7 +152,7 @@ static inline int fv_head_dim(const fv_model *m)
     return m->width / m->heads;
 }
 
-/* Patches to a token. */
+/* How many patches make one token. */
 static inline int fv_merged_patches(const fv_model *m)
 {
     return m->info.merge * m->info.merge;
@@ -155,7 +163,8 @@ static inline int fv_width_at(const fv_model *m, int level)
     return m->width << level;
 }
 
-/* Special tokens without positions get a table too, of side 1, that holds the patch bias alone. */
+/* A model with special tokens but no learned positions has a table too: its side is 1, and it holds only the
+ * patch bias. */
 static inline bool fv_has_table(const fv_model *m)
 {
     return m->embedding.side > 0;
@@ -167,7 +176,7 @@ static inline int fv_patches_along(const fv_model *m, int pixels)
     return m->embedding.pads ? FV_DIV_UP(pixels, m->info.patch) : pixels / m->info.patch;
 }
 
-/* The grid of a fixed-size model's every segment. */
+/* The grid that every segment of a fixed-size model has at a level. */
 static inline fv_grid fv_fixed_grid(const fv_model *m, int level)
 {
     return (fv_grid){0, FV_DIV_UP(fv_patches_along(m, m->processor.crop_width), 1 << level),
@@ -180,10 +189,16 @@ static inline int fv_fixed_rows(const fv_model *m, int level)
     return m->info.prefix + grid.width * grid.height;
 }
 
-/* What `rows` of whole segments have become at a level. */
+/* How many rows whole segments have at a level, given their `rows` at level 0. */
 static inline int fv_rows_at(const fv_model *m, int rows, int level)
 {
     return level ? rows / fv_fixed_rows(m, 0) * fv_fixed_rows(m, level) : rows;
+}
+
+/* Whether `pooled` takes work on the device beyond picking or averaging tokens. */
+static inline bool fv_has_head(const fv_model *m)
+{
+    return m->head.pooling != FV_POOL_FIRST && m->head.pooling != FV_POOL_MEAN;
 }
 
 static inline int fv_tokens_of(const fv_model *m, int rows)

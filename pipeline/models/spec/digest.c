@@ -3,6 +3,8 @@
  *
  * Users keep fingerprints beside their indexes, so what is hashed here, and its order, must never change.
  * Hash a new setting only for the models that use it, and an enum only through codes.h. */
+#include "pipeline/models/spec/digest.h"
+
 #include <sodium.h>
 #include <stdlib.h>
 

@@ -1,4 +1,5 @@
-/* What a model's processor does to a picture's size. */
+#include "pipeline/models/spec/geometry.h"
+
 #include <limits.h>
 #include <math.h>
 
@@ -14,8 +15,8 @@ typedef struct extent {
 /* `frames` pictures of one size, and the bounds on their area together. */
 typedef struct area_problem {
     double width, height, unit;
-    double frames,
-        counted_frames; /* the reference scales by the first, but tests the bounds with the second */
+    double frames;         /* transformers computes the scale from this number */
+    double counted_frames; /* but tests the bounds with this one, rounded to whole temporal patches */
     double least, most;
 } area_problem;
 
@@ -50,7 +51,7 @@ static extent size_picture(const fv_sizing *s, double unit)
         (area_problem){s->width, s->height, unit, 1, 1, fmax(fmin((double)s->min_pixels, most), 1), most});
 }
 
-/* The reference bounds only the clip; a frame that then exceeds its own bound is sized as a picture. */
+/* transformers bounds only the whole clip. If a frame then exceeds max_pixels, it is sized as a picture. */
 static extent size_clip(const fv_model *m, const fv_sizing *s, double unit)
 {
     const double temporal = m->info.temporal, frames = fmax(s->frames, temporal);

@@ -1,0 +1,26 @@
+/* The forward pass, for every family and every back end. */
+#ifndef FV_PIPELINE_MODELS_RUN_FORWARD_H
+#define FV_PIPELINE_MODELS_RUN_FORWARD_H
+
+#include "pipeline/models/run/workspace.h"
+
+/* The arguments of one pass over a batch. Everything is borrowed. */
+typedef struct fv_pass {
+    const fv_model *model;
+    const fv_backend_ops *ops;
+    fv_stream *stream;
+    const fv_workspace *workspace;
+    fv_linear *const *layers;    /* packed, in the model's order */
+    const fv_segments *segments; /* null if every block attends within windows */
+    int rows;                    /* at level 0 */
+    int windows;                 /* used only where segments differ in size */
+} fv_pass;
+
+/* Queues everything from the patch embedding to the tokens, which is what a graph holds. The patches must be
+ * in the patch layer's input, and their positions in the residual stream. */
+void fv_run_layers(const fv_pass *p);
+
+/* Queues the head, which turns the tokens of each span into a row of `pooled`. */
+void fv_run_head(const fv_pass *p, const fv_span *spans, int count);
+
+#endif

@@ -1,0 +1,169 @@
+#include "pipeline/models/run/inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct fv_inputs {
+    int count;
+    fv_span *spans;
+    fv_patchify_job *patchify_jobs;
+    fv_position_job *position_jobs;
+};
+
+static bool stages_windows(const fv_model *m)
+{
+    return m->window && !m->info.fixed_size;
+}
+
+static size_t slot_bytes(const fv_model *m, const fv_grid *grid)
+{
+    return (size_t)fv_grid_windows(m, grid) * (size_t)(m->window * m->window) * sizeof(fv_slot);
+}
+
+size_t fv_segment_staging_size(const fv_model *m, const fv_geometry *geometry)
+{
+    const fv_grid table = fv_position_grid(m);
+    const fv_grid grid = {0, geometry->grid_width, geometry->grid_height};
+    size_t bytes = stages_windows(m) ? fv_staging_size(slot_bytes(m, &grid)) : 0;
+    if (fv_has_table(m))
+        bytes += fv_table_taps_size(table.width, grid.width, m->embedding.filter) +
+                 fv_table_taps_size(table.height, grid.height, m->embedding.filter);
+    return bytes;
+}
+
+void fv_segment_stage(const fv_model *m, fv_segment *segment, int first_row, fv_staging *staging)
+{
+    const fv_grid table = fv_position_grid(m);
+    fv_position_job *job = &segment->position;
+    *job =
+        (fv_position_job){.grid = {first_row, segment->geometry.grid_width, segment->geometry.grid_height}};
+    if (fv_has_table(m)) {
+        job->x = fv_table_taps(table.width, job->grid.width, m->embedding.filter, staging);
+        job->y = fv_table_taps(table.height, job->grid.height, m->embedding.filter, staging);
+    }
+    if (stages_windows(m)) {
+        const fv_staged slots = fv_staging_take(staging, slot_bytes(m, &job->grid));
+        fv_fill_slots(m, &job->grid, slots.host);
+        segment->slots = slots.device;
+    }
+}
+
+fv_inputs *fv_inputs_create(int max_segments)
+{
+    fv_inputs *inputs = calloc(1, sizeof *inputs);
+    if (!inputs)
+        return NULL;
+    inputs->spans = calloc((size_t)max_segments, sizeof *inputs->spans);
+    inputs->patchify_jobs = calloc((size_t)max_segments, sizeof *inputs->patchify_jobs);
+    inputs->position_jobs = calloc((size_t)max_segments, sizeof *inputs->position_jobs);
+    if (inputs->spans && inputs->patchify_jobs && inputs->position_jobs)
+        return inputs;
+    fv_inputs_destroy(inputs);
+    return NULL;
+}
+
+void fv_inputs_destroy(fv_inputs *inputs)
+{
+    if (!inputs)
+        return;
+    free(inputs->position_jobs);
+    free(inputs->patchify_jobs);
+    free(inputs->spans);
+    free(inputs);
+}
+
+int fv_inputs_set(fv_inputs *inputs, const fv_segment *segments, int count)
+{
+    int rows = 0;
+    for (int i = 0; i < count; i++) {
+        const fv_segment *segment = &segments[i];
+        assert(segment->position.grid.first_row == rows);
+        inputs->spans[i] = (fv_span){rows, segment->geometry.rows};
+        inputs->position_jobs[i] = segment->position;
+        inputs->patchify_jobs[i].grid = segment->position.grid;
+        memcpy(inputs->patchify_jobs[i].frames, segment->frames, sizeof segment->frames);
+        rows += segment->geometry.rows;
+    }
+    inputs->count = count;
+    return rows;
+}
+
+const fv_span *fv_inputs_spans(const fv_inputs *inputs)
+{
+    return inputs->spans;
+}
+
+static int compare_first_rows(const void *row, const void *span)
+{
+    return *(const int *)row - ((const fv_span *)span)->first;
+}
+
+int fv_inputs_find(const fv_inputs *inputs, int first_row)
+{
+    const fv_span *span =
+        bsearch(&first_row, inputs->spans, (size_t)inputs->count, sizeof *span, compare_first_rows);
+    assert(span);
+    return (int)(span - inputs->spans);
+}
+
+static void write_patches(const fv_inputs *inputs, const fv_pass *p)
+{
+    const fv_model *m = p->model;
+    fv_patchify_args args = {
+        .out = fv_workspace_layer_input(p->workspace, m->embedding.layer, p->rows),
+        .order = {m->info.prefix, m->info.merge},
+        .patch = m->info.patch,
+        .temporal = m->info.temporal,
+        .floats = fv_filter_is_float(m->processor.filter),
+    };
+    memcpy(args.mean, m->processor.mean, sizeof args.mean);
+    memcpy(args.deviation, m->processor.deviation, sizeof args.deviation);
+    p->ops->patchify(p->stream, &args, inputs->patchify_jobs, inputs->count);
+}
+
+static void write_positions(const fv_inputs *inputs, const fv_pass *p)
+{
+    const fv_model *m = p->model;
+    const fv_tables *tables = fv_workspace_tables(p->workspace);
+    const fv_position_args args = {
+        .out = fv_workspace_residual(p->workspace, p->rows, 0),
+        .order = {m->info.prefix, m->info.merge},
+        .prefix_rows = tables->prefix_rows,
+        .table = fv_has_table(m) ? tables->positions : NULL,
+        .table_width = fv_position_grid(m).width,
+        .cos_sin = fv_workspace_cos_sin(p->workspace),
+        .frequencies = tables->frequencies,
+        .head_dim = fv_head_dim(m),
+        .centred = m->embedding.rope_centred,
+    };
+    if (args.table || args.cos_sin)
+        p->ops->positions(p->stream, &args, inputs->position_jobs, inputs->count);
+}
+
+void fv_inputs_write(const fv_inputs *inputs, const fv_pass *p)
+{
+    write_patches(inputs, p);
+    write_positions(inputs, p);
+}
+
+/* Segments whose slots lie end to end in the staging share one copy. */
+int fv_write_windows(const fv_pass *p, const fv_segment *segments, int count)
+{
+    if (!stages_windows(p->model))
+        return 0;
+    const fv_window_tables *tables = fv_workspace_windows(p->workspace);
+    uint8_t *to = (uint8_t *)tables->slots[0][0];
+    int windows = 0;
+    for (int i = 0; i < count;) {
+        const uint8_t *from = (const uint8_t *)segments[i].slots;
+        size_t bytes = 0;
+        for (; i < count && (const uint8_t *)segments[i].slots == from + bytes; i++) {
+            bytes += slot_bytes(p->model, &segments[i].position.grid);
+            windows += fv_grid_windows(p->model, &segments[i].position.grid);
+        }
+        p->ops->copy(p->stream, to, from, bytes);
+        to += bytes;
+    }
+    p->ops->copy(p->stream, tables->live, &tables->numbers[windows], sizeof *tables->live);
+    return windows;
+}

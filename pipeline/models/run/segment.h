@@ -1,0 +1,16 @@
+/* One picture, or one temporal patch of a clip, on its way through a tower. */
+#ifndef FV_PIPELINE_MODELS_RUN_SEGMENT_H
+#define FV_PIPELINE_MODELS_RUN_SEGMENT_H
+
+#include "pipeline/models/spec/geometry.h"
+
+typedef struct fv_segment {
+    fv_geometry geometry;
+    const uint8_t *frames[FV_MAX_TEMPORAL]; /* resized RGB on the device; a still picture fills every entry */
+
+    /* fv_tower_stage sets these. They point into the staging's device side. */
+    fv_position_job position;
+    const fv_slot *slots;
+} fv_segment;
+
+#endif
