@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <math.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,17 +14,33 @@ mock_controls mock;
 
 static const fv_backend_ops *const cpu = &fv_cpu_backend;
 
+/* What the last `linear` call promised about the next. It belongs to the device, as Hopper's scratch does. */
+typedef struct promise {
+    const fv_linear *layer; /* null if nothing was promised */
+    fv_matrix matrix;
+    float *contents; /* a dense copy of the matrix, as that call left it */
+} promise;
+
 typedef struct device {
     fv_backend base;
     fv_backend *cpu;
+    promise promise;
 } device;
 
-fv_backend *mock_cpu(fv_backend *b)
+/* What the mock hands out as an fv_linear. */
+typedef struct mock_layer {
+    device *device;
+    fv_linear *cpu;
+    bool has_norm, has_activation;
+} mock_layer;
+
+static fv_backend *cpu_of(fv_backend *b)
 {
     return ((device *)b)->cpu;
 }
 
-bool mock_may_create(fovea_error *err)
+/* Counts an object that is about to be made, or fails as the controls ask. */
+static bool may_create(fovea_error *err)
 {
     if (mock.creations_left-- == 1) {
         fv_error_set(err, FOVEA_INTERNAL, "out of device memory (injected)");
@@ -41,7 +58,7 @@ static fv_backend *open_device(const fv_backend_options *options, fovea_error *e
         return NULL;
     }
     mock_reset_failure();
-    device *d = malloc(sizeof *d);
+    device *d = calloc(1, sizeof *d);
     assert(d);
     d->cpu = cpu->open(&(fv_backend_options){.threads = 1}, err);
     d->base = (fv_backend){.ops = &mock_gpu,
@@ -56,34 +73,82 @@ static fv_backend *open_device(const fv_backend_options *options, fovea_error *e
 
 static void close_device(fv_backend *b)
 {
-    cpu->close(mock_cpu(b));
+    cpu->close(cpu_of(b));
+    free(((device *)b)->promise.contents);
     free(b);
+}
+
+/* ---- Streams, events and graphs are mock_stream.h's, counted ---- */
+
+static fv_stream *stream_create(fv_backend *b, fovea_error *err)
+{
+    return may_create(err) ? mock_stream_create(cpu_of(b), (unsigned)mock.creations, &mock.commands_left)
+                           : NULL;
+}
+
+static void stream_destroy(fv_stream *s)
+{
+    mock.live_objects -= s != NULL;
+    mock_stream_destroy(s);
+}
+
+static fv_event *event_create(fv_backend *b, fovea_error *err)
+{
+    (void)b;
+    return may_create(err) ? mock_event_create() : NULL;
+}
+
+static void event_destroy(fv_event *e)
+{
+    mock.live_objects -= e != NULL;
+    mock_event_destroy(e);
+}
+
+static fv_graph *graph_end(fv_stream *s, fovea_error *err)
+{
+    fv_graph *g = mock_graph_end(s);
+    if (may_create(err))
+        return g;
+    mock_graph_destroy(g);
+    return NULL;
+}
+
+static void graph_replay(fv_stream *s, fv_graph *g)
+{
+    mock.replays++;
+    mock_graph_replay(s, g);
+}
+
+static void graph_destroy(fv_graph *g)
+{
+    mock.live_objects -= g != NULL;
+    mock_graph_destroy(g);
 }
 
 /* ---- Memory ---- */
 
-typedef struct block {
-    struct block *next;
+typedef struct allocation {
+    struct allocation *next;
     uint8_t *aligned;
     size_t bytes;
     fv_memory_kind kind;
-} block;
+} allocation;
 
-static pthread_rwlock_t blocks_lock = PTHREAD_RWLOCK_INITIALIZER;
-static block *blocks;
+static pthread_rwlock_t allocations_lock = PTHREAD_RWLOCK_INITIALIZER;
+static allocation *allocations;
 
 static void *allocate(fv_backend *b, fv_memory_kind kind, size_t bytes, fovea_error *err)
 {
     (void)b;
-    if (!mock_may_create(err))
+    if (!may_create(err))
         return NULL;
-    block *made = calloc(1, sizeof *made + bytes + 256);
+    allocation *made = calloc(1, sizeof *made + bytes + 256);
     assert(made);
     uint8_t *start = (uint8_t *)(made + 1), *aligned = start + -(uintptr_t)start % 256;
-    pthread_rwlock_wrlock(&blocks_lock);
-    *made = (block){blocks, aligned, bytes, kind};
-    blocks = made;
-    pthread_rwlock_unlock(&blocks_lock);
+    pthread_rwlock_wrlock(&allocations_lock);
+    *made = (allocation){allocations, aligned, bytes, kind};
+    allocations = made;
+    pthread_rwlock_unlock(&allocations_lock);
     *(kind == FV_MEMORY_PINNED ? &mock.pinned_bytes : &mock.device_bytes) += bytes;
     return aligned;
 }
@@ -93,34 +158,35 @@ static void release(fv_backend *b, fv_memory_kind kind, void *memory)
     (void)b;
     if (!memory)
         return;
-    pthread_rwlock_wrlock(&blocks_lock);
-    block **link = &blocks;
+    pthread_rwlock_wrlock(&allocations_lock);
+    allocation **link = &allocations;
     while ((*link)->aligned != memory)
         link = &(*link)->next;
-    block *found = *link;
+    allocation *found = *link;
     *link = found->next;
-    pthread_rwlock_unlock(&blocks_lock);
+    pthread_rwlock_unlock(&allocations_lock);
     assert(found->kind == kind);
     *(kind == FV_MEMORY_PINNED ? &mock.pinned_bytes : &mock.device_bytes) -= found->bytes;
     mock.live_objects--;
     free(found);
 }
 
-/* The block that holds the range, or null for ordinary memory. No range may run over a block's end. */
-static const block *block_of(const void *memory, size_t bytes)
+/* The allocation that holds the range, or null for ordinary memory. No range may run over an allocation's
+ * end. */
+static const allocation *allocation_of(const void *memory, size_t bytes)
 {
-    pthread_rwlock_rdlock(&blocks_lock);
-    const block *b = blocks;
+    pthread_rwlock_rdlock(&allocations_lock);
+    const allocation *b = allocations;
     while (b && (uintptr_t)memory - (uintptr_t)b->aligned > b->bytes)
         b = b->next;
-    pthread_rwlock_unlock(&blocks_lock);
+    pthread_rwlock_unlock(&allocations_lock);
     assert(!b || (uintptr_t)memory - (uintptr_t)b->aligned + bytes <= b->bytes);
     return b;
 }
 
 static void expect_on_device(const void *memory, size_t bytes)
 {
-    const block *b = block_of(memory, bytes);
+    const allocation *b = allocation_of(memory, bytes);
     assert(b && b->kind == FV_MEMORY_DEVICE);
 }
 
@@ -139,29 +205,100 @@ static void memory_used(const fv_backend *b, size_t *weights, size_t *scratch)
 
 static fv_linear *linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err)
 {
-    return mock_may_create(err) ? cpu->linear_pack(mock_cpu(b), spec, err) : NULL;
+    if (!may_create(err))
+        return NULL;
+    mock_layer *layer = malloc(sizeof *layer);
+    assert(layer);
+    *layer = (mock_layer){(device *)b, cpu->linear_pack(cpu_of(b), spec, err),
+                          spec->norm.kind != FV_NORM_NONE, spec->activation != FV_IDENTITY};
+    assert(layer->cpu);
+    return (fv_linear *)layer;
 }
 
 static fovea_status linear_reserve(fv_backend *b, fv_linear *layer, int max_rows, fovea_error *err)
 {
-    return cpu->linear_reserve(mock_cpu(b), layer, max_rows, err);
+    return cpu->linear_reserve(cpu_of(b), ((mock_layer *)layer)->cpu, max_rows, err);
 }
 
 static void linear_destroy(fv_backend *b, fv_linear *layer)
 {
-    mock.live_objects -= layer != NULL;
-    cpu->linear_destroy(mock_cpu(b), layer);
+    if (!layer)
+        return;
+    mock.live_objects--;
+    cpu->linear_destroy(cpu_of(b), ((mock_layer *)layer)->cpu);
+    free(layer);
 }
 
 static fv_segments *segments_create(fv_backend *b, int heads, int max_rows, int max_spans, fovea_error *err)
 {
-    return mock_may_create(err) ? cpu->segments_create(mock_cpu(b), heads, max_rows, max_spans, err) : NULL;
+    return may_create(err) ? cpu->segments_create(cpu_of(b), heads, max_rows, max_spans, err) : NULL;
 }
 
 static void segments_destroy(fv_backend *b, fv_segments *segments)
 {
     mock.live_objects -= segments != NULL;
-    cpu->segments_destroy(mock_cpu(b), segments);
+    cpu->segments_destroy(cpu_of(b), segments);
+}
+
+/* ---- The fused-norm promise. It is checked as calls run, so that a graph's replays are checked too. ---- */
+
+static const float *row_of(const fv_matrix *m, int row)
+{
+    return fv_matrix_rows(*m, row, 1).data;
+}
+
+static void make_promise(promise *p, const fv_linear_args *args)
+{
+    free(p->contents);
+    *p = (promise){args->next_layer, args->out, NULL};
+    if (!p->layer)
+        return;
+    const size_t cols = (size_t)p->matrix.cols;
+    p->contents = malloc((size_t)p->matrix.rows * cols * sizeof(float));
+    assert(p->contents);
+    for (int row = 0; row < p->matrix.rows; row++)
+        memcpy(p->contents + (size_t)row * cols, row_of(&p->matrix, row), cols * sizeof(float));
+}
+
+/* Compares bytes, since a graph's spare rows may hold NaN. */
+static bool is_unchanged(const promise *p)
+{
+    const size_t cols = (size_t)p->matrix.cols;
+    for (int row = 0; row < p->matrix.rows; row++)
+        if (memcmp(p->contents + (size_t)row * cols, row_of(&p->matrix, row), cols * sizeof(float)) != 0)
+            return false;
+    return true;
+}
+
+/* Returns the rule that a call breaks, or null. */
+static const char *broken_rule(const mock_layer *layer, const fv_linear_args *args)
+{
+    const promise *p = &layer->device->promise;
+    const fv_matrix *in = &args->in, *out = &p->matrix;
+    if (args->next_layer && (layer->has_norm || layer->has_activation || args->rope.cos_sin))
+        return "a call with a norm, an activation or RoPE has a next_layer";
+    if (!p->layer)
+        return args->norm_prepared ? "norm_prepared is set, but the call before had no next_layer" : NULL;
+    if (p->layer != (const fv_linear *)layer)
+        return "another layer runs in place of the next_layer";
+    if (!args->norm_prepared)
+        return "the next_layer is called without norm_prepared";
+    if (in->data != out->data || in->rows != out->rows || in->cols != out->cols || in->stride != out->stride)
+        return "the next_layer reads another matrix than the call before wrote";
+    return is_unchanged(p) ? NULL : "the matrix changed before the next_layer read it";
+}
+
+static void check_promise(const mock_layer *layer, const fv_linear_args *args)
+{
+    const char *rule = broken_rule(layer, args);
+    if (!rule) {
+        atomic_fetch_add_explicit(&mock.kept_promises, args->norm_prepared, memory_order_relaxed);
+    } else if (mock.survives_broken_promises) {
+        atomic_compare_exchange_strong(&mock.broken_promise, &(const char *){NULL}, rule);
+    } else {
+        fprintf(stderr, "mock GPU: the fused-norm promise is broken: %s\n", rule);
+        abort();
+    }
 }
 
 /* ---- Operations: each is checked as it is queued, and run later ---- */
@@ -206,7 +343,7 @@ static void run_copy(fv_stream *s, const void *arguments)
 
 static void copy(fv_stream *s, void *to, const void *from, size_t bytes)
 {
-    if (!block_of(to, bytes) || !block_of(from, bytes))
+    if (!allocation_of(to, bytes) || !allocation_of(from, bytes))
         mock.pageable_copies++;
     queue(s, run_copy, (call){.target = to, .source = from, .bytes = bytes}, NULL, 0);
 }
@@ -315,7 +452,13 @@ static void positions(fv_stream *s, const fv_position_args *args, const fv_posit
 static void run_linear(fv_stream *s, const void *arguments)
 {
     const call *c = arguments;
-    cpu->linear(s, c->source, &c->linear);
+    const mock_layer *layer = c->source;
+    check_promise(layer, &c->linear);
+    fv_linear_args plain = c->linear;
+    plain.next_layer = NULL;
+    plain.norm_prepared = false;
+    cpu->linear(s, layer->cpu, &plain);
+    make_promise(&layer->device->promise, &c->linear);
 }
 
 static void linear(fv_stream *s, const fv_linear *layer, const fv_linear_args *args)
@@ -345,16 +488,16 @@ static void attention(fv_stream *s, const fv_segments *segments, const fv_attent
     queue(s, run_attention, (call){.source = segments, .attention = *args}, NULL, 0);
 }
 
-static void run_windows(fv_stream *s, const void *arguments)
+static void run_window_attention(fv_stream *s, const void *arguments)
 {
     cpu->window_attention(s, &((const call *)arguments)->windows);
 }
 
-static void windows(fv_stream *s, const fv_window_args *args)
+static void window_attention(fv_stream *s, const fv_window_args *args)
 {
     if (args->slots)
         expect_on_device(args->slots, (size_t)args->count * (size_t)args->size * sizeof *args->slots);
-    queue(s, run_windows, (call){.windows = *args}, NULL, 0);
+    queue(s, run_window_attention, (call){.windows = *args}, NULL, 0);
 }
 
 static void run_attention_pool(fv_stream *s, const void *arguments)
@@ -381,7 +524,7 @@ static void gather(fv_stream *s, const fv_gather_args *args)
     queue(s, run_gather, (call){.gather = *args}, NULL, 0);
 }
 
-static void run_emit(fv_stream *s, const void *arguments)
+static void run_write_output(fv_stream *s, const void *arguments)
 {
     const call *c = arguments;
     const fv_output_job *jobs = jobs_of(c);
@@ -399,7 +542,7 @@ static void write_output(fv_stream *s, const fv_output_job *jobs, int count)
         expect_on_device(job->out, rows * fv_encoded_row_bytes(job->encoding, job->dtype, job->in.cols));
         expect_on_device(job->not_finite, sizeof *job->not_finite);
     }
-    queue(s, run_emit, (call){.count = count}, jobs, sizeof *jobs);
+    queue(s, run_write_output, (call){.count = count}, jobs, sizeof *jobs);
 }
 
 /* ---- A JPEG decoder that gives libjpeg-turbo's pixels, so that results can be compared exactly ---- */
@@ -407,7 +550,7 @@ static void write_output(fv_stream *s, const fv_output_job *jobs, int count)
 static fv_jpeg_decoder *jpeg_create(fv_backend *b, fovea_error *err)
 {
     (void)b;
-    return mock_may_create(err) ? malloc(1) : NULL;
+    return may_create(err) ? malloc(1) : NULL;
 }
 
 static void jpeg_destroy(fv_jpeg_decoder *decoder)
@@ -460,19 +603,19 @@ const fv_backend_ops mock_gpu = {
     .free = release,
     .copy = copy,
     .memory_used = memory_used,
-    .stream_create = mock_stream_create,
-    .stream_destroy = mock_stream_destroy,
+    .stream_create = stream_create,
+    .stream_destroy = stream_destroy,
     .stream_wait = mock_stream_wait,
-    .event_create = mock_event_create,
-    .event_destroy = mock_event_destroy,
+    .event_create = event_create,
+    .event_destroy = event_destroy,
     .event_record = mock_event_record,
     .stream_follow = mock_stream_follow,
     .event_wait = mock_event_wait,
     .event_elapsed_ms = mock_event_elapsed_ms,
     .graph_begin = mock_graph_begin,
-    .graph_end = mock_graph_end,
-    .graph_replay = mock_graph_replay,
-    .graph_destroy = mock_graph_destroy,
+    .graph_end = graph_end,
+    .graph_replay = graph_replay,
+    .graph_destroy = graph_destroy,
     .linear_pack = linear_pack,
     .linear_reserve = linear_reserve,
     .linear_destroy = linear_destroy,
@@ -485,7 +628,7 @@ const fv_backend_ops mock_gpu = {
     .linear = linear,
     .norm = norm,
     .attention = attention,
-    .window_attention = windows,
+    .window_attention = window_attention,
     .attention_pool = attention_pool,
     .gather = gather,
     .write_output = write_output,

@@ -1,5 +1,6 @@
 /* A GPU for tests: the CPU's arithmetic behind separate memory and streams that really run asynchronously,
- * each on a thread with seeded delays. It aborts if an operation is given memory that is not the device's. */
+ * each on a thread with seeded delays. It aborts if an operation is given memory that is not the device's, or
+ * if a `linear` call breaks the fused-norm promise of fv_linear_args, on which only Hopper's kernels rely. */
 #ifndef FV_TESTS_SUPPORT_MOCK_GPU_H
 #define FV_TESTS_SUPPORT_MOCK_GPU_H
 
@@ -13,8 +14,10 @@ typedef struct mock_controls {
     /* Set before opening. */
     bool absent, integrated;
     size_t total_memory;
+    bool survives_broken_promises; /* they set `broken_promise` instead of aborting */
 
-    /* Countdowns; the one that reaches zero fails. A failed command fails the device for good. */
+    /* These count down, and the creation or command that takes one to zero fails. A failed command fails the
+     * device for good. */
     atomic_int creations_left, commands_left;
     atomic_bool holds_jpegs;  /* mock_hold stops the JPEG decoder too */
     atomic_int poisoned_rows; /* results of this many rows come out as NaN */
@@ -23,6 +26,8 @@ typedef struct mock_controls {
     atomic_int creations, live_objects, pageable_copies, replays, resizes, jpegs_taken, jpegs_declined;
     atomic_size_t device_bytes, pinned_bytes;
     atomic_int batches, batch_sizes[MOCK_LOGGED_BATCHES]; /* as they are queued */
+    atomic_int kept_promises;                             /* as they run */
+    const char *_Atomic broken_promise;                   /* the first rule that was broken */
 } mock_controls;
 
 extern mock_controls mock;

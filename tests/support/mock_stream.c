@@ -7,12 +7,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "tests/support/mock_gpu.h"
 
 typedef struct command {
     struct command *next;
     mock_command_fn *run;
-    bool orders; /* an event's business, which goes on after the device has failed */
+    bool orders; /* it records or follows an event, which still happens after the device has failed */
     size_t bytes;
     _Alignas(max_align_t) char arguments[];
 } command;
@@ -28,6 +27,7 @@ struct fv_stream {
     fv_graph pending, *recording;
     bool closing;
     unsigned seed;
+    atomic_int *commands_left;
     fv_stream *host_stream;
 };
 
@@ -93,7 +93,7 @@ static void execute(fv_stream *s, const command *c)
     const int chance = rand_r(&s->seed);
     if (chance % 16 == 0)
         usleep((useconds_t)(chance / 16 % 400));
-    if (!c->orders && atomic_fetch_sub_explicit(&mock.commands_left, 1, memory_order_relaxed) == 1)
+    if (!c->orders && atomic_fetch_sub_explicit(s->commands_left, 1, memory_order_relaxed) == 1)
         failed = true;
     if (c->orders || !failed)
         c->run(s->host_stream, c->arguments);
@@ -122,17 +122,16 @@ static void *stream_main(void *context)
     return NULL;
 }
 
-fv_stream *mock_stream_create(fv_backend *b, fovea_error *err)
+fv_stream *mock_stream_create(fv_backend *cpu, unsigned seed, atomic_int *commands_left)
 {
-    if (!mock_may_create(err))
-        return NULL;
     fv_stream *s = malloc(sizeof *s);
     assert(s);
     *s = (fv_stream){.lock = PTHREAD_MUTEX_INITIALIZER,
                      .changed = PTHREAD_COND_INITIALIZER,
                      .pending.end = &s->pending.first,
-                     .seed = (unsigned)mock.creations,
-                     .host_stream = fv_cpu_backend.stream_create(mock_cpu(b), err)};
+                     .seed = seed,
+                     .commands_left = commands_left,
+                     .host_stream = fv_cpu_backend.stream_create(cpu, NULL)};
     if (pthread_create(&s->thread, NULL, stream_main, s) != 0)
         abort();
     return s;
@@ -149,7 +148,6 @@ void mock_stream_destroy(fv_stream *s)
     pthread_join(s->thread, NULL);
     fv_cpu_backend.stream_destroy(s->host_stream);
     free(s);
-    mock.live_objects--;
 }
 
 fovea_status mock_stream_wait(fv_stream *s, fovea_error *err)
@@ -161,11 +159,8 @@ fovea_status mock_stream_wait(fv_stream *s, fovea_error *err)
     return outcome(err);
 }
 
-fv_event *mock_event_create(fv_backend *b, fovea_error *err)
+fv_event *mock_event_create(void)
 {
-    (void)b;
-    if (!mock_may_create(err))
-        return NULL;
     fv_event *e = malloc(sizeof *e);
     assert(e);
     *e = (fv_event){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
@@ -174,7 +169,6 @@ fv_event *mock_event_create(fv_backend *b, fovea_error *err)
 
 void mock_event_destroy(fv_event *e)
 {
-    mock.live_objects -= e != NULL;
     free(e);
 }
 
@@ -254,26 +248,15 @@ void mock_graph_begin(fv_stream *s)
     s->recording = g;
 }
 
-static void free_graph(fv_graph *g)
-{
-    for (command *c; (c = g->first); free(c))
-        g->first = c->next;
-    free(g);
-}
-
-fv_graph *mock_graph_end(fv_stream *s, fovea_error *err)
+fv_graph *mock_graph_end(fv_stream *s)
 {
     fv_graph *g = s->recording;
     s->recording = NULL;
-    if (mock_may_create(err))
-        return g;
-    free_graph(g);
-    return NULL;
+    return g;
 }
 
 void mock_graph_replay(fv_stream *s, fv_graph *g)
 {
-    mock.replays++;
     for (const command *c = g->first; c; c = c->next)
         mock_queue(s, c->run, c->arguments, c->bytes, NULL, 0);
 }
@@ -282,6 +265,7 @@ void mock_graph_destroy(fv_graph *g)
 {
     if (!g)
         return;
-    free_graph(g);
-    mock.live_objects--;
+    for (command *c; (c = g->first); free(c))
+        g->first = c->next;
+    free(g);
 }
