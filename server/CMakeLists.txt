@@ -3,15 +3,21 @@ pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET libmicrohttpd)
 
 add_library(fovea_server STATIC
+    defaults.c
+    drain.c
+    event_loop.c
+    server.c
+    signals.c
+    core/admission.c
     core/answer.c
     core/arena.c
+    core/arrays.c
     core/cache.c
     core/core.c
     core/planning.c
     core/replies.c
     core/requests.c
     http/health.c
-    server.c
     shm/memfile.c
     shm/regions.c
     support/address.c
@@ -20,8 +26,10 @@ add_library(fovea_server STATIC
     support/metrics.c
     support/workers.c
     zmq/access.c
+    zmq/message.c
     zmq/peers.c
     zmq/router.c
+    zmq/send.c
     zmq/zap.c
 )
 target_link_libraries(fovea_server PUBLIC fovea_config fovea_pipeline fovea_protocol

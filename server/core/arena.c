@@ -5,25 +5,38 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* Small blocks come from malloc, which reuses them well. That keeps the list of blocks short. */
+/* Small buffers come from malloc, which reuses them well. That keeps the list of buffers short. */
 enum { SMALL = 64 << 10, ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
 
-fovea_status fv_arena_open(fv_arena *arena, size_t size, fovea_error *err)
+struct fv_arena {
+    unsigned char *base;
+    size_t size;
+    size_t kept;    /* the pages below this offset are never trimmed */
+    size_t touched; /* those below this one may be in memory */
+    size_t recent;  /* the highest offset that a buffer has reached since the last trim */
+    LIST_HEAD(, fv_reply_buffer) buffers; /* in order of address */
+};
+
+fovea_status fv_arena_open(size_t size, fv_arena **arena, fovea_error *err)
 {
+    fv_arena *self = *arena = calloc(1, sizeof *self);
+    if (!self)
+        return fv_fail_memory(err);
     size = FV_ROUND_UP(size, HUGE_PAGE);
     void *base = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED)
         return fv_fail(err, FOVEA_INTERNAL, "cannot reserve %zu bytes for replies: %s; lower queue_bytes",
                        size, strerror(errno));
     madvise(base, size, MADV_HUGEPAGE);
-    *arena = (fv_arena){.base = base, .size = size};
+    *self = (fv_arena){.base = base, .size = size};
     return FOVEA_OK;
 }
 
 void fv_arena_close(fv_arena *arena)
 {
-    if (arena->base)
+    if (arena && arena->base)
         munmap(arena->base, arena->size);
+    free(arena);
 }
 
 void fv_arena_warm(fv_arena *arena, size_t bytes)
@@ -32,17 +45,17 @@ void fv_arena_warm(fv_arena *arena, size_t bytes)
     memset(arena->base, 0, arena->kept);
 }
 
-bool fv_arena_take(fv_arena *arena, fv_block *block, size_t bytes)
+bool fv_arena_take(fv_arena *arena, fv_reply_buffer *buffer, size_t bytes)
 {
     bytes = FV_ROUND_UP(FV_MAX(bytes, 1), ALIGNMENT);
     if (bytes < SMALL) {
-        *block = (fv_block){.data = aligned_alloc(ALIGNMENT, bytes), .bytes = bytes};
-        return block->data != NULL;
+        *buffer = (fv_reply_buffer){.data = aligned_alloc(ALIGNMENT, bytes), .bytes = bytes};
+        return buffer->data != NULL;
     }
 
     unsigned char *gap = arena->base;
-    fv_block *before = NULL;
-    for (fv_block *next = LIST_FIRST(&arena->blocks); next && (size_t)(next->data - gap) < bytes;
+    fv_reply_buffer *before = NULL;
+    for (fv_reply_buffer *next = LIST_FIRST(&arena->buffers); next && (size_t)(next->data - gap) < bytes;
          next = LIST_NEXT(next, link)) {
         before = next;
         gap = next->data + next->bytes;
@@ -51,23 +64,23 @@ bool fv_arena_take(fv_arena *arena, fv_block *block, size_t bytes)
     if (bytes > arena->size - offset)
         return false;
 
-    *block = (fv_block){.data = gap, .bytes = bytes};
+    *buffer = (fv_reply_buffer){.data = gap, .bytes = bytes};
     if (before)
-        LIST_INSERT_AFTER(before, block, link);
+        LIST_INSERT_AFTER(before, buffer, link);
     else
-        LIST_INSERT_HEAD(&arena->blocks, block, link);
+        LIST_INSERT_HEAD(&arena->buffers, buffer, link);
     arena->recent = FV_MAX(arena->recent, offset + bytes);
     arena->touched = FV_MAX(arena->touched, arena->recent);
     return true;
 }
 
-void fv_arena_give(fv_block *block)
+void fv_arena_give(fv_reply_buffer *buffer)
 {
-    if (block->bytes < SMALL)
-        free(block->data);
+    if (buffer->bytes < SMALL)
+        free(buffer->data);
     else
-        LIST_REMOVE(block, link);
-    *block = (fv_block){0};
+        LIST_REMOVE(buffer, link);
+    *buffer = (fv_reply_buffer){0};
 }
 
 void fv_arena_trim(fv_arena *arena)
@@ -78,6 +91,7 @@ void fv_arena_trim(fv_arena *arena)
         arena->touched = needed;
     }
     arena->recent = 0;
-    for (const fv_block *block = LIST_FIRST(&arena->blocks); block; block = LIST_NEXT(block, link))
-        arena->recent = (size_t)(block->data - arena->base) + block->bytes;
+    for (const fv_reply_buffer *buffer = LIST_FIRST(&arena->buffers); buffer;
+         buffer = LIST_NEXT(buffer, link))
+        arena->recent = (size_t)(buffer->data - arena->base) + buffer->bytes;
 }

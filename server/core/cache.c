@@ -4,6 +4,21 @@
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
+
+struct fv_cache_entry {
+    fv_cache_key key; /* first, so that the tree can compare a key with an entry */
+    size_t bytes;
+    int holds;
+    TAILQ_ENTRY(fv_cache_entry) link;
+    _Alignas(16) unsigned char data[];
+};
+
+struct fv_cache {
+    uint64_t limit, held;
+    void *tree;
+    TAILQ_HEAD(, fv_cache_entry) by_age;
+};
 
 enum {
     ENTRY_OVERHEAD_BYTES = sizeof(fv_cache_entry) + 64, /* with the tree's node and malloc's records */
@@ -119,13 +134,29 @@ void fv_cache_publish(fv_cache *cache, fv_cache_entry *entry)
     shrink(cache, cache->limit);
 }
 
-void fv_cache_open(fv_cache *cache, uint64_t limit)
+void *fv_cache_entry_data(fv_cache_entry *entry)
 {
-    *cache = (fv_cache){.limit = limit};
-    TAILQ_INIT(&cache->by_age);
+    return entry->data;
 }
 
-void fv_cache_close(fv_cache *cache)
+/* ---- The cache ---- */
+
+fv_cache *fv_cache_create(uint64_t limit_bytes)
 {
-    shrink(cache, 0);
+    fv_cache *cache = malloc(sizeof *cache);
+    if (cache)
+        *cache = (fv_cache){.limit = limit_bytes, .by_age = TAILQ_HEAD_INITIALIZER(cache->by_age)};
+    return cache;
+}
+
+void fv_cache_free(fv_cache *cache)
+{
+    if (cache)
+        shrink(cache, 0);
+    free(cache);
+}
+
+uint64_t fv_cache_bytes(const fv_cache *cache)
+{
+    return cache->held;
 }

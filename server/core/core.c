@@ -5,180 +5,47 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "server/core/planning.h"
+#include "server/core/admission.h"
+#include "server/core/answer.h"
 #include "server/core/replies.h"
 #include "server/core/requests.h"
 
-/* ---- Planning ---- */
+struct fv_core {
+    fv_core_setup setup;
+    fv_admission *admission;
+    fv_answers *answers;
+    fv_requests *requests;
+};
 
-static fovea_status make_cache_keys(fv_task *task, fovea_error *err)
+/* ---- Clients ---- */
+
+static void *on_opened(void *requests)
 {
-    const fv_wire_request *request = &task->request;
-    fv_cache_key key;
-    bool whole = fv_cache_request_key(request, task->job->fingerprint, &key);
-    for (size_t i = 0; whole && i < request->item_count; i++) {
-        if (task->job->results[i].error.status == FOVEA_OK)
-            whole =
-                fv_cache_item_key(&key, &request->items[i], task->message.payloads, &task->deliveries[i].key);
-    }
-    return whole ? FOVEA_OK : fv_fail_memory(err);
+    return fv_client_create(requests);
 }
 
-static bool uses_cache(const fv_task *task)
+static void on_closed(void *client, size_t unsent_replies)
 {
-    return task->front->cache.limit && task->request.op == FV_OP_EMBED;
-}
-
-static fovea_status try_to_plan(fv_task *task, fovea_error *err)
-{
-    task->deliveries = calloc(task->request.item_count, sizeof *task->deliveries);
-    if (!task->deliveries)
-        return fv_fail_memory(err);
-    FV_TRY(fv_plan_request(task->front->engine, &task->request, task->message.payloads,
-                           fv_task_peer(task)->serial, fv_now_ms() - task->arrival_ms, &task->job, err));
-    return uses_cache(task) ? make_cache_keys(task, err) : FOVEA_OK;
-}
-
-/* Runs on a worker, or on the front if it is quick. */
-static void plan(void *subject)
-{
-    fv_task *task = subject;
-    task->plan_error.status = try_to_plan(task, &task->plan_error);
-    task->planned_ms = fv_now_ms();
-}
-
-/* Takes over the caller's hold. */
-static void follow_plan(fv_task *task)
-{
-    fovea_error *error = &task->plan_error;
-    if (!task->answered && error->status == FOVEA_OK) {
-        if (task->request.op == FV_OP_PLAN) {
-            fv_task_answer(task, fv_reply_job(task));
-        } else if (fv_task_reserve(task, error) == FOVEA_OK) {
-            fv_task_submit(task);
-            return;
-        }
-    }
-    if (!task->answered)
-        fv_task_refuse(task, error);
-    fv_task_release(task);
-}
-
-/* A connection has one worker at a time: its requests reach the engine in order, and it cannot keep the
- * others waiting. Those that were answered meanwhile are not planned. */
-static void plan_next(fv_peer *peer)
-{
-    for (fv_task *task; (task = STAILQ_FIRST(&peer->unplanned));) {
-        if (!task->answered) {
-            fv_workers_start(task->front->workers, &task->errand);
-            return;
-        }
-        STAILQ_REMOVE_HEAD(&peer->unplanned, waiting);
-        fv_task_release(task);
-    }
-}
-
-static void on_planned(void *subject)
-{
-    fv_task *task = subject;
-    fv_peer *peer = fv_task_peer(task);
-    STAILQ_REMOVE_HEAD(&peer->unplanned, waiting);
-    plan_next(peer);
-    follow_plan(task);
-}
-
-/* On success, the task has a hold of its own for the steps that follow. */
-static fovea_status start_planning(fv_task *task, fovea_error *err)
-{
-    const fv_front *front = task->front;
-    fv_peer *peer = fv_task_peer(task);
-    if (front->draining)
-        return fv_fail(err, FOVEA_BUSY, "the server is shutting down");
-    if (peer->task_count >= (size_t)front->config->max_pending)
-        return fv_fail(err, FOVEA_BUSY, "this connection has %zu requests in the server (max_pending)",
-                       peer->task_count);
-
-    /* On a stream, overtaking would let an older frame replace a newer one. */
-    const bool first = STAILQ_EMPTY(&peer->unplanned), may_overtake = !task->request.stream;
-    if ((first || may_overtake) && !uses_cache(task) &&
-        fv_plans_quickly(&task->request, task->message.payloads)) {
-        task->holds++;
-        plan(task);
-        follow_plan(task);
-        return FOVEA_OK;
-    }
-    FV_TRY(fv_task_charge(task, 0, err));
-    task->holds++;
-    task->errand = (fv_errand){.work = plan, .done = {.run = on_planned, .subject = task}};
-    STAILQ_INSERT_TAIL(&peer->unplanned, task, waiting);
-    if (first)
-        plan_next(peer);
-    return FOVEA_OK;
-}
-
-/* ---- Cancelling ---- */
-
-/* The engine answers for what it has, since it may be too late to stop it. */
-static size_t cancel(fv_peer *peer, const json_t *id)
-{
-    size_t matched = 0;
-    for (fv_task *task = LIST_FIRST(&peer->tasks); task; task = LIST_NEXT(task, link)) {
-        if (task->answered || !json_equal(id, task->request.id))
-            continue;
-        matched++;
-        if (task->submitted)
-            fovea_cancel(task->job);
-        else
-            fv_task_refuse(task, &(fovea_error){FOVEA_CANCELLED, "the request was cancelled"});
-    }
-    return matched;
-}
-
-/* Stops the work of a peer's unanswered requests, and answers them with `why` if there is one. */
-static size_t abandon(fv_peer *peer, const fovea_error *why)
-{
-    size_t count = 0;
-    for (fv_task *task = LIST_FIRST(&peer->tasks); task; task = LIST_NEXT(task, link)) {
-        if (task->answered)
-            continue;
-        count++;
-        task->answered = true;
-        if (task->submitted)
-            fovea_cancel(task->job);
-        if (why)
-            fv_task_refuse(task, why);
-        else
-            task->front->metrics.dropped_replies++;
-    }
-    return count;
-}
-
-void fv_front_forget(fv_peer *peer)
-{
-    const size_t unanswered = abandon(peer, NULL), unsent = peer->unsent;
-    if (unanswered || unsent)
+    const size_t unanswered = fv_client_abandon(client);
+    if (unanswered || unsent_replies)
         fv_log(FV_LOG_INFO, "a connection closed with %zu requests unanswered and %zu replies unsent",
-               unanswered, unsent);
+               unanswered, unsent_replies);
 }
 
-void fv_front_abandon(fv_front *front, const fovea_error *why)
+/* Each message holds its peer, so no request of this client is left. */
+static void on_released(void *client)
 {
-    const fv_peers *peers = &front->router.peers;
-    for (size_t fd = 0; fd < peers->capacity; fd++) {
-        if (peers->by_fd[fd])
-            abandon(peers->by_fd[fd], why);
-    }
+    fv_client_free(client);
 }
 
-/* ---- Receiving ---- */
+/* ---- Messages ---- */
 
-static fovea_status parse(fv_task *task, fovea_error *err)
+/* The header is parsed even if the message is flawed, so that the error can carry the request's id. */
+static fovea_status parse(const fv_config *config, const fv_message *message, fv_wire_request *wire,
+                          fovea_error *err)
 {
-    const fv_config *config = task->front->config;
-    const fv_message *message = &task->message;
-    const fovea_status status =
-        fv_wire_request_parse(&task->request, message->header.data, message->header.bytes,
-                              message->payload_count, (size_t)config->max_items, err);
+    const fovea_status status = fv_wire_request_parse(wire, message->header.data, message->header.bytes,
+                                                      message->payload_count, (size_t)config->max_items, err);
     if (message->flaw == FOVEA_INTERNAL)
         return fv_fail_memory(err);
     if (message->flaw)
@@ -190,43 +57,106 @@ static fovea_status parse(fv_task *task, fovea_error *err)
                        "the payloads have %" PRIu64 " bytes, over the limit of %" PRId64
                        " (max_request_bytes)",
                        message->payload_bytes, config->max_request_bytes);
-    if (task->request.parts && message->lockstep)
+    if (wire->parts && message->lockstep)
         return fv_fail(err, FOVEA_BAD_REQUEST, "parts needs a DEALER socket, since REQ takes only one reply");
     if (!config->allow_priority)
-        task->request.priority = FV_MIN(task->request.priority, 0);
+        wire->priority = FV_MIN(wire->priority, 0);
     return FOVEA_OK;
 }
 
-static fovea_status dispatch(fv_task *task, fovea_error *err)
+static char *info_header(const fv_core *core, json_t *id)
 {
-    const fv_wire_request *request = &task->request;
-    FV_TRY(parse(task, err));
-    task->front->metrics.requests[request->op]++;
-    if (request->op == FV_OP_INFO)
-        fv_task_answer(task, fv_reply_info(task->front, request->id));
-    else if (request->op == FV_OP_CANCEL)
-        fv_task_answer(task, fv_reply_cancel(request->id, cancel(fv_task_peer(task), request->target)));
-    else
-        return start_planning(task, err);
+    const fv_core_setup *setup = &core->setup;
+    const fv_server_facts facts = {.model = fovea_describe(setup->engine),
+                                   .config = setup->config,
+                                   .max_frame_bytes = fv_router_frame_cap(setup->config),
+                                   .queued_patches = fovea_queued_patches(setup->engine),
+                                   .shm_socket = setup->shm_socket,
+                                   .draining = fv_admission_is_draining(core->admission)};
+    return fv_reply_info(id, &facts);
+}
+
+static fovea_status try_to_handle(fv_core *core, fv_message *message, fv_wire_request *wire, fovea_error *err)
+{
+    const double arrival_ms = fv_now_ms();
+    fv_client *client = fv_peer_client(message->route.peer);
+    FV_TRY(parse(core->setup.config, message, wire, err));
+    core->setup.metrics->requests[wire->op]++;
+    if (wire->op == FV_OP_EMBED || wire->op == FV_OP_PLAN)
+        return fv_client_start(client, message, wire, arrival_ms, err);
+
+    char *header = wire->op == FV_OP_INFO ? info_header(core, wire->id)
+                                          : fv_reply_cancel(wire->id, fv_client_cancel(client, wire->target));
+    fv_answer_header(core->answers, &message->route, wire->id, header);
     return FOVEA_OK;
 }
 
-bool fv_front_serve_one(fv_front *front)
+void fv_core_handle(fv_core *core, fv_message *message)
 {
-    fv_message message;
-    if (!fv_router_receive(&front->router, &message))
-        return false;
-    front->metrics.received_bytes += message.payload_bytes;
+    core->setup.metrics->received_bytes += message->payload_bytes;
+    fv_wire_request wire = {0};
     fovea_error error;
-    fv_task *task = fv_task_create(front, &message);
-    if (!task) {
-        (void)fv_fail_memory(&error);
-        fv_router_send(&front->router, &message.route, fv_reply_error(front, NULL, &error), NULL, 0, NULL);
-        fv_message_free(&message);
-        return true;
-    }
-    if (dispatch(task, &error) != FOVEA_OK)
-        fv_task_refuse(task, &error);
-    fv_task_release(task);
-    return true;
+    if (try_to_handle(core, message, &wire, &error) != FOVEA_OK)
+        fv_answer_error(core->answers, &message->route, wire.id, &error);
+    fv_wire_request_free(&wire);
+    fv_message_free(message);
+}
+
+/* ---- The core as a whole ---- */
+
+fovea_status fv_core_open(const fv_core_setup *setup, fv_core **core, fovea_error *err)
+{
+    fv_core *self = *core = malloc(sizeof *self);
+    if (!self)
+        return fv_fail_memory(err);
+    self->setup = *setup;
+    self->admission = fv_admission_create(setup->config);
+    self->answers = fv_answers_create(setup->router, setup->engine, self->admission, setup->metrics);
+    self->requests = fv_requests_create(&(fv_request_services){
+        .engine = setup->engine,
+        .mailbox = setup->mailbox,
+        .workers = setup->workers,
+        .admission = self->admission,
+        .store = setup->store,
+        .answers = self->answers,
+        .metrics = setup->metrics,
+    });
+    if (!self->admission || !self->answers || !self->requests)
+        return fv_fail_memory(err);
+    fv_peers_set_hooks(fv_router_peers(setup->router),
+                       &(fv_peer_hooks){on_opened, on_closed, on_released, self->requests});
+    return FOVEA_OK;
+}
+
+void fv_core_close(fv_core *core)
+{
+    if (!core)
+        return;
+    fv_requests_free(core->requests);
+    fv_answers_free(core->answers);
+    fv_admission_free(core->admission);
+    free(core);
+}
+
+size_t fv_core_admitted(const fv_core *core)
+{
+    return fv_admission_requests(core->admission);
+}
+
+void fv_core_update_gauges(const fv_core *core)
+{
+    fv_metrics *metrics = core->setup.metrics;
+    metrics->cache_bytes = fv_array_store_cache_bytes(core->setup.store);
+    metrics->admitted = fv_admission_requests(core->admission);
+    metrics->queue_bytes = fv_admission_bytes(core->admission);
+}
+
+void fv_core_start_draining(fv_core *core)
+{
+    fv_admission_start_draining(core->admission);
+}
+
+void fv_core_abandon(fv_core *core, const fovea_error *why)
+{
+    fv_requests_abandon(core->requests, why);
 }

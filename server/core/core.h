@@ -1,38 +1,50 @@
-/* A request's way from the socket to the engine and back. Everything here runs on one
- * thread, which hands whatever may take long to the workers. */
+/* The core takes a request from its message to its answer:
+ *
+ *     core.c       parses the header, and answers `info` and `cancel` at once
+ *     requests.c   takes `embed` and `plan` through planning and the engine
+ *     admission.c  decides whether there is room for a request
+ *     arrays.c     finds memory for its results, in the arena, the cache or a region
+ *     answer.c     sends the replies, whose headers replies.c writes
+ *
+ * All of it runs on the event loop, which hands whatever may take long to the workers. */
 #ifndef FV_SERVER_CORE_CORE_H
 #define FV_SERVER_CORE_CORE_H
 
-#include "server/core/admission.h"
-#include "server/core/arena.h"
-#include "server/core/cache.h"
-#include "server/shm/regions.h"
+#include "server/core/arrays.h"
 #include "server/support/workers.h"
 #include "server/zmq/router.h"
 
-typedef struct fv_front {
+typedef struct fv_core fv_core;
+
+/* All are borrowed. */
+typedef struct fv_core_setup {
     const fv_config *config; /* with every default filled in */
     fovea_engine *engine;
-    fv_mailbox mailbox;
-    fv_router router;
-    fv_regions *regions; /* null if shared memory is off */
-    fv_arena arena;
-    fv_budget budget;
-    fv_cache cache;
+    fv_router *router;
+    fv_mailbox *mailbox;
     fv_workers *workers;
-    fv_metrics metrics;
-    size_t tasks;      /* admitted requests, until their replies have been written out */
-    double typical_ms; /* of late, from admission to the answer */
-    bool draining;     /* admit nothing more */
-} fv_front;
+    fv_array_store *store;
+    fv_metrics *metrics;
+    const char *shm_socket; /* null if shared memory is off */
+} fv_core_setup;
 
-/* Answers or admits one waiting request. False if there was none. */
-bool fv_front_serve_one(fv_front *front);
+/* From now on, the router tells the core of clients that come and go. The caller closes *core even after a
+ * failure. */
+fovea_status fv_core_open(const fv_core_setup *setup, fv_core **core, fovea_error *err);
+/* Call this once the router, the workers and the engine have stopped, and the mailbox has run. Accepts null.
+ */
+void fv_core_close(fv_core *core);
 
-/* Drops the work of a client that has gone. */
-void fv_front_forget(fv_peer *peer);
+/* Answers a message, or starts it on its way. Takes it over. */
+void fv_core_handle(fv_core *core, fv_message *message);
 
-/* Answers every admitted request that has no answer yet with `why`, and drops its work. */
-void fv_front_abandon(fv_front *front, const fovea_error *why);
+/* The number of admitted requests whose replies have not yet been written out. */
+size_t fv_core_admitted(const fv_core *core);
+void fv_core_update_gauges(const fv_core *core);
+
+/* From now on, `embed` and `plan` are answered with `busy`. */
+void fv_core_start_draining(fv_core *core);
+/* Answers every admitted request that has no answer yet with `why`, and stops its work. */
+void fv_core_abandon(fv_core *core, const fovea_error *why);
 
 #endif

@@ -4,11 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
-
 #define INTEGER(value) ((json_int_t)(value))
-
-enum { RETRY_LEAST_MS = 10, RETRY_MOST_MS = 5000 };
 
 /* Takes over `body`, and puts the version and the id before its fields. */
 static char *finish(json_t *id, json_t *body)
@@ -29,7 +25,7 @@ static json_t *with(json_t *object, const char *name, json_t *value)
     return NULL;
 }
 
-/* The same for an array. */
+/* Appends `value` to an array in the same way. */
 static json_t *plus(json_t *array, json_t *value)
 {
     if (json_array_append_new(array, value) == 0)
@@ -43,13 +39,12 @@ static json_t *describe_error(const fovea_error *error)
     return json_pack("{ss ss}", "code", fovea_status_name(error->status), "message", error->message);
 }
 
-char *fv_reply_error(const fv_front *front, json_t *id, const fovea_error *error)
+char *fv_reply_error(json_t *id, const fovea_error *error, double retry_after_ms, bool draining)
 {
     json_t *details = describe_error(error);
-    const double retry_after_ms = FV_CLAMP(front->typical_ms / 2, RETRY_LEAST_MS, RETRY_MOST_MS);
     if (error->status == FOVEA_BUSY)
         details = with(details, "retry_after_ms", json_integer(llround(retry_after_ms)));
-    if (front->draining)
+    if (draining)
         details = with(details, "draining", json_true());
     return finish(id, json_pack("{so}", "error", details));
 }
@@ -61,14 +56,15 @@ char *fv_reply_cancel(json_t *id, size_t matched)
 
 /* ---- Jobs ---- */
 
-/* The array's shape, with `rows` along its first axis, and its type. */
-static json_t *describe_array(json_t *object, const fv_task *task, const fovea_result *result, int64_t rows)
+/* Adds an array's type and its shape, with `rows` along the first axis. */
+static json_t *describe_array(json_t *object, const fv_wire_request *wire, const fovea_result *result,
+                              int64_t rows)
 {
     json_t *shape = json_array();
     for (int axis = 0; axis < result->rank; axis++)
         shape = plus(shape, json_integer(axis ? result->shape[axis] : rows));
     object = with(object, "shape", shape);
-    return with(object, "dtype", json_string(fv_wire_dtype_names[task->request.dtype]));
+    return with(object, "dtype", json_string(fv_wire_dtype_names[wire->dtype]));
 }
 
 static json_t *describe_clip(json_t *item, const fovea_result *result)
@@ -83,24 +79,24 @@ static json_t *describe_clip(json_t *item, const fovea_result *result)
     return with(item, "frames", frames);
 }
 
-static json_t *describe_result(const fv_task *task, size_t index)
+static json_t *describe_result(const fv_wire_request *wire, const fv_arrays *arrays, size_t index)
 {
-    const fovea_result *result = &task->job->results[index];
-    const fv_delivery *delivery = &task->deliveries[index];
+    const fovea_result *result = &fv_arrays_job(arrays)->results[index];
+    const fv_array_state state = fv_arrays_state(arrays, index);
     if (result->error.status != FOVEA_OK)
         return json_pack("{so}", "error", describe_error(&result->error));
 
     const int *grid = result->grid_thw;
-    json_t *item = describe_array(json_object(), task, result, result->shape[0]);
+    json_t *item = describe_array(json_object(), wire, result, result->shape[0]);
     item = with(item, "grid_thw", json_pack("[iii]", grid[0], grid[1], grid[2]));
     if (result->timestamps)
         item = describe_clip(item, result);
-    if (delivery->rows_sent)
-        item = with(item, "first_row", json_integer(delivery->rows_sent));
-    if (delivery->hit)
+    if (state.rows_sent)
+        item = with(item, "first_row", json_integer(state.rows_sent));
+    if (state.cached)
         item = with(item, "cached", json_true());
-    if (task->region)
-        item = with(item, "offset", json_integer(INTEGER(delivery->offset)));
+    if (fv_arrays_region_bytes(arrays))
+        item = with(item, "offset", json_integer(INTEGER(state.offset)));
     return item;
 }
 
@@ -109,42 +105,41 @@ static double to_microsecond(double ms)
     return round(ms * 1e3) / 1e3;
 }
 
-static json_t *describe_region(json_t *body, const fv_task *task)
+static json_t *describe_region(json_t *body, const fv_arrays *arrays)
 {
-    return task->region ? with(body, "shm_bytes", json_integer(INTEGER(fv_region_size(task->region)))) : body;
+    const size_t bytes = fv_arrays_region_bytes(arrays);
+    return bytes ? with(body, "shm_bytes", json_integer(INTEGER(bytes))) : body;
 }
 
-char *fv_reply_job(const fv_task *task)
+char *fv_reply_job(const fv_wire_request *wire, const fv_arrays *arrays, const char *numerics,
+                   int64_t queued_patches, double total_ms)
 {
-    const fovea_job *job = task->job;
-    fovea_engine *engine = task->front->engine;
+    const fovea_job *job = fv_arrays_job(arrays);
     json_t *items = json_array();
     for (size_t i = 0; i < job->count; i++)
-        items = plus(items, describe_result(task, i));
-    json_t *timing =
-        json_pack("{sf sf sf sf}", "decode", to_microsecond(job->timing.decode_ms), "queue",
-                  to_microsecond(job->timing.queue_ms), "encode", to_microsecond(job->timing.encode_ms),
-                  "total", to_microsecond(fv_now_ms() - task->arrival_ms));
-    json_t *body =
-        json_pack("{ss ss sI}", "fingerprint", job->fingerprint, "numerics", fovea_describe(engine)->numerics,
-                  "queued_patches", INTEGER(fovea_queued_patches(engine)));
+        items = plus(items, describe_result(wire, arrays, i));
+    json_t *timing = json_pack("{sf sf sf sf}", "decode", to_microsecond(job->timing.decode_ms), "queue",
+                               to_microsecond(job->timing.queue_ms), "encode",
+                               to_microsecond(job->timing.encode_ms), "total", to_microsecond(total_ms));
+    json_t *body = json_pack("{ss ss sI}", "fingerprint", job->fingerprint, "numerics", numerics,
+                             "queued_patches", INTEGER(queued_patches));
     body = with(with(body, "timing_ms", timing), "items", items);
-    if (task->region_refusal)
-        body = with(body, "shm_refused", json_string(task->region_refusal));
-    return finish(task->request.id, describe_region(body, task));
+    const char *refusal = fv_arrays_region_refusal(arrays);
+    if (refusal)
+        body = with(body, "shm_refused", json_string(refusal));
+    return finish(wire->id, describe_region(body, arrays));
 }
 
-char *fv_reply_part(const fv_task *task, size_t item, int64_t rows)
+char *fv_reply_part(const fv_wire_request *wire, const fv_arrays *arrays, size_t item, int64_t rows)
 {
-    const fovea_result *result = &task->job->results[item];
-    const fv_delivery *delivery = &task->deliveries[item];
-    json_t *body = json_pack("{sb sI sI}", "more", true, "item", INTEGER(item), "first_row",
-                             INTEGER(delivery->rows_sent));
-    body = describe_array(body, task, result, rows);
-    if (task->region)
-        body = with(body, "offset",
-                    json_integer(INTEGER(delivery->offset + fv_rows_bytes(result, delivery->rows_sent))));
-    return finish(task->request.id, describe_region(body, task));
+    const fovea_result *result = &fv_arrays_job(arrays)->results[item];
+    const fv_array_state state = fv_arrays_state(arrays, item);
+    json_t *body =
+        json_pack("{sb sI sI}", "more", true, "item", INTEGER(item), "first_row", INTEGER(state.rows_sent));
+    body = describe_array(body, wire, result, rows);
+    if (fv_arrays_region_bytes(arrays))
+        body = with(body, "offset", json_integer(INTEGER(state.unsent_offset)));
+    return finish(wire->id, describe_region(body, arrays));
 }
 
 /* ---- The server ---- */
@@ -160,8 +155,10 @@ static json_t *describe_path(const char *path)
     return string;
 }
 
-static json_t *describe_limits(const fovea_info *info, const fv_config *config)
+static json_t *describe_limits(const fv_server_facts *facts)
 {
+    const fovea_info *info = facts->model;
+    const fv_config *config = facts->config;
     const struct {
         const char *name;
         int64_t value;
@@ -170,7 +167,7 @@ static json_t *describe_limits(const fovea_info *info, const fv_config *config)
         {"max_payloads", FV_WIRE_MAX_PAYLOADS},
         {"max_header_bytes", FV_WIRE_MAX_HEADER_BYTES},
         {"max_request_bytes", config->max_request_bytes},
-        {"max_frame_bytes", fv_router_frame_cap(config)},
+        {"max_frame_bytes", facts->max_frame_bytes},
         {"max_pixels", info->options.max_pixels},
         {"max_source_pixels", info->options.max_source_pixels},
         {"max_video_seconds", (int64_t)info->options.max_video_seconds},
@@ -201,21 +198,21 @@ static json_t *describe_memory(const fovea_memory_plan *plan)
                      INTEGER(plan->pinned), "decoding", INTEGER(plan->decoding));
 }
 
-static json_t *describe_features(const fv_front *front)
+static json_t *describe_features(const fv_server_facts *facts)
 {
     static const char *const always[] = {"image",  "video",  "raw",  "frames", "fit",   "parts",
                                          "stream", "cancel", "int8", "fp8",    "binary"};
     json_t *features = json_array();
     for (size_t i = 0; i < FV_COUNT(always); i++)
         features = plus(features, json_string(always[i]));
-    if (front->regions)
+    if (facts->shm_socket)
         features = plus(features, json_string("shm"));
-    return front->cache.limit ? plus(features, json_string("cache")) : features;
+    return facts->config->cache_bytes ? plus(features, json_string("cache")) : features;
 }
 
-char *fv_reply_info(const fv_front *front, json_t *id)
+char *fv_reply_info(json_t *id, const fv_server_facts *facts)
 {
-    const fovea_info *info = fovea_describe(front->engine);
+    const fovea_info *info = facts->model;
     json_t *body = json_pack("{so ss ss ss}", "model", describe_path(info->model), "family", info->family,
                              "fingerprint", info->fingerprint, "numerics", info->numerics);
     body = with(body, "dim", json_integer(info->dim));
@@ -226,13 +223,13 @@ char *fv_reply_info(const fv_front *front, json_t *id)
     body = with(body, "token_cols", json_integer(info->token_cols));
     body = with(body, "fixed_size", json_boolean(info->fixed_size));
     body = with(body, "defaults", describe_defaults(info));
-    body = with(body, "limits", describe_limits(info, front->config));
+    body = with(body, "limits", describe_limits(facts));
     body = with(body, "memory", describe_memory(&info->memory));
-    body = with(body, "features", describe_features(front));
-    body = with(body, "queued_patches", json_integer(fovea_queued_patches(front->engine)));
-    body = with(body, "draining", json_boolean(front->draining));
+    body = with(body, "features", describe_features(facts));
+    body = with(body, "queued_patches", json_integer(facts->queued_patches));
+    body = with(body, "draining", json_boolean(facts->draining));
     body = with(body, "version", json_string(fovea_version()));
-    if (front->regions)
-        body = with(body, "shm_socket", describe_path(fv_regions_socket(front->regions)));
+    if (facts->shm_socket)
+        body = with(body, "shm_socket", describe_path(facts->shm_socket));
     return finish(id, body);
 }

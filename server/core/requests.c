@@ -1,161 +1,384 @@
-/* What a task holds: its charges to the budget, and the memory for its arrays. */
 #include "server/core/requests.h"
 
-#include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "server/core/planning.h"
 
 enum {
     SEGMENT_OVERHEAD_BYTES = 2048, /* the records of a payload or a temporal patch, here and in the engine */
-    JSON_EXPANSION = 8,            /* of a header, once parsed */
+    JSON_EXPANSION = 8,            /* how much larger a header is once it is parsed */
 };
 
-fv_task *fv_task_create(fv_front *front, const fv_message *message)
-{
-    fv_task *task = malloc(sizeof *task);
-    if (task)
-        *task = (fv_task){.front = front, .holds = 1, .message = *message, .arrival_ms = fv_now_ms()};
-    return task;
-}
+typedef struct fv_request {
+    const fv_request_services *services;
+    fv_client *client;
+    int holds; /* one for the step that it is at, and one for each of its replies that is being sent */
+    fv_message message;
+    fv_wire_request wire;
+    fv_request_times times;
+    fv_ticket ticket;
 
-static void refund(fv_task *task, uint64_t *charge)
-{
-    fv_budget_give(&task->front->budget, &fv_task_peer(task)->share, *charge);
-    *charge = 0;
-}
+    /* Planning sets these and times.planned_ms. While a worker plans, the event loop must not touch them. */
+    fovea_error plan_error;
+    fovea_job *job;
+    fv_arrays *arrays;
 
-void fv_task_drop_payloads(fv_task *task)
-{
-    fv_message_drop_frames(&task->message);
-    refund(task, &task->payload_charge);
-}
+    bool submitted;
+    bool answered; /* set before the answer is sent, since sending may reveal that the client has left */
+    atomic_bool parts_posted; /* `parts_ready` is in the mailbox */
+    fv_callback parts_ready, encoded;
+    fv_work_item work_item;
+    LIST_ENTRY(fv_request) link;      /* in its client's `requests` */
+    STAILQ_ENTRY(fv_request) waiting; /* in its client's `unplanned` */
+} fv_request;
 
-void fv_task_drop_region(fv_task *task)
-{
-    if (task->region)
-        fv_region_release(task->region);
-    task->region = NULL;
-}
+struct fv_client {
+    const fv_request_services *services;
+    uint64_t id; /* by which the engine shares the device fairly */
+    fv_account account;
+    LIST_HEAD(, fv_request) requests;
+    STAILQ_HEAD(, fv_request) unplanned; /* a worker has the first of these, and the others wait for it */
+    LIST_ENTRY(fv_client) link;
+};
 
-void fv_task_release(void *subject)
+struct fv_requests {
+    fv_request_services services;
+    LIST_HEAD(, fv_client) clients;
+    uint64_t last_client_id;
+};
+
+/* ---- Ending ---- */
+
+static void release(void *subject)
 {
-    fv_task *task = subject;
-    if (--task->holds)
+    fv_request *request = subject;
+    if (--request->holds)
         return;
-    if (task->admitted) {
-        LIST_REMOVE(task, link);
-        fv_task_peer(task)->task_count--;
-        task->front->tasks--;
-    }
-    for (size_t i = 0; task->deliveries && i < task->request.item_count; i++)
-        fv_cache_release(task->deliveries[i].entry);
-    free(task->deliveries);
-    fovea_job_free(task->job);
-    fv_task_drop_region(task);
-    fv_arena_give(&task->block);
-    fv_task_drop_payloads(task);
-    refund(task, &task->reply_charge);
-    fv_wire_request_free(&task->request);
-    fv_message_free(&task->message);
-    free(task);
+    LIST_REMOVE(request, link);
+    fv_admission_leave(request->services->admission, &request->ticket);
+    fv_arrays_free(request->arrays);
+    fovea_job_free(request->job);
+    fv_wire_request_free(&request->wire);
+    fv_message_free(&request->message); /* last, because this may free the client */
+    free(request);
 }
 
-/* ---- Reserving ---- */
-
-static fovea_status no_room(uint64_t bytes, fovea_error *err)
+static void refuse(fv_request *request, const fovea_error *error)
 {
-    return fv_fail(err, FOVEA_BUSY,
-                   "the queue (queue_bytes) has no room now for %" PRIu64 " more bytes from this client",
-                   bytes);
+    request->answered = true;
+    fv_answer_error(request->services->answers, &request->message.route, request->wire.id, error);
 }
 
-static uint64_t overhead(const fv_task *task)
+/* ---- Parts ---- */
+
+static void send_parts(void *subject)
 {
-    size_t segments = task->message.payload_count;
-    for (size_t i = 0; task->job && i < task->job->count; i++) {
-        if (task->job->results[i].error.status == FOVEA_OK && task->job->results[i].timestamps)
-            segments += (size_t)task->job->results[i].grid_thw[0];
+    fv_request *request = subject;
+    request->parts_posted = false;
+    for (size_t i = 0; i < request->job->count && !request->answered; i++) {
+        request->holds++;
+        fv_answer_part(request->services->answers, &request->message.route, &request->wire, request->arrays,
+                       i, &(fv_callback){.run = release, .subject = request});
     }
-    return segments * SEGMENT_OVERHEAD_BYTES + task->message.header.bytes * JSON_EXPANSION;
 }
 
-fovea_status fv_task_charge(fv_task *task, uint64_t array_bytes, fovea_error *err)
+/* Runs on any thread. Rows that finish before the event loop gets to them leave together, as one part. */
+static void on_part(void *user, fovea_job *job, const fovea_part *part)
 {
-    fv_front *front = task->front;
-    fv_peer *peer = fv_task_peer(task);
-    const uint64_t payloads = task->message.payload_bytes, reply = array_bytes + overhead(task);
-    refund(task, &task->payload_charge);
-    refund(task, &task->reply_charge);
-    if (payloads + reply > front->budget.limit)
-        return fv_fail(
-            err, FOVEA_TOO_LARGE,
-            "the payloads and the reply need %" PRIu64 " bytes, over the limit of %" PRIu64
-            " (queue_bytes); send fewer items at once, or ask for fewer pixels or a narrower dtype",
-            payloads + reply, front->budget.limit);
-    if (!fv_budget_take(&front->budget, &peer->share, payloads + reply))
-        return no_room(payloads + reply, err);
-    task->payload_charge = payloads;
-    task->reply_charge = reply;
-    if (!task->admitted) {
-        task->admitted = true;
-        LIST_INSERT_HEAD(&peer->tasks, task, link);
-        peer->task_count++;
-        front->tasks++;
+    (void)job;
+    fv_request *request = user;
+    fv_arrays_set_rows_ready(request->arrays, part->item, part->first_row + part->rows);
+    if (!atomic_exchange(&request->parts_posted, true))
+        fv_mailbox_post(request->services->mailbox, &request->parts_ready);
+}
+
+/* ---- The final answer ---- */
+
+static void on_results_sent(void *subject)
+{
+    fv_request *request = subject;
+    if (request->times.answered_ms > 0)
+        fv_histogram_add(&request->services->metrics->stages[FV_STAGE_SEND],
+                         fv_now_ms() - request->times.answered_ms);
+    release(request);
+}
+
+static void send_results(fv_request *request)
+{
+    request->answered = true;
+    request->holds++;
+    fv_answer_results(request->services->answers, &request->message.route, &request->wire, request->arrays,
+                      &request->times, &(fv_callback){.run = on_results_sent, .subject = request});
+}
+
+static void conclude(void *subject)
+{
+    fv_request *request = subject;
+    if (!request->answered && request->job->error.status != FOVEA_OK)
+        refuse(request, &request->job->error);
+    else if (!request->answered)
+        send_results(request);
+    fv_arrays_release_region(request->arrays);
+    release(request);
+}
+
+/* Runs on a worker. */
+static void copy_to_region(void *subject)
+{
+    const fv_request *request = subject;
+    fv_arrays_copy_to_region(request->arrays);
+}
+
+static void finish_encoding(void *subject)
+{
+    fv_request *request = subject;
+    fv_message_drop_frames(&request->message);
+    fv_admission_refund_payloads(request->services->admission, &request->ticket);
+    const bool needs_copy = fv_arrays_complete(request->arrays);
+    if (needs_copy && !request->answered) {
+        request->work_item =
+            (fv_work_item){.work = copy_to_region, .done = {.run = conclude, .subject = request}};
+        fv_workers_start(request->services->workers, &request->work_item);
+    } else {
+        conclude(request);
     }
+}
+
+/* Runs on any thread. */
+static void on_encoded(void *user, fovea_job *job)
+{
+    (void)job;
+    fv_request *request = user;
+    fv_mailbox_post(request->services->mailbox, &request->encoded);
+}
+
+/* ---- Reserving and submitting ---- */
+
+/* Charges the request for its payloads, for `array_bytes`, and for the records that describe them. */
+static fovea_status charge(fv_request *request, uint64_t array_bytes, fovea_error *err)
+{
+    const fv_message *message = &request->message;
+    const fovea_job *job = request->job;
+    size_t segments = message->payload_count;
+    for (size_t i = 0; job && i < job->count; i++) {
+        if (job->results[i].error.status == FOVEA_OK && job->results[i].timestamps)
+            segments += (size_t)job->results[i].grid_thw[0];
+    }
+    const uint64_t overhead = segments * SEGMENT_OVERHEAD_BYTES + message->header.bytes * JSON_EXPANSION;
+    return fv_admission_charge(request->services->admission, &request->ticket, message->payload_bytes,
+                               array_bytes + overhead, err);
+}
+
+static fovea_status reserve(fv_request *request, fovea_error *err)
+{
+    const size_t bytes = fv_arrays_lay_out(request->arrays, request->wire.shm);
+    FV_TRY(charge(request, bytes, err));
+    return fv_arrays_place(request->arrays, request->wire.parts) ? FOVEA_OK : fv_fail_queue_full(bytes, err);
+}
+
+static void submit(fv_request *request)
+{
+    request->submitted = true;
+    request->parts_ready = (fv_callback){.run = send_parts, .subject = request};
+    request->encoded = (fv_callback){.run = finish_encoding, .subject = request};
+    if (request->wire.parts)
+        fovea_watch_parts(request->job, on_part);
+    fovea_submit(request->job, on_encoded, request);
+}
+
+/* ---- Planning ---- */
+
+static bool uses_cache(const fv_request *request)
+{
+    return fv_array_store_has_cache(request->services->store) && request->wire.op == FV_OP_EMBED;
+}
+
+static fovea_status try_to_plan(fv_request *request, fovea_error *err)
+{
+    const fovea_payload *payloads = request->message.payloads;
+    FV_TRY(fv_plan_request(request->services->engine, &request->wire, payloads, request->client->id,
+                           fv_now_ms() - request->times.arrival_ms, &request->job, err));
+    request->arrays = fv_arrays_create(request->services->store, request->job);
+    if (!request->arrays ||
+        (uses_cache(request) && !fv_arrays_hash(request->arrays, &request->wire, payloads)))
+        return fv_fail_memory(err);
     return FOVEA_OK;
 }
 
-/* Puts the arrays end to end, and returns their size. */
-static size_t lay_out(fv_task *task)
+/* Runs on a worker, or on the event loop if it is sure to be quick. */
+static void plan(void *subject)
 {
-    size_t bytes = 0;
-    for (size_t i = 0; i < task->job->count; i++) {
-        const fovea_result *result = &task->job->results[i];
-        task->deliveries[i].offset = bytes;
-        if (result->error.status == FOVEA_OK)
-            bytes += FV_ROUND_UP(result->bytes, FV_WIRE_ALIGNMENT);
+    fv_request *request = subject;
+    request->plan_error.status = try_to_plan(request, &request->plan_error);
+    request->times.planned_ms = fv_now_ms();
+}
+
+/* Submits a planned request, or else ends it. */
+static void follow_plan(fv_request *request)
+{
+    fovea_error *error = &request->plan_error;
+    if (!request->answered && error->status == FOVEA_OK) {
+        if (request->wire.op == FV_OP_PLAN) {
+            request->answered = true;
+            fv_answer_plan(request->services->answers, &request->message.route, &request->wire,
+                           request->arrays, &request->times);
+        } else if (reserve(request, error) == FOVEA_OK) {
+            submit(request);
+            return;
+        }
     }
-    return bytes;
+    if (!request->answered)
+        refuse(request, error);
+    release(request);
 }
 
-/* A client can write to its region, so nothing is ever cached from there: the engine writes to the entry,
- * which is copied to the region at the end. Parts cannot wait for that, and go uncached. */
-static void consult_cache(fv_task *task, fv_delivery *delivery, size_t bytes)
+/* A client has one worker at a time, so its requests reach the engine in order, and it cannot keep other
+ * clients waiting. Requests that were answered while they waited are not planned. */
+static void plan_next(fv_client *client)
 {
-    fv_front *front = task->front;
-    delivery->entry = fv_cache_find(&front->cache, &delivery->key);
-    delivery->hit = delivery->entry != NULL;
-    ++*(delivery->hit ? &front->metrics.cache_hits : &front->metrics.cache_misses);
-    if (!delivery->hit && !(task->region && task->request.parts))
-        delivery->entry = fv_cache_draft(&front->cache, &delivery->key, bytes);
+    for (fv_request *request; (request = STAILQ_FIRST(&client->unplanned));) {
+        if (!request->answered) {
+            fv_workers_start(client->services->workers, &request->work_item);
+            return;
+        }
+        STAILQ_REMOVE_HEAD(&client->unplanned, waiting);
+        release(request);
+    }
 }
 
-static void place(fv_task *task, unsigned char *memory)
+static void on_planned(void *subject)
 {
-    for (size_t i = 0; i < task->job->count; i++) {
-        fovea_result *result = &task->job->results[i];
-        fv_delivery *delivery = &task->deliveries[i];
-        if (result->error.status != FOVEA_OK)
+    fv_request *request = subject;
+    STAILQ_REMOVE_HEAD(&request->client->unplanned, waiting);
+    plan_next(request->client);
+    follow_plan(request);
+}
+
+static void start_planning(fv_request *request)
+{
+    fv_client *client = request->client;
+    /* On a stream, overtaking would let an older frame replace a newer one. */
+    const bool first = STAILQ_EMPTY(&client->unplanned), may_overtake = !request->wire.stream;
+    if ((first || may_overtake) && !uses_cache(request) &&
+        fv_plans_quickly(&request->wire, request->message.payloads)) {
+        plan(request);
+        follow_plan(request);
+        return;
+    }
+
+    /* The request will wait with its payloads, so it must be admitted before the size of its reply is known.
+     */
+    fovea_error error;
+    if (charge(request, 0, &error) != FOVEA_OK) {
+        refuse(request, &error);
+        release(request);
+        return;
+    }
+    request->work_item = (fv_work_item){.work = plan, .done = {.run = on_planned, .subject = request}};
+    STAILQ_INSERT_TAIL(&client->unplanned, request, waiting);
+    if (first)
+        plan_next(client);
+}
+
+fovea_status fv_client_start(fv_client *client, fv_message *message, fv_wire_request *wire, double arrival_ms,
+                             fovea_error *err)
+{
+    FV_TRY(fv_admission_check(client->services->admission, &client->account, err));
+    fv_request *request = malloc(sizeof *request);
+    if (!request)
+        return fv_fail_memory(err);
+    *request = (fv_request){.services = client->services,
+                            .client = client,
+                            .holds = 1,
+                            .message = *message,
+                            .wire = *wire,
+                            .times.arrival_ms = arrival_ms,
+                            .ticket.account = &client->account};
+    *message = (fv_message){0};
+    *wire = (fv_wire_request){0};
+    LIST_INSERT_HEAD(&client->requests, request, link);
+    start_planning(request);
+    return FOVEA_OK;
+}
+
+/* ---- Cancelling. No request is freed in here, so the lists are safe to walk. ---- */
+
+/* A submitted request is answered when the engine gives it back, since it may be too late to stop it. */
+size_t fv_client_cancel(fv_client *client, const json_t *id)
+{
+    size_t matched = 0;
+    for (fv_request *request = LIST_FIRST(&client->requests); request; request = LIST_NEXT(request, link)) {
+        if (request->answered || !json_equal(id, request->wire.id))
             continue;
-        if (task->front->cache.limit)
-            consult_cache(task, delivery, result->bytes);
-        result->data = delivery->entry ? delivery->entry->data : memory + delivery->offset;
+        matched++;
+        if (request->submitted)
+            fovea_cancel(request->job);
+        else
+            refuse(request, &(fovea_error){FOVEA_CANCELLED, "the request was cancelled"});
     }
+    return matched;
 }
 
-fovea_status fv_task_reserve(fv_task *task, fovea_error *err)
+/* Stops the work of a client's unanswered requests, and answers them with `why` if there is one. */
+static size_t abandon(fv_client *client, const fovea_error *why)
 {
-    fv_front *front = task->front;
-    const size_t bytes = lay_out(task);
-    if (task->request.shm && front->regions)
-        task->region = fv_region_claim(front->regions, task->request.shm, bytes, &task->region_refusal);
-    else if (task->request.shm)
-        task->region_refusal = "this server's shared memory is off";
+    size_t count = 0;
+    for (fv_request *request = LIST_FIRST(&client->requests); request; request = LIST_NEXT(request, link)) {
+        if (request->answered)
+            continue;
+        count++;
+        request->answered = true;
+        if (request->submitted)
+            fovea_cancel(request->job);
+        if (why)
+            refuse(request, why);
+        else
+            client->services->metrics->dropped_replies++;
+    }
+    return count;
+}
 
-    FV_TRY(fv_task_charge(task, task->region && !front->cache.limit ? 0 : bytes, err));
-    if (!task->region && !fv_arena_take(&front->arena, &task->block, bytes))
-        return no_room(bytes, err);
-    place(task, task->region ? fv_region_data(task->region) : task->block.data);
-    return FOVEA_OK;
+size_t fv_client_abandon(fv_client *client)
+{
+    return abandon(client, NULL);
+}
+
+void fv_requests_abandon(fv_requests *requests, const fovea_error *why)
+{
+    for (fv_client *client = LIST_FIRST(&requests->clients); client; client = LIST_NEXT(client, link))
+        abandon(client, why);
+}
+
+/* ---- Creating and freeing ---- */
+
+fv_client *fv_client_create(fv_requests *requests)
+{
+    fv_client *client = malloc(sizeof *client);
+    if (!client)
+        return NULL;
+    *client = (fv_client){.services = &requests->services, .id = ++requests->last_client_id};
+    STAILQ_INIT(&client->unplanned);
+    LIST_INSERT_HEAD(&requests->clients, client, link);
+    return client;
+}
+
+void fv_client_free(fv_client *client)
+{
+    LIST_REMOVE(client, link);
+    free(client);
+}
+
+fv_requests *fv_requests_create(const fv_request_services *services)
+{
+    fv_requests *requests = malloc(sizeof *requests);
+    if (requests)
+        *requests = (fv_requests){.services = *services};
+    return requests;
+}
+
+void fv_requests_free(fv_requests *requests)
+{
+    free(requests);
 }

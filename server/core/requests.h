@@ -1,78 +1,52 @@
-/* A request inside the server. front.c takes it as far as the engine, and answer.c from there:
+/* The `embed` and `plan` requests that are in the server, by client. Each goes through these steps:
  *
- *     parse ─> plan (perhaps on a worker) ─> reserve ─> submit ─> parts ─> answer ─> written out
+ *     plan (perhaps on a worker) ─> reserve ─> submit ─> parts ─> final answer ─> written out
  *
- * A cancellation or a drain may answer it at any step, and later steps then only let go of it. */
+ * A cancellation or a drain may answer a request at any step, and its client may leave. The step that is
+ * under way still ends, and then only lets go of the request. So a request gets at most one final answer, and
+ * its memory lasts for as long as a worker, the engine or the transport may touch it.
+ *
+ * Only the event loop calls this module. */
 #ifndef FV_SERVER_CORE_REQUESTS_H
 #define FV_SERVER_CORE_REQUESTS_H
 
-#include <stdatomic.h>
+#include "server/core/answer.h"
+#include "server/support/workers.h"
 
-#include "server/core/core.h"
+typedef struct fv_requests fv_requests;
+/* One connection's requests. */
+typedef struct fv_client fv_client;
 
-/* One item's array, on its way to the client. */
-typedef struct fv_delivery {
-    size_t offset; /* in the task's block or region */
-    fv_cache_key key;
-    fv_cache_entry *entry; /* if there is one, the array lies there instead */
-    bool hit;
-    _Atomic int64_t rows_ready; /* set by the engine's threads */
-    int64_t rows_sent;          /* as parts */
-} fv_delivery;
+/* The modules that requests use on their way. All are borrowed. */
+typedef struct fv_request_services {
+    fovea_engine *engine;
+    fv_mailbox *mailbox;
+    fv_workers *workers;
+    fv_admission *admission;
+    fv_array_store *store;
+    fv_answers *answers;
+    fv_metrics *metrics;
+} fv_request_services;
 
-typedef struct fv_task {
-    fv_front *front;
-    int holds; /* one for the step that it is at, and one for each message that is being sent */
-    fv_message message;
-    fv_wire_request request;
-    double arrival_ms, planned_ms, answered_ms;
+/* Null if memory ran out. */
+fv_requests *fv_requests_create(const fv_request_services *services);
+/* Call this once every client is freed. Accepts null. */
+void fv_requests_free(fv_requests *requests);
+/* Answers every request that has no answer yet with `why`, and stops its work. */
+void fv_requests_abandon(fv_requests *requests, const fovea_error *why);
 
-    /* From planning. Until that is done, they are the worker's. */
-    fovea_error plan_error;
-    fovea_job *job;
-    fv_delivery *deliveries;
+/* Null if memory ran out. */
+fv_client *fv_client_create(fv_requests *requests);
+/* Call this once the messages that were passed to fv_client_start have all been freed. */
+void fv_client_free(fv_client *client);
 
-    fv_block block; /* for the arrays, unless they go to a region */
-    fv_region *region;
-    const char *region_refusal;
-    uint64_t payload_charge, reply_charge;
-
-    bool admitted, submitted, answered;
-    atomic_bool parts_posted;
-    fv_note parts_ready, encoded;
-    fv_errand errand;
-    LIST_ENTRY(fv_task) link;      /* in its peer's `tasks`, if admitted */
-    STAILQ_ENTRY(fv_task) waiting; /* in its peer's `unplanned` */
-} fv_task;
-
-/* Takes over the message, unless it returns null. */
-fv_task *fv_task_create(fv_front *front, const fv_message *message);
-/* Takes an fv_task. The last release frees it, and gives back all that it reserved. */
-void fv_task_release(void *subject);
-
-/* Replaces the task's charges to the budget, or fails with FOVEA_BUSY or FOVEA_TOO_LARGE. The first success
- * admits it. `array_bytes` are those that the budget must cover. */
-fovea_status fv_task_charge(fv_task *task, uint64_t array_bytes, fovea_error *err);
-/* Finds memory for a planned task's arrays, and those of them that the cache has. */
-fovea_status fv_task_reserve(fv_task *task, fovea_error *err);
-void fv_task_drop_payloads(fv_task *task);
-void fv_task_drop_region(fv_task *task);
-
-/* Hands a reserved task to the engine, and answers it when that is done. Takes over the caller's hold. */
-void fv_task_submit(fv_task *task);
-/* Sends a final answer without frames. Takes over `header`; null stands for a lack of memory. */
-void fv_task_answer(fv_task *task, char *header);
-void fv_task_refuse(fv_task *task, const fovea_error *error);
-
-static inline fv_peer *fv_task_peer(const fv_task *task)
-{
-    return task->message.route.peer;
-}
-
-/* The size of `rows` steps along an array's first axis. */
-static inline size_t fv_rows_bytes(const fovea_result *result, int64_t rows)
-{
-    return rows ? result->bytes / (size_t)result->shape[0] * (size_t)rows : 0;
-}
+/* Starts a request on its way, which ends in an answer. On success it takes over *message and *wire, and
+ * leaves them zeroed. On failure the caller still owns them, and must answer. */
+fovea_status fv_client_start(fv_client *client, fv_message *message, fv_wire_request *wire, double arrival_ms,
+                             fovea_error *err);
+/* Cancels the unanswered requests that have this id, and returns their number. */
+size_t fv_client_cancel(fv_client *client, const json_t *id);
+/* Stops the work of a client that has gone, and returns the number of requests that will get no answer. */
+size_t fv_client_abandon(fv_client *client);
 
 #endif

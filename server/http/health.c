@@ -1,12 +1,21 @@
 #include "server/http/health.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/log.h"
 #include "base/module.h"
+#include "server/http/module.h"
 #include "server/support/address.h"
+
+struct fv_health_pages {
+    const fv_http *http;
+    void *server;
+    const fv_metrics *metrics;
+    _Atomic bool failed;
+};
 
 static unsigned verdict(FILE *body, bool good, const char *if_good, const char *if_bad)
 {
@@ -16,13 +25,13 @@ static unsigned verdict(FILE *body, bool good, const char *if_good, const char *
 
 static unsigned page(void *user, const char *path, FILE *body)
 {
-    const fv_metrics *metrics = user;
+    const fv_health_pages *pages = user;
     if (!strcmp(path, "/healthz"))
-        return verdict(body, !metrics->failed, "ok", "the device has failed");
+        return verdict(body, !pages->failed, "ok", "the device has failed");
     if (!strcmp(path, "/readyz"))
-        return verdict(body, metrics->ready, "ready", "starting or stopping");
+        return verdict(body, pages->metrics->ready, "ready", "starting or stopping");
     if (!strcmp(path, "/metrics")) {
-        fv_metrics_print(metrics, body);
+        fv_metrics_print(pages->metrics, body);
         return 200;
     }
     fputs("the pages are /healthz, /readyz and /metrics\n", body);
@@ -44,8 +53,14 @@ static int listen_on(fv_address *address)
     return -1;
 }
 
-fovea_status fv_probes_open(fv_probes *probes, const fv_config *config, fv_metrics *metrics, fovea_error *err)
+fovea_status fv_health_pages_open(const fv_config *config, const fv_metrics *metrics, fv_health_pages **pages,
+                                  fovea_error *err)
 {
+    fv_health_pages *self = *pages = calloc(1, sizeof *self);
+    if (!self)
+        return fv_fail_memory(err);
+    self->metrics = metrics;
+
     fv_address address;
     const void *table;
     FV_TRY(fv_address_parse(&address, config->http, config, err));
@@ -54,9 +69,9 @@ fovea_status fv_probes_open(fv_probes *probes, const fv_config *config, fv_metri
     if (listener < 0)
         return fv_fail(err, FOVEA_BAD_REQUEST, "cannot listen on %s: %s", config->http, strerror(errno));
 
-    probes->http = table;
-    probes->server = probes->http->start(listener, page, metrics);
-    if (!probes->server) {
+    self->http = table;
+    self->server = self->http->start(listener, page, self);
+    if (!self->server) {
         close(listener);
         return fv_fail(err, FOVEA_INTERNAL, "cannot start the HTTP server on %s", config->http);
     }
@@ -66,8 +81,15 @@ fovea_status fv_probes_open(fv_probes *probes, const fv_config *config, fv_metri
     return FOVEA_OK;
 }
 
-void fv_probes_close(fv_probes *probes)
+void fv_health_pages_close(fv_health_pages *pages)
 {
-    if (probes->server)
-        probes->http->stop(probes->server);
+    if (pages && pages->server)
+        pages->http->stop(pages->server);
+    free(pages);
+}
+
+void fv_health_pages_set_failed(fv_health_pages *pages, bool failed)
+{
+    if (pages)
+        pages->failed = failed;
 }

@@ -1,19 +1,20 @@
-/* /healthz, /readyz and /metrics. They answer from a thread of their own, also while the model loads. */
+/* The health pages: /healthz, /readyz and /metrics. A thread of their own serves them, so they also answer
+ * while the model loads. */
 #ifndef FV_SERVER_HTTP_HEALTH_H
 #define FV_SERVER_HTTP_HEALTH_H
 
 #include "config/config.h"
-#include "server/http/module.h"
 #include "server/support/metrics.h"
 
-typedef struct fv_probes {
-    const fv_http *http;
-    void *server;
-} fv_probes;
+typedef struct fv_health_pages fv_health_pages;
 
-fovea_status fv_probes_open(fv_probes *probes, const fv_config *config, fv_metrics *metrics,
-                            fovea_error *err);
-/* Accepts zeroed probes. */
-void fv_probes_close(fv_probes *probes);
+/* Listens on config->http, and borrows `metrics`. The caller closes *pages even after a failure. */
+fovea_status fv_health_pages_open(const fv_config *config, const fv_metrics *metrics, fv_health_pages **pages,
+                                  fovea_error *err);
+/* Accepts null. */
+void fv_health_pages_close(fv_health_pages *pages);
+
+/* Sets what /healthz reports. Accepts null. */
+void fv_health_pages_set_failed(fv_health_pages *pages, bool failed);
 
 #endif

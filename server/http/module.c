@@ -1,3 +1,4 @@
+/* The "http" module: a small server of plain-text pages, on libmicrohttpd. */
 #include "server/http/module.h"
 
 #include <microhttpd.h>

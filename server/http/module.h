@@ -10,7 +10,8 @@ enum { FV_HTTP_VERSION = 1 };
 typedef unsigned fv_http_page_fn(void *user, const char *path, FILE *body);
 
 typedef struct fv_http {
-    /* Serves GET and HEAD on a listening socket, which it takes over unless it fails and returns null. */
+    /* Serves GET and HEAD on a listening socket, and takes that over. On failure it returns null, and the
+     * caller still owns the socket. */
     void *(*start)(int listener, fv_http_page_fn *page, void *user);
     void (*stop)(void *server);
 } fv_http;

@@ -12,7 +12,9 @@
 #define MADV_POPULATE_WRITE 23 /* Linux 5.14 */
 #endif
 
-enum { STEP_BYTES = 1 << 20 }; /* populating holds a lock that every mmap in the process waits for */
+/* Pages are populated in steps, because the kernel meanwhile holds a lock that every mmap in the process
+ * needs. */
+enum { STEP_BYTES = 1 << 20 };
 
 bool fv_memfile_open(fv_memfile *file, size_t bytes)
 {
@@ -40,7 +42,8 @@ void fv_memfile_close(fv_memfile *file)
 
 bool fv_memfile_grow(fv_memfile *file, size_t size)
 {
-    /* Where memory is never overcommitted, a page that cannot be had would be a SIGBUS: take them all now. */
+    /* Without overcommit, a page that is refused at its first write raises SIGBUS, so all are allocated now.
+     */
     const size_t from = fv_host_overcommits() ? size - 1 : file->size;
     if (fallocate(file->fd, 0, (off_t)from, (off_t)(size - from)) != 0)
         return false;

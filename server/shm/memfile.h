@@ -10,11 +10,12 @@ typedef struct fv_memfile {
     size_t size;
 } fv_memfile;
 
-/* With `bytes` of zeros that are already in memory. On failure there is no file. */
+/* Creates a file of `bytes` zeros, with all its pages in memory. On failure, `fd` is -1. */
 bool fv_memfile_open(fv_memfile *file, size_t bytes);
 void fv_memfile_close(fv_memfile *file);
 
-/* Quick, since the new pages come when they are first written. `data` may move. */
+/* Enlarges the file, which may move `data`. This is quick, because the new pages are only allocated when they
+ * are first written. */
 bool fv_memfile_grow(fv_memfile *file, size_t size);
 /* Brings in the pages from `offset` on without changing them, so another thread may be writing there. */
 void fv_memfile_populate(const fv_memfile *file, size_t offset);

@@ -18,7 +18,7 @@ enum {
     GRANULE = 64 << 10, /* a multiple of every page size */
     SPARES = 3,
     REFILL_PAUSE_MS = 1000, /* so that making a spare does not slow the first requests of whoever took one */
-    ERRAND_BYTES = 512 << 10, /* less than this is not worth waking a worker for */
+    WORKER_BYTES = 512 << 10, /* less than this is not worth waking a worker for */
 };
 
 struct fv_region {
@@ -29,7 +29,7 @@ struct fv_region {
     bool claimed;
     bool populating; /* a worker is bringing in the pages from `populated` on */
     size_t populated;
-    fv_errand errand;
+    fv_work_item work_item;
     LIST_ENTRY(fv_region) link;
 };
 
@@ -37,16 +37,17 @@ struct fv_regions {
     char socket[sizeof(struct sockaddr_un)];
     int listener, events;
     bool bound, any_user;
-    uint64_t limit;
-    fv_metrics *usage;
+    uint64_t limit, bytes; /* `bytes` and `count` cover the regions in `all`, and not the spares */
+    size_t count;
+    fv_metrics *metrics;
     fv_workers *workers;
     LIST_HEAD(, fv_region) all;
 
-    fv_memfile spares[SPARES], next_spare; /* the last is a worker's while `refilling` */
+    fv_memfile spares[SPARES], next_spare; /* a worker owns `next_spare` while `refilling` */
     size_t spare_count, spare_bytes;
     bool refilling;
     double refill_ms;
-    fv_errand refill;
+    fv_work_item refill;
 };
 
 static bool draw_name(char name[FV_REGION_NAME_LENGTH + 1])
@@ -59,11 +60,18 @@ static bool draw_name(char name[FV_REGION_NAME_LENGTH + 1])
     return true;
 }
 
+static void update_gauges(const fv_regions *regions)
+{
+    regions->metrics->shm_bytes = regions->bytes;
+    regions->metrics->shm_regions = regions->count;
+    regions->metrics->shm_spare_bytes = regions->spare_count * regions->spare_bytes;
+}
+
 /* ---- Spares ---- */
 
 static uint64_t bytes_left(const fv_regions *regions)
 {
-    return regions->limit - regions->usage->shm_bytes -
+    return regions->limit - regions->bytes -
            (regions->spare_count + regions->refilling) * regions->spare_bytes;
 }
 
@@ -73,24 +81,25 @@ static void make_spare(void *subject)
     fv_memfile_open(&regions->next_spare, regions->spare_bytes);
 }
 
-static void shelve_spare(void *subject)
+static void keep_spare(void *subject)
 {
     fv_regions *regions = subject;
     if (regions->next_spare.fd >= 0)
         regions->spares[regions->spare_count++] = regions->next_spare;
     regions->next_spare = (fv_memfile){.fd = -1};
     regions->refilling = false;
-    regions->usage->shm_spare_bytes = regions->spare_count * regions->spare_bytes;
+    update_gauges(regions);
 }
 
 static fv_memfile take_spare(fv_regions *regions)
 {
     regions->refill_ms = fv_now_ms() + REFILL_PAUSE_MS;
-    regions->usage->shm_spare_bytes -= regions->spare_bytes;
-    return regions->spares[--regions->spare_count];
+    regions->spare_count--;
+    update_gauges(regions);
+    return regions->spares[regions->spare_count];
 }
 
-/* Whether so many more bytes are within the limit, if need be without the spares. */
+/* Frees spares until `bytes` more fit within the limit, and returns whether they do. */
 static bool make_room(fv_regions *regions, uint64_t bytes)
 {
     while (bytes > bytes_left(regions) && regions->spare_count) {
@@ -105,18 +114,19 @@ void fv_regions_keep_spares(fv_regions *regions, size_t bytes)
     regions->spare_bytes = FV_ROUND_UP(FV_MIN(bytes, regions->limit / 8), GRANULE);
     for (int i = 0; i < SPARES && bytes; i++) {
         make_spare(regions);
-        shelve_spare(regions);
+        keep_spare(regions);
     }
 }
 
-/* A spare may be larger than its client will ever need, so they stop once memory begins to be scarce. */
+/* A spare may be larger than its client will ever need, so none is made once a quarter of the limit is in
+ * use. */
 void fv_regions_refill(fv_regions *regions)
 {
     if (!regions->spare_bytes || regions->spare_count == SPARES || regions->refilling ||
-        regions->usage->shm_bytes > regions->limit / 4 || fv_now_ms() < regions->refill_ms)
+        regions->bytes > regions->limit / 4 || fv_now_ms() < regions->refill_ms)
         return;
     regions->refilling = true;
-    regions->refill = (fv_errand){.work = make_spare, .done = {.run = shelve_spare, .subject = regions}};
+    regions->refill = (fv_work_item){.work = make_spare, .done = {.run = keep_spare, .subject = regions}};
     fv_workers_start(regions->workers, &regions->refill);
 }
 
@@ -126,8 +136,9 @@ static void destroy_if_unused(fv_region *region)
 {
     if (region->connection >= 0 || region->claimed || region->populating)
         return;
-    region->owner->usage->shm_bytes -= region->memory.size;
-    region->owner->usage->shm_regions--;
+    region->owner->bytes -= region->memory.size;
+    region->owner->count--;
+    update_gauges(region->owner);
     fv_memfile_close(&region->memory);
     LIST_REMOVE(region, link);
     free(region);
@@ -140,7 +151,7 @@ static void hang_up(fv_region *region)
     destroy_if_unused(region);
 }
 
-static bool is_welcome(const fv_regions *regions, int connection)
+static bool is_allowed_user(const fv_regions *regions, int connection)
 {
     struct ucred client;
     socklen_t size = sizeof client;
@@ -151,7 +162,7 @@ static bool is_welcome(const fv_regions *regions, int connection)
 
 static void grant(fv_regions *regions, int connection)
 {
-    const bool allowed = regions->usage->shm_regions < FV_MAX_REGIONS && is_welcome(regions, connection);
+    const bool allowed = regions->count < FV_MAX_REGIONS && is_allowed_user(regions, connection);
     fv_region *region = allowed ? calloc(1, sizeof *region) : NULL;
     if (!region) {
         close(connection);
@@ -163,8 +174,9 @@ static void grant(fv_regions *regions, int connection)
     else
         fv_memfile_open(&region->memory, 0);
     LIST_INSERT_HEAD(&regions->all, region, link);
-    regions->usage->shm_regions++;
-    regions->usage->shm_bytes += region->memory.size;
+    regions->count++;
+    regions->bytes += region->memory.size;
+    update_gauges(regions);
 
     struct epoll_event watch = {.events = EPOLLRDHUP, .data.ptr = region};
     if (region->memory.fd < 0 || !draw_name(region->name) ||
@@ -192,11 +204,12 @@ static bool grow(fv_regions *regions, fv_region *region, size_t size)
     region->populated = region->memory.size;
     if (!fv_memfile_grow(&region->memory, size))
         return false;
-    regions->usage->shm_bytes += size - region->populated;
-    region->populating = size - region->populated >= ERRAND_BYTES;
-    region->errand = (fv_errand){.work = populate, .done = {.run = on_populated, .subject = region}};
+    regions->bytes += size - region->populated;
+    update_gauges(regions);
+    region->populating = size - region->populated >= WORKER_BYTES;
+    region->work_item = (fv_work_item){.work = populate, .done = {.run = on_populated, .subject = region}};
     if (region->populating)
-        fv_workers_start(regions->workers, &region->errand);
+        fv_workers_start(regions->workers, &region->work_item);
     return true;
 }
 
@@ -293,7 +306,7 @@ fovea_status fv_regions_open(const fv_config *config, fv_metrics *metrics, fv_wo
                          .events = -1,
                          .any_user = config->shm_any_user,
                          .limit = (uint64_t)config->shm_bytes,
-                         .usage = metrics,
+                         .metrics = metrics,
                          .workers = workers,
                          .next_spare.fd = -1};
     const fovea_status status = start_listening(self, config->shm_socket, err);

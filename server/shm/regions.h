@@ -1,6 +1,10 @@
 /* Shared memory for replies. A region is an anonymous file that the server creates, seals against shrinking
  * and hands to one client; it holds one reply at a time, and grows to fit. The server opens nothing that a
- * client names. */
+ * client names.
+ *
+ * A client gets a region by connecting to a Unix socket, which sends it the file and a secret name for use in
+ * requests. The region lasts until the client closes that connection. Only the event loop calls this module.
+ */
 #ifndef FV_SERVER_SHM_REGIONS_H
 #define FV_SERVER_SHM_REGIONS_H
 
@@ -15,7 +19,7 @@ enum { FV_MAX_REGIONS = 1024 };
 
 fovea_status fv_regions_open(const fv_config *config, fv_metrics *metrics, fv_workers *workers,
                              fv_regions **regions, fovea_error *err);
-/* Once no region is claimed, and the workers' notes have run. Accepts null. */
+/* Call this once no region is claimed and the workers' callbacks have run. Accepts null. */
 void fv_regions_close(fv_regions *regions);
 
 /* Fresh pages cost about as much as encoding what goes into them, so a few regions of `bytes` are kept ready

@@ -75,11 +75,11 @@ fovea_status fv_clear_socket_path(const char *path, fovea_error *err)
         return fv_fail(err, FOVEA_BAD_REQUEST, "cannot listen on %s: a file that is no socket is there",
                        path);
 
-    const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (probe < 0)
+    const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
         return fv_fail(err, FOVEA_INTERNAL, "cannot create a socket: %s", strerror(errno));
-    const bool dead = connect(probe, (struct sockaddr *)&address, length) != 0 && errno == ECONNREFUSED;
-    close(probe);
+    const bool dead = connect(fd, (struct sockaddr *)&address, length) != 0 && errno == ECONNREFUSED;
+    close(fd);
     if (!dead)
         return fv_fail(err, FOVEA_BAD_REQUEST, "cannot listen on %s: another server is listening there",
                        path);

@@ -1,4 +1,4 @@
-/* Where the server may listen. */
+/* The addresses that the server listens on, and the rule that keeps an unprotected server on loopback. */
 #ifndef FV_SERVER_SUPPORT_ADDRESS_H
 #define FV_SERVER_SUPPORT_ADDRESS_H
 
@@ -20,7 +20,8 @@ fovea_status fv_address_parse(fv_address *address, const char *text, const fv_co
                               fovea_error *err);
 void fv_address_format(const fv_address *address, char text[FV_ADDRESS_TEXT_SIZE]);
 
-/* Makes way for a Unix socket: removes a dead server's, and refuses a live one's or any other file. */
+/* Prepares to bind a Unix socket at `path`. A socket that a dead server left there is removed. Fails if a
+ * server is listening there, or if any other kind of file is in the way. */
 fovea_status fv_clear_socket_path(const char *path, fovea_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* What the server asks of its process and its machine. */
+/* Facts about this process and its machine, most of them from /proc and /sys. */
 #ifndef FV_SERVER_SUPPORT_HOST_H
 #define FV_SERVER_SUPPORT_HOST_H
 
@@ -8,6 +8,7 @@
 int64_t fv_host_memory(void);
 
 uint64_t fv_resident_bytes(void);
+/* Whether the kernel may promise more memory than it has (vm.overcommit_memory is not 2). */
 bool fv_host_overcommits(void);
 
 /* Milliseconds since the process was started, to within the kernel's tick; 0 if that is unknown. */

@@ -1,17 +1,31 @@
 #include "server/support/mailbox.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-fovea_status fv_mailbox_open(fv_mailbox *mailbox, fovea_error *err)
+struct fv_mailbox {
+    int fd;
+    pthread_mutex_t lock;
+    STAILQ_HEAD(, fv_callback) callbacks;
+};
+
+fovea_status fv_mailbox_open(fv_mailbox **mailbox, fovea_error *err)
 {
-    mailbox->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (mailbox->fd < 0)
+    const int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (fd < 0)
         return fv_fail(err, FOVEA_INTERNAL, "cannot create an eventfd: %s", strerror(errno));
-    pthread_mutex_init(&mailbox->lock, NULL);
-    STAILQ_INIT(&mailbox->notes);
+    fv_mailbox *self = *mailbox = malloc(sizeof *self);
+    if (!self) {
+        close(fd);
+        return fv_fail_memory(err);
+    }
+    self->fd = fd;
+    pthread_mutex_init(&self->lock, NULL);
+    STAILQ_INIT(&self->callbacks);
     return FOVEA_OK;
 }
 
@@ -19,32 +33,38 @@ void fv_mailbox_close(fv_mailbox *mailbox)
 {
     close(mailbox->fd);
     pthread_mutex_destroy(&mailbox->lock);
+    free(mailbox);
 }
 
-void fv_mailbox_post(fv_mailbox *mailbox, fv_note *note)
+int fv_mailbox_fd(const fv_mailbox *mailbox)
+{
+    return mailbox->fd;
+}
+
+void fv_mailbox_post(fv_mailbox *mailbox, fv_callback *callback)
 {
     pthread_mutex_lock(&mailbox->lock);
-    const bool first = STAILQ_EMPTY(&mailbox->notes);
-    STAILQ_INSERT_TAIL(&mailbox->notes, note, link);
+    const bool first = STAILQ_EMPTY(&mailbox->callbacks);
+    STAILQ_INSERT_TAIL(&mailbox->callbacks, callback, link);
     pthread_mutex_unlock(&mailbox->lock);
     if (first)
         eventfd_write(mailbox->fd, 1);
 }
 
-static fv_note *take(fv_mailbox *mailbox)
+static fv_callback *take(fv_mailbox *mailbox)
 {
     pthread_mutex_lock(&mailbox->lock);
-    fv_note *note = STAILQ_FIRST(&mailbox->notes);
-    if (note)
-        STAILQ_REMOVE_HEAD(&mailbox->notes, link);
+    fv_callback *callback = STAILQ_FIRST(&mailbox->callbacks);
+    if (callback)
+        STAILQ_REMOVE_HEAD(&mailbox->callbacks, link);
     pthread_mutex_unlock(&mailbox->lock);
-    return note;
+    return callback;
 }
 
 void fv_mailbox_run(fv_mailbox *mailbox)
 {
     eventfd_t count;
     eventfd_read(mailbox->fd, &count);
-    for (fv_note *note; (note = take(mailbox));)
-        note->run(note->subject);
+    for (fv_callback *callback; (callback = take(mailbox));)
+        callback->run(callback->subject);
 }

@@ -29,20 +29,20 @@ void fv_metrics_read_engine(fv_metrics *metrics, fovea_engine *engine)
         metrics->batch_fill[i] = stats.batch_fill[i];
 }
 
-static void announce(FILE *out, const char *name, const char *type, const char *help)
+static void print_heading(FILE *out, const char *name, const char *type, const char *help)
 {
     fprintf(out, "# HELP fovea_%s %s\n# TYPE fovea_%s %s\n", name, help, name, type);
 }
 
 static void print_one(FILE *out, const char *name, const char *type, const char *help, uint64_t value)
 {
-    announce(out, name, type, help);
+    print_heading(out, name, type, help);
     fprintf(out, "fovea_%s %" PRIu64 "\n", name, value);
 }
 
 static void print_by_code(FILE *out, const char *name, const char *help, const fv_count *counts, int first)
 {
-    announce(out, name, "counter", help);
+    print_heading(out, name, "counter", help);
     for (int status = first; status < FV_STATUS_COUNT; status++)
         fprintf(out, "fovea_%s{code=\"%s\"} %" PRIu64 "\n", name, fovea_status_name(status), counts[status]);
 }
@@ -63,10 +63,10 @@ static void print_stage(FILE *out, const char *stage, const fv_histogram *histog
 
 static void print_batches(const fv_metrics *m, FILE *out)
 {
-    announce(out, "compute_seconds_total", "counter", "Time that the device spent on batches.");
+    print_heading(out, "compute_seconds_total", "counter", "Time that the device spent on batches.");
     fprintf(out, "fovea_compute_seconds_total %.6f\n", (double)m->compute_us * 1e-6);
 
-    announce(out, "batch_fill", "histogram", "A batch's patches, as a share of batch_patches.");
+    print_heading(out, "batch_fill", "histogram", "A batch's patches, as a share of batch_patches.");
     uint64_t count = 0;
     for (int i = 1; i <= FOVEA_FILL_BUCKETS; i++) {
         char bound[16] = "+Inf";
@@ -81,7 +81,7 @@ static void print_batches(const fv_metrics *m, FILE *out)
 
 static void print_counters(const fv_metrics *m, FILE *out)
 {
-    announce(out, "requests_total", "counter", "Well-formed requests.");
+    print_heading(out, "requests_total", "counter", "Well-formed requests.");
     for (int op = 0; op < FV_OP_COUNT; op++)
         fprintf(out, "fovea_requests_total{op=\"%s\"} %" PRIu64 "\n", fv_wire_op_names[op], m->requests[op]);
     print_by_code(out, "request_errors_total", "Requests that failed whole.", m->request_errors,
@@ -123,7 +123,7 @@ void fv_metrics_print(const fv_metrics *metrics, FILE *out)
     print_batches(metrics, out);
 
     static const char *const stages[FV_STAGE_COUNT] = {"plan", "decode", "queue", "encode", "total", "send"};
-    announce(out, "stage_seconds", "histogram", "Time of answered embed requests, by stage.");
+    print_heading(out, "stage_seconds", "histogram", "Time of answered embed requests, by stage.");
     for (int stage = 0; stage < FV_STAGE_COUNT; stage++)
         print_stage(out, stages[stage], &metrics->stages[stage]);
 }

@@ -1,4 +1,5 @@
-/* What the server counts. The front's thread writes, and any thread may read. */
+/* The numbers that /metrics shows. The event loop writes them and the HTTP thread reads them. They are output
+ * only: a gauge is a copy of a value that its module keeps, and no decision of the server depends on one. */
 #ifndef FV_SERVER_SUPPORT_METRICS_H
 #define FV_SERVER_SUPPORT_METRICS_H
 
@@ -26,15 +27,17 @@ typedef struct fv_histogram {
 } fv_histogram;
 
 typedef struct fv_metrics {
-    _Atomic bool ready, failed;
+    /* Counters. */
     fv_count requests[FV_OP_COUNT], request_errors[FV_STATUS_COUNT], items[FV_STATUS_COUNT];
     fv_count received_bytes, socket_reply_bytes, shm_reply_bytes;
     fv_count dropped_replies, evictions, refused_connections, denied_keys, cache_hits, cache_misses;
-    fv_count connections, admitted, queue_bytes, queue_limit, cache_bytes, shm_regions, shm_bytes; /* now */
-    fv_count shm_spare_bytes;
     fv_histogram stages[FV_STAGE_COUNT];
 
-    /* Copies of the engine's. */
+    /* Gauges. */
+    fv_count ready, connections, admitted, queue_bytes, queue_limit, cache_bytes;
+    fv_count shm_regions, shm_bytes, shm_spare_bytes;
+
+    /* Copies of the engine's statistics, which fv_metrics_read_engine refreshes. */
     fv_count queued_patches, decoding_bytes, batch_patches, patches, compute_us;
     fv_count batch_fill[FOVEA_FILL_BUCKETS];
 } fv_metrics;
@@ -42,7 +45,7 @@ typedef struct fv_metrics {
 void fv_histogram_add(fv_histogram *histogram, double ms);
 void fv_metrics_read_engine(fv_metrics *metrics, fovea_engine *engine);
 
-/* In Prometheus's text format. */
+/* Prints every metric in Prometheus's text format. */
 void fv_metrics_print(const fv_metrics *metrics, FILE *out);
 
 #endif

@@ -1,5 +1,6 @@
 #include "server/support/workers.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "base/thread.h"
@@ -8,7 +9,7 @@ struct fv_workers {
     fv_mailbox *mailbox;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    STAILQ_HEAD(, fv_errand) waiting;
+    STAILQ_HEAD(, fv_work_item) waiting;
     bool closing;
     int count;
     pthread_t threads[];
@@ -21,15 +22,15 @@ static void *run(void *context)
     for (;;) {
         while (STAILQ_EMPTY(&workers->waiting) && !workers->closing)
             pthread_cond_wait(&workers->changed, &workers->lock);
-        fv_errand *errand = STAILQ_FIRST(&workers->waiting);
-        if (!errand)
+        fv_work_item *work_item = STAILQ_FIRST(&workers->waiting);
+        if (!work_item)
             break;
         STAILQ_REMOVE_HEAD(&workers->waiting, link);
         const bool wanted = !workers->closing;
         pthread_mutex_unlock(&workers->lock);
         if (wanted)
-            errand->work(errand->done.subject);
-        fv_mailbox_post(workers->mailbox, &errand->done);
+            work_item->work(work_item->done.subject);
+        fv_mailbox_post(workers->mailbox, &work_item->done);
         pthread_mutex_lock(&workers->lock);
     }
     pthread_mutex_unlock(&workers->lock);
@@ -65,10 +66,10 @@ void fv_workers_close(fv_workers *workers)
     free(workers);
 }
 
-void fv_workers_start(fv_workers *workers, fv_errand *errand)
+void fv_workers_start(fv_workers *workers, fv_work_item *work_item)
 {
     pthread_mutex_lock(&workers->lock);
-    STAILQ_INSERT_TAIL(&workers->waiting, errand, link);
+    STAILQ_INSERT_TAIL(&workers->waiting, work_item, link);
     pthread_cond_signal(&workers->changed);
     pthread_mutex_unlock(&workers->lock);
 }

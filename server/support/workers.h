@@ -1,4 +1,5 @@
-/* Threads for what would hold up the front: reading a video's index, hashing payloads, large copies. */
+/* A pool of threads for work that would hold up the event loop: reading a video's index, hashing payloads,
+ * and filling large stretches of memory. */
 #ifndef FV_SERVER_SUPPORT_WORKERS_H
 #define FV_SERVER_SUPPORT_WORKERS_H
 
@@ -6,19 +7,20 @@
 
 typedef struct fv_workers fv_workers;
 
-/* Lives inside its subject, so that starting it cannot fail. */
-typedef struct fv_errand {
-    void (*work)(void *subject); /* on a worker, with done.subject */
-    fv_note done;                /* posted afterwards */
-    STAILQ_ENTRY(fv_errand) link;
-} fv_errand;
+/* A work item is stored inside its subject, so starting it allocates nothing and cannot fail. */
+typedef struct fv_work_item {
+    void (*work)(void *subject); /* runs on a worker, and is given done.subject */
+    fv_callback done;            /* runs on the event loop afterwards */
+    STAILQ_ENTRY(fv_work_item) link;
+} fv_work_item;
 
-/* Close *workers even after a failure. */
+/* The caller closes *workers even after a failure. */
 fovea_status fv_workers_open(int count, fv_mailbox *mailbox, fv_workers **workers, fovea_error *err);
-/* Waits for the errands under way. Those that have not begun post `done` without their work. Accepts null. */
+/* Waits for the work that is under way. Work that has not begun is skipped, but its `done` is still posted.
+ * Accepts null. */
 void fv_workers_close(fv_workers *workers);
 
-/* Errands begin in the order of these calls. */
-void fv_workers_start(fv_workers *workers, fv_errand *errand);
+/* Work items begin in the order of these calls. */
+void fv_workers_start(fv_workers *workers, fv_work_item *work_item);
 
 #endif

@@ -9,6 +9,13 @@
 #include <zmq.h>
 
 #include "base/log.h"
+#include "protocol/keys.h"
+
+struct fv_access {
+    const char *path;                /* of the allow-list, or null if there is none */
+    char (*keys)[FV_KEY_LENGTH + 1]; /* sorted */
+    size_t count, capacity;
+};
 
 /* ---- The allow-list ---- */
 
@@ -68,10 +75,10 @@ void fv_access_reload(fv_access *access)
     fv_access fresh = {.path = access->path};
     fovea_error why;
     if (read_list(&fresh, &why) == FOVEA_OK) {
-        fv_access_close(access);
+        free(access->keys);
         *access = fresh;
     } else {
-        fv_access_close(&fresh);
+        free(fresh.keys);
         fv_log(FV_LOG_ERROR, "keeping the old client keys: %s", why.message);
     }
 }
@@ -103,9 +110,12 @@ static fovea_status encrypt_socket(void *socket, const char *path, fovea_error *
     return FOVEA_OK;
 }
 
-fovea_status fv_access_open(fv_access *access, const fv_config *config, void *socket, fovea_error *err)
+fovea_status fv_access_open(const fv_config *config, void *socket, fv_access **access, fovea_error *err)
 {
-    *access = (fv_access){.path = config->curve_clients};
+    fv_access *self = *access = malloc(sizeof *self);
+    if (!self)
+        return fv_fail_memory(err);
+    *self = (fv_access){.path = config->curve_clients};
     if (config->curve_clients && !config->curve_key)
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "curve_clients needs curve_key, the server's own; `fovea keygen` makes one");
@@ -115,11 +125,12 @@ fovea_status fv_access_open(fv_access *access, const fv_config *config, void *so
                        "clients' keys in curve_clients, or pass --insecure");
     if (config->curve_key)
         FV_TRY(encrypt_socket(socket, config->curve_key, err));
-    return access->path ? read_list(access, err) : FOVEA_OK;
+    return self->path ? read_list(self, err) : FOVEA_OK;
 }
 
 void fv_access_close(fv_access *access)
 {
-    free(access->keys);
-    *access = (fv_access){.path = access->path};
+    if (access)
+        free(access->keys);
+    free(access);
 }

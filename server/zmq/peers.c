@@ -1,4 +1,3 @@
-/* The socket's monitor reports each descriptor as it is accepted, and before it is closed. */
 #include "server/zmq/peers.h"
 
 #include <fcntl.h>
@@ -10,13 +9,55 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#include <zmq.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 
 #define MONITOR_ENDPOINT "inproc://fovea.monitor"
 
-enum { WARNING_INTERVAL_MS = 10000, ID_LINGER_MS = 2000 };
+enum {
+    WARNING_INTERVAL_MS = 10000,
+    ID_LINGER_MS = 2000, /* how long libzmq may keep the routing id of a closed connection */
+
+    /* A refused request is never admitted, so queue_bytes does not cover its reply. These bound the headers
+     * that wait for one client: loosely at first, and tightly once all clients' together pass the total. */
+    BACKLOG_BYTES = 32 << 20,
+    BACKLOG_TOTAL_BYTES = 128 << 20,
+    BACKLOG_TIGHT_BYTES = 64 << 10,
+};
+
+struct fv_peer {
+    fv_peers *owner;
+    void *client;
+    int fd;          /* libzmq's descriptor, or -1 once it has closed */
+    uint64_t serial; /* 1 for the first connection that was accepted, and so on */
+    int holds;
+    bool excess; /* accepted when max_connections had been reached */
+    bool cut, chose_id;
+
+    _Atomic size_t unsent; /* replies that libzmq has not yet written out */
+    size_t unsent_header_bytes;
+    double last_sent_ms;
+    int64_t acknowledged; /* bytes that the client had acknowledged when is_reading last looked */
+};
+
+struct fv_peers {
+    void *monitor;
+    fv_peer_hooks hooks;
+    fv_metrics *metrics;
+    fv_peer **by_fd; /* the open connections */
+    size_t capacity, count, limit;
+    uint64_t accepted;
+    bool has_excess;
+    double warned_ms;
+
+    size_t chosen_ids; /* open connections whose clients chose their routing ids */
+    double chosen_until_ms;
+
+    size_t unsent_header_bytes;
+    double stall_timeout_ms, next_eviction_ms;
+};
 
 fv_peer *fv_peer_hold(fv_peer *peer)
 {
@@ -26,15 +67,27 @@ fv_peer *fv_peer_hold(fv_peer *peer)
 
 void fv_peer_release(fv_peer *peer)
 {
-    if (!--peer->holds)
-        free(peer);
+    if (--peer->holds)
+        return;
+    peer->owner->hooks.released(peer->client);
+    free(peer);
 }
 
-/* ---- The monitor ---- */
+void *fv_peer_client(const fv_peer *peer)
+{
+    return peer->client;
+}
+
+/* ---- The monitor, which reports each descriptor when it is accepted and before it is closed ---- */
+
+static fv_peer *at_descriptor(const fv_peers *peers, size_t fd)
+{
+    return fd < peers->capacity ? peers->by_fd[fd] : NULL;
+}
 
 static void closed(fv_peers *peers, size_t fd)
 {
-    fv_peer *peer = fd < peers->capacity ? peers->by_fd[fd] : NULL;
+    fv_peer *peer = at_descriptor(peers, fd);
     if (!peer)
         return;
     peers->by_fd[fd] = NULL;
@@ -46,7 +99,7 @@ static void closed(fv_peers *peers, size_t fd)
         peers->chosen_until_ms = fv_now_ms() + ID_LINGER_MS;
     }
     peer->fd = -1;
-    peers->on_close(peer);
+    peers->hooks.closed(peer->client, peer->unsent);
     fv_peer_release(peer);
 }
 
@@ -68,17 +121,20 @@ static void accepted(fv_peers *peers, size_t fd)
 {
     closed(peers, fd);
     fv_peer *peer = make_room(peers, fd) ? malloc(sizeof *peer) : NULL;
-    if (!peer)
+    void *client = peer ? peers->hooks.opened(peers->hooks.user) : NULL;
+    if (!client) {
+        free(peer);
         return;
-    *peer = (fv_peer){.fd = (int)fd, .serial = ++peers->accepted, .holds = 1};
-    STAILQ_INIT(&peer->unplanned);
+    }
+    *peer =
+        (fv_peer){.owner = peers, .client = client, .fd = (int)fd, .serial = ++peers->accepted, .holds = 1};
     peers->by_fd[fd] = peer;
     peers->metrics->connections = ++peers->count;
     peer->excess = peers->count > peers->limit;
     peers->has_excess |= peer->excess;
 }
 
-void fv_peers_update(fv_peers *peers)
+static void read_monitor(fv_peers *peers)
 {
     unsigned char frame[6];
     while (zmq_recv(peers->monitor, frame, sizeof frame, ZMQ_DONTWAIT) == sizeof frame) {
@@ -94,17 +150,53 @@ void fv_peers_update(fv_peers *peers)
     }
 }
 
-/* Runs `use` on a copy of the descriptor, if the connection is still open after the copy was made: only
- * then is it sure that libzmq has not meanwhile given the number to something else. */
-static int64_t with_descriptor(fv_peers *peers, const fv_peer *peer, int64_t (*use)(int fd))
+void *fv_peers_monitor(const fv_peers *peers)
 {
+    return peers->monitor;
+}
+
+size_t fv_peers_count(const fv_peers *peers)
+{
+    return peers->count;
+}
+
+uint64_t fv_peers_accepted(const fv_peers *peers)
+{
+    return peers->accepted;
+}
+
+fv_peer *fv_peers_find(const fv_peers *peers, int fd, uint64_t accepted)
+{
+    fv_peer *peer = fd >= 0 ? at_descriptor(peers, (size_t)fd) : NULL;
+    return peer && !peer->cut && peer->serial <= accepted ? peer : NULL;
+}
+
+bool fv_peers_have_chosen_ids(const fv_peers *peers)
+{
+    return peers->chosen_ids || fv_now_ms() < peers->chosen_until_ms;
+}
+
+void fv_peer_mark_chosen_id(fv_peer *peer)
+{
+    peer->owner->chosen_ids += !peer->chose_id;
+    peer->chose_id = true;
+}
+
+/* ---- System calls on libzmq's descriptors ---- */
+
+/* libzmq may close a descriptor at any moment, and the number may then be reused. So this duplicates the
+ * descriptor first, and runs `use` on the copy only if the monitor afterwards shows the connection still
+ * open. Otherwise it returns 0. */
+static int64_t with_descriptor(const fv_peer *peer, int64_t (*use)(int fd))
+{
+    fv_peers *peers = peer->owner;
     const int fd = peer->fd, copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     const uint64_t serial = peer->serial;
     if (copy < 0)
         return 0;
-    fv_peers_update(peers); /* which may free the peer */
-    const fv_peer *owner = fv_peers_find(peers, fd);
-    const int64_t result = owner && owner->serial == serial ? use(copy) : 0;
+    read_monitor(peers); /* which may free the peer */
+    const fv_peer *current = at_descriptor(peers, (size_t)fd);
+    const int64_t result = current && current->serial == serial ? use(copy) : 0;
     close(copy);
     return result;
 }
@@ -127,49 +219,96 @@ static int64_t bytes_acknowledged(int fd)
     return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 ? (int64_t)info.tcpi_bytes_acked : 0;
 }
 
-bool fv_peers_is_reading(fv_peers *peers, fv_peer *peer)
+void fv_peer_cut(fv_peer *peer)
 {
-    const int64_t before = peer->acknowledged;
-    peer->acknowledged = with_descriptor(peers, peer, bytes_acknowledged);
-    return peer->acknowledged > before;
-}
-
-void fv_peers_cut(fv_peers *peers, fv_peer *peer)
-{
-    if (peer->cut)
+    if (peer->fd < 0 || peer->cut)
         return;
     peer->cut = true;
-    peers->metrics->dropped_replies += peer->unsent;
-    with_descriptor(peers, peer, shut_down);
+    peer->owner->metrics->dropped_replies += peer->unsent;
+    with_descriptor(peer, shut_down);
 }
 
 bool fv_peers_flushed(fv_peers *peers)
 {
     for (size_t fd = 0; fd < peers->capacity; fd++) {
         fv_peer *peer = peers->by_fd[fd];
-        if (peer && (peer->unsent || with_descriptor(peers, peer, bytes_in_kernel)))
+        if (peer && (peer->unsent || with_descriptor(peer, bytes_in_kernel)))
             return false;
     }
     return true;
 }
 
-fv_peer *fv_peers_find(const fv_peers *peers, int fd)
+/* ---- Replies, and clients that do not read them ---- */
+
+static void evict(fv_peer *peer)
 {
-    return fd >= 0 && (size_t)fd < peers->capacity ? peers->by_fd[fd] : NULL;
+    fv_log(FV_LOG_WARNING, "disconnecting a client that does not read: %zu replies wait for it",
+           (size_t)peer->unsent);
+    peer->owner->metrics->evictions++;
+    fv_peer_cut(peer);
 }
 
-bool fv_peers_have_chosen_ids(const fv_peers *peers)
+bool fv_peer_can_send(fv_peer *peer)
 {
-    return peers->chosen_ids || fv_now_ms() < peers->chosen_until_ms;
+    if (peer->fd < 0 || peer->cut)
+        return false;
+    const bool tight = peer->owner->unsent_header_bytes > BACKLOG_TOTAL_BYTES;
+    if (peer->unsent_header_bytes > (tight ? BACKLOG_TIGHT_BYTES : BACKLOG_BYTES)) {
+        evict(peer);
+        return false;
+    }
+    read_monitor(peer->owner);
+    return peer->fd >= 0;
 }
 
-void fv_peers_note_chosen_id(fv_peers *peers, fv_peer *peer)
+void fv_peer_reply_queued(fv_peer *peer, size_t header_bytes)
 {
-    peers->chosen_ids += !peer->chose_id;
-    peer->chose_id = true;
+    if (!peer->unsent++)
+        peer->last_sent_ms = fv_now_ms();
+    peer->unsent_header_bytes += header_bytes;
+    peer->owner->unsent_header_bytes += header_bytes;
 }
 
-/* ---- The limit ---- */
+void fv_peer_reply_written(fv_peer *peer)
+{
+    peer->unsent--;
+}
+
+void fv_peer_reply_freed(fv_peer *peer, size_t header_bytes)
+{
+    peer->last_sent_ms = fv_now_ms();
+    peer->unsent_header_bytes -= header_bytes;
+    peer->owner->unsent_header_bytes -= header_bytes;
+}
+
+/* Whether a TCP client, which the caller holds, has acknowledged any bytes since the last call. */
+static bool is_reading(fv_peer *peer)
+{
+    const int64_t before = peer->acknowledged;
+    peer->acknowledged = with_descriptor(peer, bytes_acknowledged);
+    return peer->acknowledged > before;
+}
+
+void fv_peers_evict_stalled(fv_peers *peers)
+{
+    const double now = fv_now_ms();
+    if (now < peers->next_eviction_ms)
+        return;
+    peers->next_eviction_ms = now + peers->stall_timeout_ms / 8;
+    for (size_t fd = 0; fd < peers->capacity; fd++) {
+        fv_peer *peer = peers->by_fd[fd];
+        if (!peer || !peer->unsent || peer->cut)
+            continue;
+        fv_peer_hold(peer);
+        if (is_reading(peer))
+            peer->last_sent_ms = now; /* a large reply over a slow link is no stall */
+        else if (peer->fd >= 0 && now > peer->last_sent_ms + peers->stall_timeout_ms)
+            evict(peer);
+        fv_peer_release(peer);
+    }
+}
+
+/* ---- The limit on connections ---- */
 
 bool fv_is_time_to_warn(double *warned_ms)
 {
@@ -188,7 +327,7 @@ static void enforce_limit(fv_peers *peers)
         fv_peer *peer = peers->by_fd[fd];
         if (!peer || !peer->excess || peer->cut)
             continue;
-        fv_peers_cut(peers, peer);
+        fv_peer_cut(peer);
         peers->metrics->refused_connections++;
         if (fv_is_time_to_warn(&peers->warned_ms))
             fv_log(FV_LOG_WARNING, "turning clients away: %zu are connected (max_connections)", peers->limit);
@@ -197,28 +336,50 @@ static void enforce_limit(fv_peers *peers)
 
 void fv_peers_serve(fv_peers *peers)
 {
-    fv_peers_update(peers);
+    read_monitor(peers);
     while (peers->has_excess)
         enforce_limit(peers);
 }
 
-fovea_status fv_peers_open(fv_peers *peers, void *context, void *router, fovea_error *err)
+/* ---- Opening and closing ---- */
+
+fovea_status fv_peers_open(const fv_config *config, fv_metrics *metrics, void *context, void *router,
+                           fv_peers **peers, fovea_error *err)
 {
+    fv_peers *self = *peers = malloc(sizeof *self);
+    if (!self)
+        return fv_fail_memory(err);
+    *self = (fv_peers){.monitor = zmq_socket(context, ZMQ_PAIR),
+                       .metrics = metrics,
+                       .limit = (size_t)config->max_connections,
+                       .stall_timeout_ms = config->stall_timeout_ms};
     const int unlimited = 0; /* a full monitor would stop libzmq's I/O threads */
-    peers->monitor = zmq_socket(context, ZMQ_PAIR);
-    if (!peers->monitor ||
+    if (!self->monitor ||
         zmq_socket_monitor(router, MONITOR_ENDPOINT, ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED) != 0 ||
-        zmq_setsockopt(peers->monitor, ZMQ_RCVHWM, &unlimited, sizeof unlimited) != 0 ||
-        zmq_connect(peers->monitor, MONITOR_ENDPOINT) != 0)
+        zmq_setsockopt(self->monitor, ZMQ_RCVHWM, &unlimited, sizeof unlimited) != 0 ||
+        zmq_connect(self->monitor, MONITOR_ENDPOINT) != 0)
         return fv_fail(err, FOVEA_INTERNAL, "cannot watch the socket: %s", zmq_strerror(zmq_errno()));
     return FOVEA_OK;
 }
 
-void fv_peers_close(fv_peers *peers, void *router)
+void fv_peers_set_hooks(fv_peers *peers, const fv_peer_hooks *hooks)
 {
+    peers->hooks = *hooks;
+}
+
+void fv_peers_stop(fv_peers *peers, void *router)
+{
+    if (!peers)
+        return;
     zmq_socket_monitor(router, NULL, 0);
     zmq_close(peers->monitor);
     for (size_t fd = 0; fd < peers->capacity; fd++)
         closed(peers, fd);
-    free(peers->by_fd);
+}
+
+void fv_peers_close(fv_peers *peers)
+{
+    if (peers)
+        free(peers->by_fd);
+    free(peers);
 }

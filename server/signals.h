@@ -1,0 +1,25 @@
+/* The signals that the server obeys. SIGTERM and SIGINT ask it to stop, and SIGHUP asks it to read the
+ * allow-list again. While it has no clients to answer, a signal to stop ends the process at once. */
+#ifndef FV_SERVER_SIGNALS_H
+#define FV_SERVER_SIGNALS_H
+
+#include "base/common.h"
+
+/* SIGHUP keeps its default action unless `reloads`. SIGPIPE is ignored. */
+void fv_signals_install(bool reloads);
+
+/* From now on, a signal is only recorded, and wakes the event loop by writing to this eventfd. */
+void fv_signals_defer(int wake_fd);
+/* From now on, a signal to stop ends the process again. */
+void fv_signals_stop_deferring(void);
+/* The status with which a signal ends the process. It is 0 at first. */
+void fv_signals_set_exit_status(int status);
+/* Ends the process in the same way after `seconds`, if it is still running then. */
+void fv_signals_exit_after(unsigned seconds);
+
+/* How many signals to stop have been recorded. */
+int fv_signals_stop_count(void);
+/* Whether a SIGHUP has come since the last call. */
+bool fv_signals_take_reload(void);
+
+#endif
