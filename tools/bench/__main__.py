@@ -29,7 +29,7 @@ def say(message: str) -> None:
 
 
 def parse_arguments() -> argparse.Namespace:
-    samples = Path(os.environ.get("FOVEA_SAMPLES", ROOT.parent / "shared" / "samples"))
+    samples = os.environ.get("FOVEA_SAMPLES")
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     add = parser.add_argument
     add(
@@ -53,9 +53,9 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--photos",
         type=Path,
-        default=samples / "photos",
+        default=Path(samples) / "photos" if samples else None,
         metavar="DIR",
-        help="the JPEGs of the served section",
+        help="the JPEGs of the served section (default: photos in FOVEA_SAMPLES)",
     )
     add("--device", choices=["cuda", "cpu"], default=machine.best_device())
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for fovea")
@@ -94,7 +94,8 @@ def run_section(name: str, context: Context, results: Results, save: Callable[[]
             results.skipped[name] = str(reason)
             say(f"skipped {name}: {reason}")
     if name in results.sections:
-        print(f"\n{SECTIONS[name].title}\n\n{table(results.sections[name])}\n", flush=True)
+        scorecard = table(results.sections[name], with_targets=True)
+        print(f"\n{SECTIONS[name].title}\n\n{scorecard}\n", flush=True)
     save()
 
 

@@ -3,9 +3,9 @@
 from html import escape
 
 from tools.bench.results import Row
-from tools.bench.table import number
+from tools.bench.table import number, times
 
-WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 760, 170, 130, 72, 13, 11
+WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 760, 170, 160, 72, 13, 11
 OURS, FAST_PEER, STOCK = "#1f6feb", "#6e7781", "#c4cad1"
 
 
@@ -17,6 +17,11 @@ def _box(x: float, y: float, width: float, colour: str) -> str:
     return f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{BAR - 2}" fill="{colour}"/>'
 
 
+def _speed_up(row: Row) -> str:
+    ratio = row.ratio or 0
+    return f"{times(ratio)} {'faster' if round(ratio, 2) > 1 else 'as fast'}"
+
+
 def _group(row: Row, top: float, unit: float) -> list[str]:
     """`unit` is the length of the fastest peer's bar."""
     fastest = min(row.peers.values())
@@ -26,7 +31,7 @@ def _group(row: Row, top: float, unit: float) -> list[str]:
     parts = [_text(LEFT - 10, top + 1.5 * BAR + 3, row.name, 'text-anchor="end" font-size="12"')]
     for index, (colour, ms) in enumerate(bars):
         y, length = top + index * BAR, unit * fastest / ms
-        label = f"{number(ms)} ms" + (f", {fastest / ms:.2f} ×" if colour == OURS else "")
+        label = f"{number(ms)} ms" + (f", {_speed_up(row)}" if colour == OURS else "")
         style = 'font-weight="bold"' if colour == OURS else ""
         parts += [_box(LEFT, y, length, colour), _text(LEFT + length + 5, y + BAR - 4, label, style)]
     return parts

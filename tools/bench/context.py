@@ -51,7 +51,7 @@ class Context:
     fovea: Fovea
     peers: Peers
     files: Files
-    photos: Path
+    photos: Path | None
     report: Callable[[str], None]
 
     @contextmanager

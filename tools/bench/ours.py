@@ -39,7 +39,7 @@ class Server:
         output_of(self.program, "embed", "--server", self.endpoint, *arguments)
 
     def load(self, *arguments: object, shared: bool) -> dict[str, Any]:
-        """Asks for bf16 tokens. Figures count only if every reply came, right, and by the way asked for."""
+        """Asks for bf16 tokens. Fails unless every reply was correct, and came by the transport asked for."""
         command = [self.program, "load", "--server", self.endpoint, "--output", "tokens", "--dtype", "bf16"]
         report = dict(
             json.loads(output_of(*command, "--json", *([] if shared else ["--no-shm"]), *arguments))
@@ -71,7 +71,7 @@ class Fovea:
         return ["--model", str(model), "--device", self.device, *(f"--set={pair}" for pair in self.settings)]
 
     def bench(self, model: Path, workloads: list[Workload], *flags: object) -> list[dict[str, Any]]:
-        """A process for each workload, as for the peers: a large one throttles the card for the next."""
+        """Each workload gets a process, as each peer does: a large one throttles the card for the next."""
         command = [self.program, "bench", *self._model_flags(model), "--json", *flags]
         return [
             json.loads(output_of(*command, f"--size={w.width}x{w.height}", f"--batch={w.batch}"))

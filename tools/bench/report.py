@@ -1,15 +1,17 @@
-"""Puts a run's tables into the performance page, and draws its chart.
+"""Puts a run's figures into the performance page, and draws its chart.
 
 python -m tools.bench.report RESULTS.json [MORE.json...]
 
-Each section replaces the text between <!-- bench:NAME --> and <!-- /bench --> in the page, or is appended if
-the page has no such marks. The rest of the page is left alone. A later file's sections win.
+The published figures are kept in a JSON file beside the page, a section at a time, and a later run's sections
+replace an earlier one's. Each section's table goes between <!-- bench:NAME --> and <!-- /bench --> in the
+page, or at its end if there are no such marks. The rest of the page is left alone. Targets are not published.
 """
 
 import argparse
+import json
 import re
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tools.bench.chart import chart
 from tools.bench.context import ROOT
@@ -17,28 +19,41 @@ from tools.bench.results import Results, Row
 from tools.bench.sections import SECTIONS
 from tools.bench.table import table
 
-
-def _with_share_of_peak(row: Row, peak: float | None) -> Row:
-    if not peak or "tflops" not in row.details:
-        return row
-    return replace(row, note=f"{row.note}, {row.details['tflops'] / peak:.0%} of peak")
+PUBLISHED_FIELDS = ("name", "unit", "ours", "peers", "ratio", "against", "note")
+Figures = dict[str, dict[str, Any]]  # for each section, its "hardware", "software" and "rows"
 
 
-def _caption(name: str, machine: dict[str, str]) -> str:
-    hardware = [machine[key] for key in (["cpu"] if name == "cpu" else ["gpu", "cpu"]) if key in machine]
-    software = [f"{key} {machine[key]}" for key in ("torch", "transformers", "settings") if key in machine]
-    if name == "cpu" and "onnxruntime" in machine:
-        software.append(f"onnxruntime {machine['onnxruntime']}")
-    return f"`./run bench {name}` on {'; '.join(hardware + software)}."
+def _published(row: Row, peak_tflops: float | None) -> dict[str, Any]:
+    fields = {name: getattr(row, name) for name in PUBLISHED_FIELDS if getattr(row, name)}
+    if peak_tflops and "tflops" in row.details:
+        fields["note"] += f", {row.details['tflops'] / peak_tflops:.0%} of peak"
+    return fields
 
 
-def update_page(page: str, results: Results) -> str:
-    peak = next(
-        (row.details["peak"] for row in results.sections.get("patch", []) if "peak" in row.details), None
-    )
+def figures_of(results: Results) -> Figures:
+    machine = results.machine
+    peaks = (row.details["peak"] for row in results.sections.get("patch", []) if "peak" in row.details)
+    peak = next(peaks, None)
+    figures = {}
     for name, rows in results.sections.items():
-        body = table([_with_share_of_peak(row, peak) for row in rows])
-        block = f"<!-- bench:{name} -->\n\n{body}\n\n{_caption(name, results.machine)}\n\n<!-- /bench -->"
+        hardware = ["cpu"] if name == "cpu" else ["gpu", "cpu"]
+        software = ["torch", "transformers", "settings"] + (["onnxruntime"] if name == "cpu" else [])
+        figures[name] = {
+            "hardware": [machine[key] for key in hardware if key in machine],
+            "software": [f"{key} {machine[key]}" for key in software if key in machine],
+            "rows": [_published(row, peak) for row in rows],
+        }
+    return figures
+
+
+def _rows(figures: Figures, name: str) -> list[Row]:
+    return [Row(**fields) for fields in figures.get(name, {}).get("rows", [])]
+
+
+def _with_tables(page: str, figures: Figures) -> str:
+    for name, section in figures.items():
+        caption = f"`./run bench {name}` on {'; '.join(section['hardware'] + section['software'])}."
+        block = f"<!-- bench:{name} -->\n\n{table(_rows(figures, name))}\n\n{caption}\n\n<!-- /bench -->"
         if found := re.search(rf"<!-- bench:{name} -->.*?<!-- /bench -->", page, re.DOTALL):
             page = page[: found.start()] + block + page[found.end() :]
         else:
@@ -46,23 +61,28 @@ def update_page(page: str, results: Results) -> str:
     return page
 
 
+def publish(page: Path, runs: list[Results]) -> None:
+    """With no runs, rewrites the tables and the chart from the figures that are already published."""
+    store = page.with_suffix(".json")
+    figures: Figures = json.loads(store.read_text()) if store.exists() else {}
+    for results in runs:
+        figures |= figures_of(results)
+    store.write_text(json.dumps(figures, indent=1, ensure_ascii=False) + "\n")
+    page.write_text(_with_tables(page.read_text() if page.exists() else "# Performance\n", figures))
+
+    raced = [row for name in ("towers", "encoders") for row in _rows(figures, name) if row.peers]
+    if raced and "towers" in figures:
+        page.with_suffix(".svg").write_text(chart(raced, figures["towers"]["hardware"][0]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("results", type=Path, nargs="+")
+    parser.add_argument("results", type=Path, nargs="*")
     parser.add_argument(
         "--page", type=Path, default=ROOT / "docs" / "performance.md", help="the chart goes beside it"
     )
     args = parser.parse_args()
-    page = args.page.read_text() if args.page.exists() else "# Performance\n"
-    for path in args.results:
-        results = Results.load(path)
-        page = update_page(page, results)
-        rows = [row for name in ("towers", "encoders") for row in results.sections.get(name, []) if row.peers]
-        if rows and "towers" in results.sections:
-            args.page.with_suffix(".svg").write_text(
-                chart(rows, results.machine.get("gpu", results.machine["cpu"]))
-            )
-    args.page.write_text(page)
+    publish(args.page, [Results.load(path) for path in args.results])
 
 
 if __name__ == "__main__":

@@ -10,18 +10,24 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Target:
+    """The least that a row's ratio must be, or with `ceiling`, the most that our own figure may be."""
+
     required: float
     aim: float | None = None
-    at_most: bool = False
-    absolute: bool = False  # bounds our own figure, not the ratio
+    ceiling: bool = False
 
     def verdict(self, figure: float) -> str:
         def reaches(bound: float) -> bool:
-            return figure <= bound if self.at_most else figure >= bound
+            return figure <= bound if self.ceiling else figure >= bound
 
         if self.aim is not None and reaches(self.aim):
             return "aim met"
         return "met" if reaches(self.required) else "MISSED"
+
+
+def costs_at_most(required: float, aim: float | None = None) -> Target:
+    """A target given as our time or size over the other's, which is the inverse of a row's ratio."""
+    return Target(1 / required, aim and 1 / aim)
 
 
 @dataclass
@@ -30,7 +36,8 @@ class Row:
     unit: str = ""
     ours: float | None = None
     peers: dict[str, float] = field(default_factory=dict)
-    ratio: float | None = None
+    ratio: float | None = None  # how many times faster or smaller ours is, so higher is always better
+    against: str = ""  # what the ratio compares ours with
     target: Target | None = None
     note: str = ""
     details: dict[str, Any] = field(default_factory=dict)
@@ -39,7 +46,7 @@ class Row:
     def verdict(self) -> str:
         if self.target is None:
             return ""
-        figure = self.ours if self.target.absolute else self.ratio
+        figure = self.ours if self.target.ceiling else self.ratio
         return "not measured" if figure is None else self.target.verdict(figure)
 
 
@@ -50,8 +57,9 @@ def quotient(above: float | None, below: float | None) -> float | None:
 def race(
     name: str, unit: str, ours: float | None, peers: dict[str, float], target: Target | None = None
 ) -> Row:
-    """A row of times, whose ratio is our speed-up over the fastest peer."""
-    return Row(name, unit, ours, peers, quotient(min(peers.values(), default=None), ours), target)
+    """A row of times or sizes, which compares ours with the smallest of the peers'."""
+    best = min(peers, key=peers.__getitem__, default="")
+    return Row(name, unit, ours, peers, quotient(peers.get(best), ours), best, target)
 
 
 def geometric_mean(values: Sequence[float | None]) -> float | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tools.bench.context import BUILD, Context, Files, Needs, Section, Skip
 from tools.bench.pool import Job
-from tools.bench.results import Row, Target, geometric_mean, quotient, race
+from tools.bench.results import Row, Target, costs_at_most, geometric_mean, quotient, race
 from tools.bench.workloads import Model, Suite, Workload, block_weights, tower_flops
 
 
@@ -31,10 +31,9 @@ def _tower(context: Context, model: Model, target: Target) -> Iterator[Row]:
         tflops = tower_flops(model, workload) / report["encoder_ms"] / 1e9
         rows.append(replace(row, note=f"{tflops:.0f} TFLOP/s", details=report | {"tflops": tflops}))
         yield rows[-1]
-    over_stock = [quotient(row.peers.get("stock"), row.ours) for row in rows]
-    mean = geometric_mean([row.ratio for row in rows])
-    yield Row(f"{model.label} against tuned, geometric mean", ratio=mean, target=target)
-    yield Row(f"{model.label} against stock, geometric mean", ratio=geometric_mean(over_stock))
+    for peer, bound in ("tuned", target), ("stock", None):
+        mean = geometric_mean([quotient(row.peers.get(peer), row.ours) for row in rows])
+        yield Row(f"{model.label}, geometric mean", ratio=mean, against=peer, target=bound)
 
 
 def _towers(context: Context) -> Iterator[Row]:
@@ -57,40 +56,41 @@ def _profile(context: Context) -> Iterator[Row]:
     if context.fovea.device != "cuda":
         raise Skip("the profiler sees only a GPU's kernels")
     for name, steps in context.peers.measure(_profile_job(context.suite, context.files)).items():
-        yield Row(name, "ms", sum(steps.values()), steps)
+        yield Row(name, "ms", peers=steps)
+
+
+def _fp8(context: Context, model: Model, target: Target) -> Iterator[Row]:
+    workloads = context.suite.tower_workloads
+    reports = context.fovea.bench(context.files.checkpoint(model), workloads, "--precision", "fp8")
+    ratios = []
+    for workload, report in zip(workloads, reports, strict=True):
+        ms, peers = report["encoder_ms"], context.peers.measure(_tower_job(model, workload))
+        ratios.append(quotient(peers.get("tuned"), ms))
+        name = f"fp8, {model.label}, {workload}"
+        yield Row(name, "ms", ms, ratio=ratios[-1], against="tuned", details=peers)
+    mean = geometric_mean(ratios)
+    yield Row(f"fp8, {model.label}, geometric mean", ratio=mean, against="tuned", target=target)
+
+
+def _nvfp4(context: Context, model: Model) -> Iterator[Row]:
+    fovea, folder, sizes = context.fovea, context.files.checkpoint(model), context.suite.tower_workloads
+    workloads = [sizes[0], max(sizes, key=lambda w: w.batch * w.patches)]
+    plain, packed = (fovea.bench(folder, workloads, *flags) for flags in ([], ["--precision", "nvfp4"]))
+    targets = [None, costs_at_most(1.15, 1.03)]
+    for workload, before, after, target in zip(workloads, plain, packed, targets, strict=True):
+        name, ms = f"nvfp4, {model.label}, {workload}", after["encoder_ms"]
+        yield Row(name, "ms", ms, ratio=before["encoder_ms"] / ms, against="unquantized", target=target)
+
+    usual = block_weights(model) * (2 if fovea.device == "cuda" else 4) / 1e6
+    ours = usual - (fovea.weight_bytes(folder) - fovea.weight_bytes(folder, "--precision", "nvfp4")) / 1e6
+    name = f"nvfp4, {model.label}, the blocks' weights"
+    yield race(name, "MB", ours, {"unquantized": usual}, costs_at_most(0.3))
 
 
 def _low_precision(context: Context) -> Iterator[Row]:
-    suite, fovea = context.suite, context.fovea
-    for model, target in (suite.small_tower, Target(1.3, 1.6)), (suite.large_tower, Target(1.5, 1.9)):
-        reports = fovea.bench(context.files.checkpoint(model), suite.tower_workloads, "--precision", "fp8")
-        ratios = []
-        for workload, report in zip(suite.tower_workloads, reports, strict=True):
-            peers = context.peers.measure(_tower_job(model, workload))
-            tuned = {"tuned": peers["tuned"]} if peers else {}
-            row = race(f"fp8, {model.label}, {workload}", "ms", report["encoder_ms"], tuned)
-            ratios.append(row.ratio)
-            yield row
-        yield Row(f"fp8, {model.label}, geometric mean", ratio=geometric_mean(ratios), target=target)
-
-    workloads = [suite.tower_workloads[0], max(suite.tower_workloads, key=lambda w: w.batch * w.patches)]
-    folder = context.files.checkpoint(suite.small_tower)
-    plain, packed = (fovea.bench(folder, workloads, *flags) for flags in ([], ["--precision", "nvfp4"]))
-    targets = [None, Target(1.15, 1.03, at_most=True)]
-    for workload, before, after, bound in zip(workloads, plain, packed, targets, strict=True):
-        name, ours, usual = (
-            f"nvfp4, {suite.small_tower.label}, {workload}",
-            after["encoder_ms"],
-            before["encoder_ms"],
-        )
-        yield Row(
-            name, "ms", ours, {"unquantized": usual}, ours / usual, bound, "our time over our unquantized"
-        )
-
-    usual = block_weights(suite.small_tower) * (2 if fovea.device == "cuda" else 4) / 1e6
-    ours = usual - (fovea.weight_bytes(folder) - fovea.weight_bytes(folder, "--precision", "nvfp4")) / 1e6
-    name, note = f"nvfp4, {suite.small_tower.label}, the blocks' weights", "our size over our unquantized"
-    yield Row(name, "MB", ours, {"unquantized": usual}, ours / usual, Target(0.3, at_most=True), note)
+    yield from _fp8(context, context.suite.small_tower, Target(1.3, 1.6))
+    yield from _fp8(context, context.suite.large_tower, Target(1.5, 1.9))
+    yield from _nvfp4(context, context.suite.small_tower)
 
 
 def _encoder_cases(suite: Suite) -> list[tuple[Model, Workload, Target, Job]]:

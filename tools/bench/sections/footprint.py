@@ -2,10 +2,11 @@
 
 import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tools.bench.context import ROOT, Context, Files, Needs, Section
 from tools.bench.ours import output_of
-from tools.bench.results import Row, Target
+from tools.bench.results import Row, Target, costs_at_most, race
 from tools.bench.workloads import Suite
 
 
@@ -21,30 +22,21 @@ def _startup(context: Context) -> Iterator[Row]:
         with context.fovea.serve(model) as server:
             starts.append(server)
             report = server.load(context.files.jpeg(size), "--concurrency", 1, "--requests", 21, shared=True)
-        first, steady = report["cold_ms"], report["latency_ms"]["p50"]
-        target = Target(1.2, 1.05, at_most=True)
-        yield Row(
-            f"First request, {size[0]}×{size[1]}",
-            "ms",
-            first,
-            {"steady": steady},
-            first / steady,
-            target,
-            details=report,
-        )
+        name, later = f"First request, {size[0]}×{size[1]}", {"later requests": report["latency_ms"]["p50"]}
+        yield replace(race(name, "ms", report["cold_ms"], later, costs_at_most(1.2, 1.05)), details=report)
     seconds = [server.ready_s for server in starts]
     yield Row(
         "Process start to ready",
         "s",
         statistics.median(seconds),
-        target=Target(2, 1, at_most=True, absolute=True),
+        target=Target(2, 1, ceiling=True),
         note="median of " + ", ".join(f"{value:.2f}" for value in seconds),
         details={"log": starts[-1].start_log.splitlines()},
     )
 
 
 def _device_mb(device: str) -> float:
-    """Of all processes, since in a container the driver may not list them. Others must hold still."""
+    """Counts every process, since in a container the driver may not list ours. Nothing else may run."""
     if device != "cuda":
         return 0
     used = output_of("nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits")
@@ -74,7 +66,7 @@ def _memory(context: Context) -> Iterator[Row]:
     photo = f"a {suite.huge_size[0] * suite.huge_size[1] / 1e6:.0f}-megapixel JPEG"
     if device == "cuda":
         yield Row("Device, when ready", "MB", ready)
-        yield Row(f"Device, after {photo}", "MB", after, target=Target(2000, at_most=True, absolute=True))
+        yield Row(f"Device, after {photo}", "MB", after, target=Target(2000, ceiling=True))
     yield Row("Host, resident when ready", "MB", host_ready)
     yield Row(f"Host, resident after {photo}", "MB", host_after)
     yield Row("Host, peak resident", "MB", host_peak, note="counts the mapped checkpoint", details=details)

@@ -5,7 +5,7 @@ from typing import Any
 
 from tools.bench.context import Context, Files, Needs, Section
 from tools.bench.pool import Job
-from tools.bench.results import Row, Target, geometric_mean, quotient, race
+from tools.bench.results import Row, Target, costs_at_most, geometric_mean, quotient, race
 from tools.bench.workloads import HEAD_SIZES, HEADS, Suite, attention_flops
 
 HOPPER_TARGETS = {64: Target(1.0, 1.15), 72: Target(1.25, 1.5)}
@@ -30,10 +30,11 @@ def _attention_rows(context: Context, times: list[dict[str, Any]], kernels: str,
         peers = context.peers.measure(_attention_job(context.suite)).get(f"{head} {pictures} {patches}", {})
         ratios.append(quotient(peers.get(rival), us))
         note = f"{attention_flops(pictures, patches, head) / us / 1e6:.0f} TFLOP/s" if us else ""
-        yield Row(f"{kernels}, head {head}, {pictures} × {patches}", "µs", us, peers, ratios[-1], note=note)
-    yield Row(
-        f"{kernels}, head {head} against {rival}, geometric mean", ratio=geometric_mean(ratios), target=target
-    )
+        yield Row(
+            f"{kernels}, head {head}, {pictures} × {patches}", "µs", us, peers, ratios[-1], rival, note=note
+        )
+    mean = geometric_mean(ratios)
+    yield Row(f"{kernels}, head {head}, geometric mean", ratio=mean, against=rival, target=target)
 
 
 def _attention(context: Context) -> Iterator[Row]:
@@ -59,9 +60,9 @@ def _patch(context: Context) -> Iterator[Row]:
     ours = {entry["layer"]: entry["us"] for entry in times}  # the device's best kernels come last
     peers = dict(context.peers.measure(_products_job(suite)))
     peak = peers.pop("peak_tflops", None)
-    ratio = quotient(ours["patch"], peers.get("Linear"))
+    ratio = quotient(peers.get("Linear"), ours["patch"])
     name = f"{suite.embedded_patches:,} patches"
-    yield Row(name, "µs", ours["patch"], peers, ratio, Target(1.05, at_most=True), "our time over Linear's")
+    yield Row(name, "µs", ours["patch"], peers, ratio, "Linear", costs_at_most(1.05))
     if "patch-add" in ours:
         yield Row(f"{name}, adding positions and beginning a norm", "µs", ours["patch-add"], note="as served")
     if peak:
@@ -89,8 +90,8 @@ def _windows(context: Context) -> Iterator[Row]:
             peers, name = dict(figures.get(f"{shape} {precision}", {})), f"{list(shape)}, {precision}"
             with_bias = {"SDPA": peers.pop("SDPA with bias")} if peers else {}
             yield race(name, "µs", plain, peers, targets[precision])
-            target, note = Target(1.1, 1.03, at_most=True), "our time over that without"
-            yield Row(f"{name}, with bias", "µs", biased, with_bias, biased / plain, target, note)
+            against, target = "fovea without a bias", costs_at_most(1.1, 1.03)
+            yield Row(f"{name}, with bias", "µs", biased, with_bias, plain / biased, against, target)
 
 
 def _fake_quantization(context: Context) -> Iterator[Row]:
@@ -99,8 +100,8 @@ def _fake_quantization(context: Context) -> Iterator[Row]:
         us = {(entry["rows"], entry["cols"], entry["work"]): entry["us"] for entry in times}
         for rows, cols in dict.fromkeys(key[:2] for key in us):
             ours, copy = us[rows, cols, "quantize"], us[rows, cols, "copy"]
-            target = Target(1.15, 1.03, at_most=True) if rows >= 4096 else Target(1.5, 1.1, at_most=True)
-            yield Row(f"{rows} × {cols}, {precision}", "µs", ours, {"copy": copy}, ours / copy, target)
+            target = costs_at_most(1.15, 1.03) if rows >= 4096 else costs_at_most(1.5, 1.1)
+            yield race(f"{rows} × {cols}, {precision}", "µs", ours, {"a copy": copy}, target)
 
 
 WINDOWS = Section("Window attention", lambda suite, _: Needs([_windows_job(suite)]), _windows)

@@ -54,13 +54,10 @@ def _jpeg(context: Context) -> Iterator[Row]:
             with context.attempt(f"{name} over TCP"):
                 report = _saturate(context, server, [file], shared=False)
                 ours, peers = report["per_second"], figures.get("per_second", {})
-                ratio, note = (
-                    quotient(ours, peers.get("stock")),
-                    f"{report['bytes_per_second'] / 1e9:.2f} GB/s",
-                )
-                yield Row(
-                    f"{name}, 8 TCP connections", "images/s", ours, peers, ratio, Target(3), note, report
-                )
+                row = Row(f"{name}, 8 TCP connections", "images/s", ours, peers, details=report)
+                row.ratio, row.against, row.target = quotient(ours, peers.get("stock")), "stock", Target(3)
+                row.note = f"{report['bytes_per_second'] / 1e9:.2f} GB/s"
+                yield row
 
 
 def _embed(server: Server, photos: list[Path], work: Path) -> tuple[list[list[int]], list[Any]]:
@@ -96,11 +93,13 @@ def _difference(got: list[Any], expected: list[Any]) -> Row:
 
 
 def _served(context: Context) -> Iterator[Row]:
+    if context.photos is None:
+        raise Skip("it needs real photos: name a folder with --photos, or set FOVEA_SAMPLES")
     photos = sorted(context.photos.glob("*.jpg"))
     if not photos:
         raise Skip(f"no JPEGs in {context.photos}; name a folder with --photos")
     model = context.files.checkpoint(context.suite.small_tower)
-    tokens, shares, encoder = {}, [], 0.0
+    tokens, rows, encoder = {}, [], 0.0
     for decoder in ["libjpeg-turbo", "nvjpeg"] if context.fovea.device == "cuda" else ["libjpeg-turbo"]:
         flags = ["--max-pixels", context.suite.max_pixels, "--jpeg-decoder", decoder]
         with context.attempt(decoder), context.fovea.serve(model, *flags) as server:
@@ -110,17 +109,16 @@ def _served(context: Context) -> Iterator[Row]:
             encoder = encoder or _encoder_rate(context, model, grids)
             report = _saturate(context, server, photos, shared=True)
             rate = report["patches_per_second"]
-            shares.append(rate / encoder)
             note = (
                 f"{report['per_second']:.0f} images/s, {report['shared'] / report['ok']:.0%} in shared memory"
             )
-            name = f"{len(photos)} photos, {decoder}"
-            yield Row(name, "patches/s", rate, {"encoder alone": encoder}, shares[-1], None, note, report)
-    yield Row(
-        "Share of the encoder's rate, better decoder",
-        ratio=max(shares, default=None),
-        target=Target(0.9, 0.97),
-    )
+            name, alone = f"{len(photos)} photos, {decoder}", "the encoder alone"
+            rows.append(
+                Row(name, "patches/s", rate, {alone: encoder}, rate / encoder, alone, None, note, report)
+            )
+    if rows:  # the target is for the better decoder, since an operator would choose that one
+        max(rows, key=lambda row: row.ratio or 0).target = Target(0.9, 0.97)
+    yield from rows
     if len(tokens) == 2:
         yield _difference(tokens["nvjpeg"], tokens["libjpeg-turbo"])
 
