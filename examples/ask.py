@@ -26,7 +26,7 @@ def main() -> None:
     model = AutoModelForImageTextToText.from_pretrained(args.model)
     with fovea.Client(args.server) as client:
         tower = RemoteTower(model, processor.tokenizer, client)
-        model.to("cuda" if torch.cuda.is_available() else "cpu")  # without its tower
+        model.to("cuda" if torch.cuda.is_available() else "cpu")  # RemoteTower has removed the tower
 
         embedding = client.embed(args.file, output="tokens")
         kind = "image" if embedding.timestamps is None else "video"

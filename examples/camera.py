@@ -3,6 +3,9 @@
 FFmpeg's program, or anything else, pipes raw frames in:
 
     ffmpeg -loglevel error -i /dev/video0 -s 640x480 -pix_fmt nv12 -f rawvideo - | python camera.py 640x480
+
+To play a file instead, put -re before -i, or its frames arrive far faster than real time. A model that crops,
+such as DINOv2, sees only the centre of each frame.
 """
 
 import argparse

@@ -19,7 +19,7 @@ import fovea.index
 
 
 def embed_picture(path: str, endpoint: str, header: dict[str, Any]) -> Any:
-    """With the index's options; the fingerprint makes sure that the vector belongs with the others."""
+    """Uses the index's options, and has the server check that the vector's fingerprint is the index's."""
     options = {key: value for key, value in header["options"].items() if key in fovea.Options.__annotations__}
     with fovea.Client(endpoint) as client:
         query = fovea.Picture(path)
@@ -63,7 +63,7 @@ def main() -> None:
         sys.exit(f"{args.index} must hold pooled vectors, in f32 or f16")
     vectors = index.vectors.astype(np.float32)
     faiss.normalize_L2(vectors)
-    searcher = faiss.IndexFlatIP(vectors.shape[1])  # exact; beyond some millions, see faiss.index_factory
+    searcher = faiss.IndexFlatIP(vectors.shape[1])  # exact search; faiss.index_factory has faster kinds
     searcher.add(vectors)
 
     model = args.model or header["model"]

@@ -1,4 +1,5 @@
-# No GPU. Small batches keep latency low, and cost a CPU little. Name the checkpoint with --model.
+# A machine without a GPU. Batches are small, which keeps latency low and costs a CPU little throughput.
+# Name the checkpoint with --model.
 device: cpu
 precision: fp32
 max_pixels: 1024x1024
@@ -9,5 +10,5 @@ max_request_bytes: 256MiB
 queue_bytes: 1GiB
 io_threads: 1
 
-# A queue takes longer to finish here. Give the supervisor's stop time-out a little more than this.
+# A CPU needs longer to finish its queue after SIGTERM. Give the supervisor's stop time-out a little more than this.
 drain_timeout_ms: 2min

@@ -1,9 +1,10 @@
 # A Jetson or a small GPU: a 2B tower at one megapixel, planned for 2 GB of device memory.
-# Host memory is capped too, since a Jetson has one pool. Name the checkpoint with --model.
+# Host memory is capped too, since a Jetson's CPU and GPU share their memory.
+# Name the checkpoint with --model.
 device: cuda
 precision: bf16
 max_pixels: 1024x1024
-batch_patches: 4096 # one such picture
+batch_patches: 4096 # the patches of one megapixel
 staging_bytes: 16MiB
 
 # A 200-megapixel photo decodes to 600 MB, and is decoded alone.
