@@ -33,7 +33,8 @@ MODULES_LEFT_OUT = re.compile(r"^(import|from) (cv2|openai|vllm)\b", re.MULTILIN
 def _furnish(folder: Path) -> None:
     shutil.copytree(PICTURES, folder / "photos", ignore=shutil.ignore_patterns("clip"))
     shutil.copy(PHOTO, folder / "photo.jpg")
-    for name in ("clip.gif", "clip.mp4"):  # files are known by their content
+    shutil.copy(PICTURES / "odd.png", folder / "other.jpg")  # files are known by their content
+    for name in ("clip.gif", "clip.mp4"):
         (folder / name).write_bytes(animation(30)[0])
     for name in ("config", "examples"):
         (folder / name).symlink_to(ROOT / name)
@@ -57,12 +58,20 @@ def _start_server(command: str, log: Path, stack: ExitStack) -> None:
     assert server.poll() is None, log.read_text()
 
 
-def _run_shell(block: str, folder: Path, stack: ExitStack) -> int:
+def _export(assignment: str, patch: pytest.MonkeyPatch) -> None:
+    """Each command has a shell of its own, so a variable must be carried from one to the next."""
+    name, _, value = assignment.partition("=")
+    patch.setenv(name, subprocess.check_output(["bash", "-c", f"printf %s {value}"], text=True))
+
+
+def _run_shell(block: str, folder: Path, stack: ExitStack, patch: pytest.MonkeyPatch) -> int:
     commands = [re.sub(r"(^|\s+)#.*", "", line) for line in block.replace("\\\n", " ").splitlines()]
     commands = [command for command in commands if command and not COMMANDS_LEFT_OUT.search(command)]
     for command in commands:
         print(f"$ {command}", flush=True)
-        if re.search(r"fovea serve\b", command):
+        if command.startswith("export "):
+            _export(command.removeprefix("export "), patch)
+        elif re.search(r"fovea serve\b", command):
             _start_server(command.rstrip(" &"), folder / f"{len(os.listdir(folder))}.log", stack)
         else:
             subprocess.run(["bash", "-o", "pipefail", "-c", command], check=True, timeout=600)
@@ -81,13 +90,15 @@ def run(page: Path, folder: Path, models: dict[str, Path] = MODELS) -> int:
     count = 0
     with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
         patch.chdir(folder)
-        patch.setenv("PATH", f"{folder / 'bin'}:{PROGRAM.parent}", prepend=os.pathsep)
+        patch.setenv("PATH", str(folder / "bin"), prepend=os.pathsep)
+        if "export PATH=" not in text:  # a page that puts the program on the path must get that right
+            patch.setenv("PATH", str(PROGRAM.parent), prepend=os.pathsep)
         patch.setenv("PYTHONPATH", str(ROOT / "clients" / "python"), prepend=os.pathsep)
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("FOVEA_BIND", f"tcp://127.0.0.1:{ports['5555']}")
         for language, block in blocks:
             if language == "sh":
-                count += _run_shell(block, folder, stack)
+                count += _run_shell(block, folder, stack, patch)
             elif language == "python":
                 assert "Client()" not in block, "name the endpoint, so that it can be replaced by the test's"
                 code = compile(block, page, "exec")

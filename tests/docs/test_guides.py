@@ -3,26 +3,34 @@ import subprocess
 import sys
 from itertools import pairwise
 
+import numpy as np
 import pytest
 
 from tests.clients.python.support import noise, serve
 from tests.docs import pages
+from tests.pipeline.media.support import run_tool
 from tests.support.program import DINO, ROOT
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/precision.md",
-        "docs/python.md",
-        "docs/camera.md",
-        "docs/fleet.md",
-        "docs/install.md",
-    ],
-)
+@pytest.mark.parametrize("page", ["precision.md", "python.md", "fleet.md", "install.md"])
 def test_a_page_runs(page, tmp_path):
-    assert pages.run(ROOT / page, tmp_path) > 0
+    assert pages.run(ROOT / "docs" / page, tmp_path) > 0
+
+
+def test_the_readme_gets_a_newcomer_running(tmp_path, capsys):
+    pages.run(ROOT / "README.md", tmp_path)
+    assert np.load(tmp_path / "photo.npy").ndim == 1
+    assert -1 <= float(capsys.readouterr().out.splitlines()[-1]) < 0.9999  # two different pictures' cosine
+
+
+def test_the_camera_page_runs(tmp_path):
+    assert run_tool("ffmpeg", "-version")  # skips the test if there is none
+    assert pages.run(ROOT / "docs" / "camera.md", tmp_path) == 4
+
+
+def test_the_recipe_for_another_size_gives_that_size(tmp_path):
+    pages.run(ROOT / "docs" / "models.md", tmp_path)
+    assert len(np.load(tmp_path / "tokens.npy")) == 1 + (518 // 14) ** 2
 
 
 def test_the_camera_example_sees_the_scene_change():
