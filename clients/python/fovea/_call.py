@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,6 @@ from .arrays import Embedding, Part, Plan, byte_count
 from .errors import BadRequest, Error, TooLarge
 from .media import Item
 from .options import Options
-
-if TYPE_CHECKING:
-    from ._replica import Replica
 
 
 def _plain(value: object) -> object:
@@ -37,7 +34,7 @@ def _check_size(item: dict[str, Any], shape: tuple[int, ...], data: NDArray[np.u
 
 
 class Call:
-    """Made in the caller's thread. From then on, only `future` is shared with it."""
+    """The caller's thread makes it. From then on it belongs to the client's thread, except for `future`."""
 
     def __init__(
         self,
@@ -55,7 +52,7 @@ class Call:
         if on_part:
             self.fields["parts"] = True
         try:
-            to_json(self.fields)  # in the thread that made the mistake
+            to_json(self.fields)  # so that a bad value raises in the caller's thread
         except ValueError as error:
             raise BadRequest("a request's numbers must be finite") from error
         self.payloads = item.payloads if item else []
@@ -65,16 +62,18 @@ class Call:
 
         self.started = time.monotonic()
         self.deadline = self.started + self.fields.get("deadline_ms", math.inf) / 1e3
-        self.not_before = 0.0
-        self.refusals = self.losses = 0
-        self.failed_at: set[Replica] = set()
-        self.replica: Replica | None = None  # the last to get it
-        self.id: str | None = None  # while that one has it
-        self.home: Replica | None = None  # where its stream is
+        self.not_before = 0.0  # when its pause after `busy` ends
+        self.refusals = 0  # attempts that were answered `busy`
+        self.failed_attempts = 0  # attempts that ended with a lost connection or a server's drain
+        self.failed_at: set[str] = set()  # the endpoints that answered it with an error
+        self.endpoint: str | None = None  # where it was last sent
+        self.id: str | None = None  # its id there, while it is in flight
+        self.stream_endpoint: str | None = None  # where its stream's older request went
         self._on_part = on_part
         self._rows_delivered = 0
 
     def excess(self, limits: dict[str, int]) -> TooLarge | None:
+        """The error for a server with these limits, or None if the request fits them."""
         for name, amount, unit in (
             ("max_request_bytes", self.size, "bytes"),
             ("max_payloads", len(self.payloads), "frames"),
@@ -85,12 +84,12 @@ class Call:
 
     def header(self, **more: str) -> bytes:
         fields = self.fields | more
-        if self.replica and self.deadline < math.inf:  # a server counts from its own arrival
+        if self.endpoint and self.deadline < math.inf:  # a retry gets only the time that is left
             fields["deadline_ms"] = max((self.deadline - time.monotonic()) * 1e3, 1e-3)
         return to_json(fields).encode()
 
     def deliver_part(self, item: dict[str, Any], rows: int, data: NDArray[np.uint8]) -> None:
-        """Leaves out the rows that an earlier attempt delivered."""
+        """Gives the caller a part, without the rows that an earlier attempt delivered."""
         assert self._on_part
         first, inner = item.get("first_row", 0), tuple(item["shape"][1:])
         _check_size(item, (rows, *inner), data)
@@ -103,7 +102,7 @@ class Call:
             self._rows_delivered = first + rows
 
     def succeed(self, reply: dict[str, Any], data: NDArray[np.uint8], endpoint: str) -> None:
-        """Raises ValueError, KeyError and the like if the reply makes no sense."""
+        """Completes the future. Raises ValueError, KeyError or the like if the reply is malformed."""
         result: object = reply
         if self.op != "info":
             (item,) = reply["items"]

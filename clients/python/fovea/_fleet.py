@@ -20,7 +20,7 @@ import zmq
 import zmq.auth
 from numpy.typing import NDArray
 
-from . import _resolver, media
+from . import _policy, _resolver, media
 from ._call import Call
 from ._replica import Keys, Replica
 from .arrays import Part
@@ -41,9 +41,6 @@ log = logging.getLogger("fovea")
 
 _TICK_S = 0.02
 _IDLE_TICK_S = 0.1  # while no request waits for a server
-_STRAGGLER_S = 0.5  # on connecting, how long the first replica waits for the others
-_MAX_LOSSES = 4  # a request that ends the servers it meets must not meet them all
-_FIRST_BACKOFF_S, _LONGEST_BACKOFF_S = 0.002, 1.0
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 
@@ -61,6 +58,8 @@ def _read_keys(settings: Connection) -> Keys | None:
 
 
 class Fleet:
+    """Other threads never touch its state. They post tasks, which its own thread runs between polls."""
+
     def __init__(self, endpoints: str | Sequence[str], settings: Connection) -> None:
         if unknown := settings.keys() - Connection.__optional_keys__:
             known = ", ".join(Connection.__annotations__)
@@ -69,34 +68,35 @@ class Fleet:
         self.fingerprint = settings.get("fingerprint")
         self._names = _resolver.parse(endpoints)
         self._keys = _read_keys(settings)
-        self._timeout = settings.get("timeout", 120)
-        self._connect_timeout = settings.get("connect_timeout", 5)
-        self._reconnect_timeout = settings.get("reconnect_timeout", 60)
-        self._silence_timeout = settings.get("silence_timeout", 10)
+        self._timeout = settings.get("timeout", _policy.TIMEOUT)
+        self._connect_timeout = settings.get("connect_timeout", _policy.CONNECT_TIMEOUT)
+        self._reconnect_timeout = settings.get("reconnect_timeout", _policy.RECONNECT_TIMEOUT)
+        self._silence_timeout = settings.get("silence_timeout", _policy.SILENCE_TIMEOUT)
         self._shared_memory = settings.get("shared_memory", True)
 
         self._replicas: dict[str, Replica] = {}
-        self._calls: dict[Call, None] = {}  # unfinished, oldest first
+        self._calls: dict[Call, None] = {}  # the unfinished calls, as a set that keeps the oldest first
         self._waiting: list[Call] = []  # those of them that no server has
-        self._newest: dict[str, Call] = {}  # of each stream
-        self._strangers: set[tuple[str, str]] = set()  # endpoints and fingerprints already warned of
+        self._newest: dict[str, Call] = {}  # each stream's newest call
+        self._warned_of: set[tuple[str, str]] = set()  # endpoints with a wrong fingerprint
         self._max_bytes = 0
-        self._patches_each = 256.0
+        self._patches_each = 256.0  # a moving average over our requests
         self._opened = self._last_up = time.monotonic()
         self._first_answer = math.inf
 
         self._process = os.getpid()
         self._stop = threading.Event()
-        self._lock = threading.RLock()  # no task is posted after the last has run
+        self._lock = threading.RLock()  # ensures that no task is posted after the last has run
         self._tasks: deque[Callable[[], object]] = deque()
-        self._bell, self._ringer = socket.socketpair()
-        self._ringer.setblocking(False)
+        self._wake_reader, self._wake_writer = socket.socketpair()
+        self._wake_writer.setblocking(False)
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._poller = zmq.Poller()
-        self._poller.register(self._bell.fileno(), zmq.POLLIN)
+        self._poller.register(self._wake_reader.fileno(), zmq.POLLIN)
         self._thread = threading.Thread(target=self._run, name="fovea", daemon=True)
         self._thread.start()
-        watch = (self._names, settings.get("resolve_every", 2), self._report_addresses, self._stop)
+        resolve_every = settings.get("resolve_every", _policy.RESOLVE_EVERY)
+        watch = (self._names, resolve_every, self._report_addresses, self._stop)
         threading.Thread(target=_resolver.watch, args=watch, name="fovea-resolver", daemon=True).start()
 
     # ---- From any thread ----
@@ -133,7 +133,7 @@ class Fleet:
             self._tasks.append(task)
             if len(self._tasks) == 1:
                 with suppress(BlockingIOError):
-                    self._ringer.send(b"!")
+                    self._wake_writer.send(b"!")
             return True
 
     def _report_addresses(self, endpoints: set[str]) -> None:
@@ -142,7 +142,7 @@ class Fleet:
     # ---- The loop ----
 
     def _run(self) -> None:
-        ending: Error = Cancelled("the client was closed")
+        reason: Error = Cancelled("the client was closed")
         try:
             next_tick = 0.0
             while not self._stop.is_set():
@@ -153,11 +153,11 @@ class Fleet:
                     self._expire(now)
                 self._dispatch(now)
         except Error as error:
-            ending = error
+            reason = error
         except Exception as error:
             log.exception("the client's thread failed")
-            ending = Internal(f"the client's thread failed: {error!r}")
-        self._shut_down(ending)
+            reason = Internal(f"the client's thread failed: {error!r}")
+        self._shut_down(reason)
 
     def _wait(self) -> None:
         active = self._waiting or not self.ready.done()
@@ -165,11 +165,11 @@ class Fleet:
         for replica in self._replicas.values():
             ended = replica.monitor in readable
             if ended or replica.socket in readable:
-                self._receive(replica)  # a server's last answers come before its ending
+                self._receive(replica)  # its last answers must be read before it is dropped
             if ended and replica.socket:
-                self._drop(replica, replica.ending())
-        if self._bell.fileno() in readable:
-            self._bell.recv(4096)
+                self._drop(replica, replica.disconnect_reason())
+        if self._wake_reader.fileno() in readable:
+            self._wake_reader.recv(4096)
         if self._tasks:
             self._run_tasks()
 
@@ -179,19 +179,19 @@ class Fleet:
         for task in tasks:
             task()
 
-    def _shut_down(self, ending: Error) -> None:
+    def _shut_down(self, reason: Error) -> None:
         with self._lock:
             self._stop.set()
         self._run_tasks()
         for replica in self._replicas.values():
             replica.disconnect("closed")
         self._context.destroy(0)
-        self._bell.close()
-        self._ringer.close()
+        self._wake_reader.close()
+        self._wake_writer.close()
         for call in list(self._calls):
-            call.fail(ending)
+            call.fail(reason)
         with suppress(InvalidStateError):
-            self.ready.set_exception(ending)
+            self.ready.set_exception(reason)
 
     # ---- Replicas ----
 
@@ -224,8 +224,8 @@ class Fleet:
                 if now >= replica.resume:
                     self._connect(replica)
             elif replica.silence(now) < self._silence_timeout:
-                replica.probe(now)
-                self._warn_of_stranger(replica)
+                replica.ping(now)
+                self._warn_of_mismatch(replica)
             elif not replica.is_awaited() or any(other is not replica for other in usable):
                 self._drop(replica, f"it was silent for {self._silence_timeout:g} s")
         if not self.ready.done():
@@ -237,22 +237,24 @@ class Fleet:
         except zmq.ZMQError as error:
             self._drop(replica, str(error))
 
-    def _warn_of_stranger(self, replica: Replica) -> None:
+    def _warn_of_mismatch(self, replica: Replica) -> None:
         if replica.info and self.fingerprint not in (None, replica.info["fingerprint"]):
-            stranger = (replica.endpoint, replica.info["fingerprint"])
-            if stranger not in self._strangers:
-                self._strangers.add(stranger)
-                log.warning("not using %s: its fingerprint is %s, not %s", *stranger, self.fingerprint)
+            mismatch = (replica.endpoint, replica.info["fingerprint"])
+            if mismatch not in self._warned_of:
+                self._warned_of.add(mismatch)
+                log.warning("not using %s: its fingerprint is %s, not %s", *mismatch, self.fingerprint)
 
     def _finish_opening(self, now: float, usable: bool) -> None:
-        """Waits for the others too: which model a client uses must not depend on who answers first."""
+        """Waits briefly for every replica, so that the model in use does not depend on who answers first."""
         replicas = self._replicas.values()
         found = {replica.info["fingerprint"] for replica in replicas if replica.info}
         if found:
             self._first_answer = min(self._first_answer, now)
         late = now > self._opened + self._connect_timeout
         settled = (
-            late or now > self._first_answer + _STRAGGLER_S or all(r.info or r.trouble for r in replicas)
+            late
+            or now > self._first_answer + _policy.STRAGGLER_WAIT
+            or all(r.info or r.last_error for r in replicas)
         )
         if usable and settled:
             with suppress(InvalidStateError):
@@ -268,7 +270,7 @@ class Fleet:
     def _states(self) -> str:
         def state(replica: Replica) -> str:
             if not replica.info:
-                return replica.trouble or "it has not answered"
+                return replica.last_error or "it has not answered"
             return "it is stopping" if replica.draining else f"fingerprint {replica.info['fingerprint']}"
 
         states = [f"{endpoint}: {state(replica)}" for endpoint, replica in sorted(self._replicas.items())]
@@ -279,16 +281,17 @@ class Fleet:
             return Mismatch(f"no server has the fingerprint {self.fingerprint}: {self._states()}")
         return Unavailable(f"no server answered within {seconds:g} s: {self._states()}")
 
-    def _drop(self, replica: Replica, trouble: str) -> None:
+    def _drop(self, replica: Replica, reason: str) -> None:
         if replica.info:
-            log.info("lost %s: %s", replica.endpoint, trouble)
+            log.info("lost %s: %s", replica.endpoint, reason)
         orderly = replica.draining
-        for call in replica.disconnect(trouble):
-            call.losses += not orderly
-            if call.losses < _MAX_LOSSES:
+        for call in replica.disconnect(reason):
+            call.failed_attempts += not orderly
+            if call.failed_attempts < _policy.MAX_FAILED_ATTEMPTS:
                 self._waiting.append(call)
             else:
-                call.fail(Unavailable(f"lost {call.losses} times, last by {replica.endpoint}: {trouble}"))
+                message = f"lost {call.failed_attempts} times, last by {replica.endpoint}: {reason}"
+                call.fail(Unavailable(message))
 
     # ---- Calls ----
 
@@ -297,7 +300,8 @@ class Fleet:
         self._waiting.append(call)
         if call.stream:
             if older := self._newest.get(call.stream):
-                call.home = older.replica or older.home  # only there can it take the older one's place
+                # Only the replica that holds the older request can put this one in its place.
+                call.stream_endpoint = older.endpoint or older.stream_endpoint
             self._newest[call.stream] = call
         call.future.add_done_callback(lambda _: self._on_done(call))
 
@@ -312,13 +316,13 @@ class Fleet:
         call.payloads = []  # the future keeps the call alive
         if call.stream and self._newest.get(call.stream) is call:
             del self._newest[call.stream]
-        if call.id and call.replica:
-            call.replica.cancel(call)
+        if call.id and call.endpoint:
+            self._replicas[call.endpoint].cancel(call)
 
     def _expire(self, now: float) -> None:
         while self._calls and now > (oldest := next(iter(self._calls))).started + self._timeout:
             if oldest.future.done():
-                break  # cancelled, and soon forgotten
+                break  # the caller cancelled it, and a posted task is about to remove it
             busy = f"; the servers were busy {oldest.refusals} times" if oldest.refusals else ""
             oldest.fail(Timeout(f"no answer came within {self._timeout:g} s{busy}: {self._states()}"))
 
@@ -329,14 +333,14 @@ class Fleet:
             self._waiting = [call for call in waiting if not self._place(call, usable, now)]
 
     def _place(self, call: Call, usable: list[Replica], now: float) -> bool:
-        """Returns false if the call must wait."""
+        """Sends the call or fails it. Returns false if it must wait instead."""
         if call.future.done():
             return True
         excesses = {replica: call.excess(replica.info["limits"]) for replica in usable if replica.info}
         able = [replica for replica, excess in excesses.items() if not excess]
         if call.stream and self._newest.get(call.stream) is not call:
             call.fail(Cancelled(f"a newer request on stream {call.stream!r} took its place"))
-        elif now > call.deadline and (call.replica or not usable):
+        elif now > call.deadline and (call.endpoint or not usable):
             call.fail(Deadline("deadline_ms passed before a server took the request"))
         elif not usable:
             if now < max(self._last_up, call.started) + self._reconnect_timeout:
@@ -352,8 +356,9 @@ class Fleet:
         return True
 
     def _rank(self, replica: Replica, call: Call) -> tuple[bool, bool, float, float]:
-        load = replica.load(self._patches_each)
-        return replica in call.failed_at, replica is not call.home, load, replica.last_sent
+        """The replica with the lowest rank gets the call."""
+        failed, off_stream = replica.endpoint in call.failed_at, replica.endpoint != call.stream_endpoint
+        return failed, off_stream, replica.load(self._patches_each), replica.last_sent
 
     def _receive(self, replica: Replica) -> None:
         try:
@@ -387,14 +392,15 @@ class Fleet:
             replica.draining |= bool(details.get("draining"))
             if not replica.draining:
                 now = time.monotonic()
-                backoff = min(_FIRST_BACKOFF_S * 2 ** min(call.refusals, 20), _LONGEST_BACKOFF_S)
+                backoff = min(_policy.FIRST_BACKOFF * 2 ** min(call.refusals, 20), _policy.MAX_BACKOFF)
                 replica.resume = now + details.get("retry_after_ms", 0) / 1e3
                 call.not_before = now + backoff * random.uniform(0.5, 1)
                 call.refusals += 1
             return True
-        if details["code"] == "cancelled":  # by the end of a drain; `_place` knows a stream's older requests
-            call.losses += 1
-            return call.losses < _MAX_LOSSES
-        call.failed_at.add(replica)
-        untried = any(other not in call.failed_at for other in self._usable())
+        if details["code"] == "cancelled":
+            # The server's drain has ended, or a newer request replaced this one, which `_place` will see.
+            call.failed_attempts += 1
+            return call.failed_attempts < _policy.MAX_FAILED_ATTEMPTS
+        call.failed_at.add(replica.endpoint)
+        untried = any(other.endpoint not in call.failed_at for other in self._usable())
         return untried and isinstance(from_wire(details, of_item=False), Internal)

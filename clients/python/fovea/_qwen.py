@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def check_tokens(embeddings: Sequence[Embedding]) -> None:
     for embedding in embeddings:
-        if isinstance(embedding, Exception):  # straight from map()
+        if isinstance(embedding, Exception):  # map() yields errors among its results
             raise embedding
         if len(embedding.shape) != 2 or embedding.dtype == "binary":
             raise ValueError(
@@ -27,7 +27,7 @@ def is_video(embedding: Embedding) -> bool:
 
 
 def join(embeddings: Sequence[Embedding]) -> tuple[torch.Tensor, torch.Tensor]:
-    """All their rows, and their grids."""
+    """Concatenates the embeddings' rows, and stacks their grids."""
     import torch
 
     return torch.cat([e.torch() for e in embeddings]), torch.tensor([e.grid_thw for e in embeddings])

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 _NAME_BYTES = 32
 _MAX_REGIONS = 64
 _PAUSE_S = 5
+_GRANT_TIMEOUT_S = 1
 _COPIERS = 4  # one thread copies about 2.5 GB/s, which is less than a GPU emits
-_LEAST_SHARE = 1 << 20
+_LEAST_SHARE = 1 << 20  # the fewest bytes that are worth a thread
 
 
 class Region:
@@ -23,7 +24,7 @@ class Region:
     def __init__(self, address: str) -> None:
         self._connection = socket.socket(socket.AF_UNIX)
         try:
-            self._connection.settimeout(1)
+            self._connection.settimeout(_GRANT_TIMEOUT_S)
             self._connection.connect("\0" + address[1:] if address.startswith("@") else address)
             name, descriptors, _, _ = socket.recv_fds(self._connection, _NAME_BYTES, 1)
             if not descriptors:
@@ -47,7 +48,7 @@ class Region:
 
 
 class Regions:
-    """Whenever there is no region to be had, the reply just takes the socket."""
+    """The regions of one connection. If `take` has none to give, the reply comes over the socket."""
 
     def __init__(self, address: str | None) -> None:
         self._address = address if hasattr(os, "preadv") else None
@@ -63,7 +64,7 @@ class Regions:
             return None
         try:
             region = Region(self._address)
-        except OSError:  # another host, container or user
+        except OSError:  # the server is on another host, in another container, or refuses this user
             self.pause()
             return None
         self._count += 1

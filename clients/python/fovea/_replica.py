@@ -15,22 +15,20 @@ import zmq
 from numpy.typing import NDArray
 from zmq.utils.monitor import recv_monitor_message
 
+from . import _policy
 from ._call import Call, to_json
 from ._regions import Region, Regions
 from .arrays import byte_count
 
-_PROBE_EVERY_S = 1.0
 _SMALL_FRAME_BYTES = 1 << 14
-_SLOWEST_UPLOAD = 1e6  # bytes a second; a probe waits behind the requests before it
-_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.5
-_ENDINGS: dict[int, str] = {
+_DISCONNECT_REASONS: dict[int, str] = {
     zmq.EVENT_CLOSED: "nothing listens there",
     zmq.EVENT_DISCONNECTED: "it closed the connection",
     zmq.EVENT_HANDSHAKE_FAILED_AUTH: "it does not allow this client's key",
     zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL: "the handshake failed; does it need CURVE keys, or other ones?",
     zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL: "the handshake failed; does it need CURVE keys, or other ones?",
 }
-_LAST, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)  # enumerations are slow
+_LAST, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)  # pyzmq's enums are slow
 _NO_DATA = np.empty(0, np.uint8)
 _serials = itertools.count()
 
@@ -43,21 +41,22 @@ class Keys:
 
 
 def _own(frame: zmq.Frame) -> NDArray[np.uint8]:
-    """A small frame lies unaligned in a buffer that it shares with others, and would keep all of it alive."""
+    """Copies a small frame, which lies unaligned in a shared buffer and would keep all of it alive."""
     data = np.frombuffer(frame.buffer, np.uint8)
     return data.copy() if data.size < _SMALL_FRAME_BYTES else data
 
 
 class Replica:
-    """A socket lasts for one connection, so that what `info` said holds for every reply that it brings."""
+    """Each connection gets a new socket, so that what `info` said holds for every reply on that socket."""
 
     def __init__(self, endpoint: str, poller: zmq.Poller, shared_memory: bool) -> None:
         self.endpoint = endpoint
         self.socket: zmq.Socket[bytes] | None = None
         self.monitor: zmq.Socket[bytes] | None = None
         self.info: dict[str, Any] | None = None
-        self.trouble: str | None = None  # why the last connection ended
-        self.draining = self.retired = False
+        self.last_error: str | None = None  # why the last connection ended
+        self.draining = False
+        self.retired = False  # its host name no longer lists this address
         self.resume = 0.0  # when to connect again, or to send again after `busy`
         self.last_sent = 0.0
         self.pending: dict[str, tuple[Call, Region | None]] = {}
@@ -65,9 +64,10 @@ class Replica:
         self._poller = poller
         self._shared_memory = shared_memory
         self._regions = Regions(None)
-        self._pause = _FIRST_PAUSE_S
-        self._heard = self._probed = 0.0
-        self._queued = self._ours_queued = 0  # patches that it last reported, and our requests then
+        self._pause = _policy.FIRST_RECONNECT
+        self._heard = self._pinged = 0.0  # the times of its last message and of our last ping
+        self._queued = 0  # the patches in its queue, as last reported
+        self._ours_queued = 0  # how many requests we had there at that moment
 
     def connect(self, context: zmq.Context[zmq.Socket[bytes]], keys: Keys | None) -> None:
         socket = self.socket = context.socket(zmq.DEALER)
@@ -77,14 +77,16 @@ class Replica:
         if keys:
             socket.curve_serverkey = keys.server
             socket.curve_publickey, socket.curve_secretkey = keys.public, keys.secret
-        self.monitor = socket.get_monitor_socket(sum(_ENDINGS), f"inproc://monitor-{next(_serials)}")
+        self.monitor = socket.get_monitor_socket(
+            sum(_DISCONNECT_REASONS), f"inproc://monitor-{next(_serials)}"
+        )
         self._poller.register(socket, zmq.POLLIN)
         self._poller.register(self.monitor, zmq.POLLIN)
         socket.connect(self.endpoint)
-        self._heard = self._probed = 0.0
-        self.probe(time.monotonic())
+        self._heard = self._pinged = 0.0
+        self.ping(time.monotonic())
 
-    def disconnect(self, trouble: str) -> list[Call]:
+    def disconnect(self, reason: str) -> list[Call]:
         """Returns the calls that it left unanswered."""
         if self.socket and self.monitor:
             self._poller.unregister(self.socket)
@@ -92,36 +94,40 @@ class Replica:
             self.socket.disable_monitor()
             self.monitor.close(0)
             self.socket.close()
-        calls = [self._settle(request_id) for request_id in list(self.pending)]
+        calls = [self._detach(request_id) for request_id in list(self.pending)]
         self._regions.pause()
         self.socket = self.monitor = self.info = None
-        self.trouble, self.draining = trouble, False
+        self.last_error, self.draining = reason, False
         self.resume = time.monotonic() + self._pause
-        self._pause = min(2 * self._pause, _LONGEST_PAUSE_S)
+        self._pause = min(2 * self._pause, _policy.MAX_RECONNECT)
         return calls
 
-    def ending(self) -> str:
-        """What the readable monitor has to say."""
+    def disconnect_reason(self) -> str:
+        """Why the connection ended. Call this only once the monitor is readable."""
         assert self.monitor
-        return _ENDINGS[recv_monitor_message(self.monitor)["event"]]
+        return _DISCONNECT_REASONS[recv_monitor_message(self.monitor)["event"]]
 
     def is_awaited(self) -> bool:
+        """Whether a caller still wants one of the answers that this replica owes."""
         return any(not call.future.done() for call, _ in self.pending.values())
 
     def load(self, patches_each: float) -> float:
+        """Estimates the patches in its queue: other clients' as last reported, and ours as of now."""
         others = max(self._queued - self._ours_queued * patches_each, 0)
         return others + len(self.pending) * patches_each
 
     def silence(self, now: float) -> float:
-        """For how long a probe has gone unanswered, beyond the time that our uploads may need."""
-        if self._heard >= self._probed:
+        """For how long a ping has gone unanswered, beyond the time that our uploads may need."""
+        if self._heard >= self._pinged:
             return -math.inf
-        return now - self._probed - sum(call.size for call, _ in self.pending.values()) / _SLOWEST_UPLOAD
+        uploading = sum(call.size for call, _ in self.pending.values())
+        return now - self._pinged - uploading / _policy.SLOWEST_UPLOAD
 
-    def probe(self, now: float) -> None:
-        if self._heard >= self._probed and now - self._heard > _PROBE_EVERY_S:
-            self._probed = now
-            self._send([b'{"v":1,"op":"info","id":"probe"}'])
+    def ping(self, now: float) -> None:
+        """Sends `info` if the server has been quiet, unless an earlier ping is still unanswered."""
+        if self._heard >= self._pinged and now - self._heard > _policy.PING_AFTER:
+            self._pinged = now
+            self._send([b'{"v":1,"op":"info","id":"ping"}'])
 
     def _send(self, frames: list[bytes]) -> None:
         assert self.socket
@@ -139,7 +145,7 @@ class Replica:
         region = self._regions.take() if large else None
         call.id = str(next(_serials))
         header = call.header(id=call.id, shm=region.name) if region else call.header(id=call.id)
-        call.replica = self
+        call.endpoint = self.endpoint
         self.pending[call.id] = call, region
         self.last_sent = time.monotonic()
         self._send([header, *call.payloads])
@@ -148,7 +154,7 @@ class Replica:
         """The call stays pending, and its region taken, until the server's answer."""
         self._send([to_json({"v": 1, "op": "cancel", "id": "cancel", "target": call.id}).encode()])
 
-    def _settle(self, request_id: str) -> Call:
+    def _detach(self, request_id: str) -> Call:
         call, region = self.pending.pop(request_id)
         call.id = None
         if region:
@@ -160,12 +166,12 @@ class Replica:
             raise ValueError("its info lacks a fingerprint or limits")
         if not self.info:
             self._regions = Regions(info.get("shm_socket") if self._shared_memory else None)
-            self._pause, self.resume = _FIRST_PAUSE_S, 0.0
+            self._pause, self.resume = _policy.FIRST_RECONNECT, 0.0
         self.info = info
         self.draining = bool(info.get("draining"))
 
     def receive(self) -> Iterator[tuple[Call, dict[str, Any], NDArray[np.uint8]]]:
-        """The waiting parts and answers. A malformed one raises ValueError, KeyError or the like."""
+        """Yields the parts and answers that wait. A malformed one raises ValueError, KeyError or the like."""
         while self.socket:
             try:
                 header, *frames = self.socket.recv_multipart(_LAST, copy=False)
@@ -173,7 +179,7 @@ class Replica:
                 return
             self._heard = time.monotonic()
             reply = json.loads(header.bytes)
-            if reply["id"] == "probe":
+            if reply["id"] == "ping":
                 self._learn(reply)
             if reply["id"] in self.pending:
                 call, region = self.pending[reply["id"]]
@@ -183,7 +189,7 @@ class Replica:
                         region, item["offset"], byte_count(item["shape"], item["dtype"])
                     )
                 if not reply.get("more"):
-                    self._settle(reply["id"])
+                    self._detach(reply["id"])
                 if "shm_refused" in reply:
                     self._regions.pause()
                 yield call, reply, data

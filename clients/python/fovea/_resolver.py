@@ -31,7 +31,7 @@ def _addresses(endpoint: str) -> set[str]:
 
 
 def watch(names: list[str], period: float, report: Callable[[set[str]], None], stop: threading.Event) -> None:
-    """Runs in a thread of its own, since a look-up may block. One that fails changes nothing."""
+    """Runs in its own thread, since a look-up may block. A name that is not found keeps its addresses."""
     known: dict[str, set[str]] = {name: set() for name in names}
     while not stop.is_set():
         for name in names:

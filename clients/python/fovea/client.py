@@ -38,7 +38,7 @@ def check_many(inputs: object, concurrency: int) -> None:
 
 
 def submit_leniently(fleet: Fleet, media: Media, options: Options) -> Future[Embedding]:
-    """An input that cannot be read fails like one that cannot be decoded."""
+    """Submits an input. If it cannot be read, the future fails as if it could not be decoded."""
     try:
         return fleet.submit("embed", media, options)
     except (Error, OSError, ValueError) as error:
@@ -48,6 +48,7 @@ def submit_leniently(fleet: Fleet, media: Media, options: Options) -> Future[Emb
 
 
 def outcome(future: Future[Embedding]) -> Embedding | Error:
+    """Waits for the result. An error that concerns only this input is returned, and any other is raised."""
     try:
         return _result(future)
     except Error as error:
@@ -60,7 +61,7 @@ class Client:
     """Talks to one server or to several replicas, and may be shared between threads.
 
     `endpoints` is a list, or a string with commas. A host name stands for all its addresses. A request goes
-    to the least loaded replica, and to another if that is busy or is lost.
+    to the least loaded replica, and to another if that is busy or is lost. docs/retries.md has the rules.
     """
 
     def __init__(self, endpoints: str | Sequence[str] = DEFAULT_ENDPOINT, **settings: Unpack[Connection]):
@@ -102,7 +103,7 @@ class Client:
     ) -> Iterator[Embedding | Error]:
         """Embeds any number of inputs, in order, reading at most `concurrency` ahead.
 
-        A bad input yields its error. A failure that is no input's fault is raised.
+        A bad input yields its error. Any other failure is raised.
         """
         check_many(inputs, concurrency)
         window: deque[Future[Embedding]] = deque()
@@ -118,7 +119,7 @@ class Client:
                 future.cancel()
 
     def parts(self, media: Media, **options: Unpack[Options]) -> Iterator[Part]:
-        """A long video's rows while the rest is encoded. Joined, they are the array that `embed` gives."""
+        """Yields a long video's rows as they are finished. Joined, they are the array that `embed` gives."""
         parts: SimpleQueue[Part | None] = SimpleQueue()
         future = self._fleet.submit("embed", media, options, parts.put)
         future.add_done_callback(lambda _: parts.put(None))

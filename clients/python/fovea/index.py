@@ -20,19 +20,19 @@ class Index:
     paths: list[str] = field(repr=False)
     """The absolute path that each row came from. A video, or a picture's tokens, has several rows."""
     vectors: NDArray[Any] = field(repr=False)
-    """As the shards store them."""
+    """The rows, in the number type that the shards store."""
     errors: dict[str, str] = field(repr=False)
-    """Why each skipped file was."""
+    """For each file that was skipped, the reason."""
 
 
 def _name(line: dict[str, Any], field: str) -> str:
-    """One that is not UTF-8 has its exact bytes in a second field."""
+    """Reads a file name. One that is not UTF-8 has its exact bytes in a second field."""
     exact = line.get(f"{field}_hex")
     return os.fsdecode(bytes.fromhex(exact)) if exact else str(line[field])
 
 
 def read(folder: str | os.PathLike[str]) -> Index:
-    """All of it, into memory. Of a run that is unfinished, what it has so far."""
+    """Reads the whole index into memory. An unfinished run gives the rows that it has so far."""
     manifest = Path(folder) / "manifest.jsonl"
     *whole_lines, _ = manifest.read_bytes().split(b"\n")
     header, *lines = [json.loads(line) for line in whole_lines] or [{}]

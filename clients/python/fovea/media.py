@@ -151,7 +151,7 @@ def _encode_raw(raw: Raw) -> tuple[dict[str, Any], bytes]:
 
 
 def _encode_still(still: Any, max_bytes: int) -> tuple[dict[str, Any], bytes]:
-    """The layout, which is empty for a file, and the payload."""
+    """Returns the layout fields, of which a file has none, and the payload."""
     if _is_file(still):
         return {}, _read(still, max_bytes)
     if isinstance(still, Raw):
@@ -178,7 +178,7 @@ def _encode_frames(clip: Frames, max_bytes: int) -> Item:
 
 
 def encode(media: Media, max_bytes: int) -> Item:
-    """Reads files, unless they hold over `max_bytes`."""
+    """Reads or copies the input. A file of more than `max_bytes` raises TooLarge before it is read."""
     if isinstance(media, Picture):
         return Item({"type": "image"}, [_read(media.file, max_bytes)])
     if isinstance(media, Video):

@@ -55,7 +55,7 @@ class Embedder:
         files = [b"" if file is None else file for file in column.to_pylist()]
         try:
             results = self._embed(files)
-        except Unavailable:  # the server died; should the next die too, Ray hears of it
+        except Unavailable:  # the server died, so start another; if that dies too, Ray gets the error
             self._client.close()
             self.server.close()
             self._start()

@@ -25,9 +25,10 @@ _START, _END = "<|vision_start|>", "<|vision_end|>"
 
 
 class _Unpacker(torch.nn.Module):  # type: ignore[misc]
-    """Stands where the tower stood. Its "pixels" are finished tokens, each spread over its patches' rows.
+    """Replaces the tower. It is given finished tokens in place of pixels, and only reshapes them.
 
-    So they have the row count of real pixels, on which `generate` relies when it copies inputs for beams.
+    Each token is spread over as many rows as it has patches. That gives the row count of real pixels, on
+    which `generate` relies when it copies inputs for beams.
     """
 
     def __init__(self, config: Any, dtype: torch.dtype) -> None:

@@ -14,7 +14,7 @@ from .arrays import Embedding
 
 
 def placeholder(embedding: Embedding) -> str:
-    """What stands for it in a prompt. vLLM expands this, and writes a video's timestamps in."""
+    """The text that stands for the embedding in a prompt. vLLM expands it, adding a video's timestamps."""
     return f"<|vision_start|><|{'video' if is_video(embedding) else 'image'}_pad|><|vision_end|>"
 
 
