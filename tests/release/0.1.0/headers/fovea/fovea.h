@@ -1,0 +1,282 @@
+/* fovea as a library: pictures and video in, embeddings out, with no server.
+ *
+ * Zero-initialise every struct that you fill: zero asks for the default, and later releases add fields.
+ * An engine may be used from any number of threads, and batches their work together. */
+#ifndef FOVEA_H
+#define FOVEA_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <fovea/error.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+FOVEA_API const char *fovea_version(void);
+
+/* ---- Models ---- */
+
+/* Called during a download; `total` is 0 while unknown. */
+typedef void fovea_progress_fn(void *user, const char *file, uint64_t done, uint64_t total);
+
+/* Finds the folder of `model`: itself if it is one, else its snapshot in the Hugging Face cache, downloaded
+ * if it is missing there or if `refresh` is set. The caller frees *folder. `progress` may be null. */
+FOVEA_API fovea_status fovea_pull(const char *model, bool refresh, fovea_progress_fn *progress, void *user,
+                                  char **folder, fovea_error *err);
+
+/* ---- The engine ---- */
+
+typedef struct fovea_engine fovea_engine;
+
+typedef struct fovea_options {
+    const char *model;        /* a folder, or a hub name */
+    const char *device;       /* "auto", "cpu", "cuda" or "cuda:N" */
+    const char *precision;    /* "fp32", "fp16", "bf16", "fp8" or "nvfp4"; bf16 on a GPU, fp32 on a CPU */
+    const char *kernels;      /* default: the fastest that the device runs */
+    const char *jpeg_decoder; /* "libjpeg-turbo" or "nvjpeg" */
+    int threads;              /* for the CPU back end */
+    int decode_threads;
+    int batch_patches;           /* a batch's budget; a larger segment runs alone */
+    double batch_wait_ms;        /* how long an idle device waits for a fuller batch */
+    int64_t max_pixels;          /* of a resized picture; sizes the arenas */
+    int64_t max_source_pixels;   /* of a picture as stored */
+    uint64_t decode_bytes;       /* host memory for decoded pixels and decoders, in all */
+    uint64_t staging_bytes;      /* one batch's upload; larger sources are resized on the host */
+    fovea_progress_fn *progress; /* for a download */
+    void *progress_user;
+
+    /* For fp8 and nvfp4. */
+    const char *keep_layers;   /* left unquantized: "blocks.0.*,*.down" among blocks.N.{qkv,proj,up,down} */
+    bool quantize_activations; /* nvfp4: rounds the layers' inputs too, as FP4 hardware would */
+    bool measure_layers;       /* for fovea_layer_losses: a batch runs once more for each quantized layer */
+
+    /* A video beyond one of these is refused from its index, before any frame is decoded. */
+    double max_video_seconds; /* 4 hours */
+    int max_video_frames;     /* in the file, sampled or not: 500,000 */
+    int64_t max_video_pixels; /* those frames' pixels together, which bounds decoding time: 2^40 */
+    int max_sampled_frames;   /* encoded for one item, a list of frames too: 768, or the checkpoint's */
+
+    double watchdog_ms; /* a GPU that is silent for this long has failed: 30,000 */
+    /* For tests, counted from the end of the warm-up: "alloc:N" fails every Nth allocation for pixels or
+     * results, "device:N" fails the device at its Nth batch, and "hang:N" makes that batch never end. */
+    const char *fault;
+} fovea_options;
+
+/* Writes the tower of options->model in options->precision, fp8 or nvfp4, as a checkpoint that fovea_open
+ * loads. Needs no device. `folder` must be absent or empty, and appears whole or not at all. */
+FOVEA_API fovea_status fovea_quantize(const fovea_options *options, const char *folder, fovea_error *err);
+
+enum { FOVEA_FINGERPRINT_SIZE = 33 }; /* hexadecimal, with its terminator */
+
+/* Bytes. The device's context and libraries take more, which only the driver can tell. */
+typedef struct fovea_memory_plan {
+    uint64_t weights, activations, transfers; /* on the device */
+    uint64_t pinned, decoding;                /* on the host */
+} fovea_memory_plan;
+
+typedef struct fovea_info {
+    const char *model, *family;
+    const char *fingerprint;   /* of a request that overrides nothing */
+    const char *numerics;      /* device, precision and decoder */
+    const char *device_choice; /* which device, and why */
+    int dim, token_cols, deepstack, merge, patch;
+    int temporal; /* frames in a temporal patch; 1 if the model sees a video's frames one by one */
+    bool fixed_size, pooled_by_default;
+    int64_t min_pixels, default_max_pixels;
+    int64_t default_total_pixels; /* of a clip; 0 if only its frames are bounded */
+    fovea_options options;        /* with every default filled in */
+    fovea_memory_plan memory;
+} fovea_info;
+
+/* Returns once the engine is warm: the first request costs what any other does. */
+FOVEA_API fovea_status fovea_open(const fovea_options *options, fovea_engine **engine, fovea_error *err);
+/* Waits for submitted requests to finish, but not for a device that hangs. Accepts null. */
+FOVEA_API void fovea_close(fovea_engine *engine);
+/* Valid until fovea_close. */
+FOVEA_API const fovea_info *fovea_describe(const fovea_engine *engine);
+/* Patches that were submitted and are not yet encoded. */
+FOVEA_API int64_t fovea_queued_patches(fovea_engine *engine);
+/* Fails once the device has, or hangs: every request fails from then on, and only a new process recovers. */
+FOVEA_API fovea_status fovea_health(fovea_engine *engine, fovea_error *err);
+
+enum { FOVEA_FILL_BUCKETS = 8 };
+
+typedef struct fovea_stats {
+    /* Now. A segment is a picture or a temporal patch. */
+    int64_t jobs, queued_patches;
+    int64_t waiting_segments, decoding_segments, decoded_segments, batches_in_flight;
+    uint64_t decoding_bytes; /* of decode_bytes, in use */
+    /* Since the warm-up. */
+    uint64_t batches, segments, patches;
+    uint64_t batch_fill[FOVEA_FILL_BUCKETS]; /* [i]: batches over i, and up to i + 1, eighths of the budget */
+    double decode_ms, upload_ms, compute_ms; /* time spent, summed over threads */
+} fovea_stats;
+
+FOVEA_API fovea_stats fovea_statistics(fovea_engine *engine);
+
+/* ---- Requests ---- */
+
+typedef enum fovea_output { FOVEA_OUTPUT_DEFAULT, FOVEA_OUTPUT_TOKENS, FOVEA_OUTPUT_POOLED } fovea_output;
+
+typedef enum fovea_dtype {
+    FOVEA_F32,
+    FOVEA_F16,
+    FOVEA_BF16,
+    FOVEA_INT8,   /* a row is a signed byte for each value, then a float that they are multiplied by */
+    FOVEA_FP8,    /* the same, with E4M3 bytes */
+    FOVEA_BINARY, /* a bit for each value, set if it is positive; the first is a byte's highest */
+} fovea_dtype;
+
+/* How a model that takes one size meets a picture of another shape. */
+typedef enum fovea_fit {
+    FOVEA_FIT_DEFAULT, /* as the checkpoint's processor does, often by a centre crop */
+    FOVEA_FIT_STRETCH, /* keeps the whole picture */
+} fovea_fit;
+
+typedef enum fovea_item_type {
+    FOVEA_ITEM_AUTO,   /* one file, recognised by content; GIF and WebP count as pictures */
+    FOVEA_ITEM_IMAGE,  /* one file; of an animation, the first frame */
+    FOVEA_ITEM_VIDEO,  /* one file, or an animation */
+    FOVEA_ITEM_RAW,    /* one frame of pixels */
+    FOVEA_ITEM_FRAMES, /* a payload for each frame of a video: pictures, or pixels if `format` is set */
+} fovea_item_type;
+
+typedef struct fovea_payload {
+    const void *data;
+    size_t bytes;
+} fovea_payload;
+
+/* Setting a field that does not apply to the item's type fails the item. */
+typedef struct fovea_item {
+    fovea_item_type type;
+    const fovea_payload *payloads;
+    size_t payload_count;
+
+    /* Video, and AUTO if the file is one. */
+    double fps;        /* frames to take per second; for FRAMES, the rate at which they were taken */
+    int num_frames;    /* or exactly this many */
+    double start, end; /* seconds: only frames shown in [start, end) */
+
+    const double *timestamps; /* FRAMES: seconds, one for each payload, in place of `fps` */
+
+    /* Raw pixels. Planes follow each other without gaps. */
+    const char *format; /* "rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420" or "yuyv" */
+    int64_t width, height;
+    int64_t stride;     /* bytes per row of the first plane */
+    const char *matrix; /* YUV: "bt601" (the default), "bt709" or "bt2020" */
+    const char *range;  /* YUV: "limited" (the default) or "full" */
+} fovea_item;
+
+typedef struct fovea_request {
+    const fovea_item *items;
+    size_t item_count;
+    fovea_output output;
+    fovea_dtype dtype;
+    bool normalize;                               /* scale each row to unit length */
+    int64_t min_pixels, max_pixels, total_pixels; /* bounds on each resized picture, and on a whole clip */
+    const char *fingerprint; /* fail with FOVEA_MISMATCH unless the reply would carry it */
+    int priority;            /* higher goes first */
+    double deadline_ms;      /* allowed from planning on; later work is not started */
+    fovea_fit fit;
+    uint64_t client; /* any key. Within a priority, clients that have work waiting get equal shares. */
+    /* Newest wins: the job takes the place of the client's older one on this stream, unless that is already
+     * being encoded. The older one ends with FOVEA_CANCELLED. */
+    const char *stream;
+} fovea_request;
+
+typedef struct fovea_result {
+    fovea_error error; /* unless its status is FOVEA_OK, the rest means nothing */
+    /* Tokens are [rows, cols] and pooled is [dim]. A model without temporal patches gives a video a further,
+     * first axis: its frames. */
+    int rank;
+    int64_t shape[3];
+    int grid_thw[3];
+    size_t bytes;
+    void *data; /* row-major, little-endian; see fovea_submit */
+
+    /* Videos and lists of frames; otherwise zero. The job owns the arrays. */
+    const double *timestamps; /* seconds, for each of the grid_thw[0] temporal patches */
+    int frame_count;
+    const int *frames;         /* those used, numbered from 0 in the order shown */
+    double second_per_grid_ts; /* only for a language model that needs it: Qwen2.5-VL */
+} fovea_result;
+
+typedef struct fovea_timing {
+    double decode_ms, queue_ms, encode_ms, total_ms; /* the first three are those of the slowest item */
+} fovea_timing;
+
+/* A request on its way, and then its answer. Items fail alone, each in its own result. */
+typedef struct fovea_job {
+    fovea_error error; /* set if the request failed whole after it was submitted */
+    fovea_result *results;
+    size_t count;
+    fovea_dtype dtype;
+    char fingerprint[FOVEA_FINGERPRINT_SIZE];
+    int64_t patches;
+    fovea_timing timing;
+    uint64_t decoded_bytes; /* of all its pixels; no more than decode_bytes of them exist at once */
+} fovea_job;
+
+/* Plans, encodes and waits. On success the caller frees *job. */
+FOVEA_API fovea_status fovea_embed(fovea_engine *engine, const fovea_request *request, fovea_job **job,
+                                   fovea_error *err);
+
+/* Checks the request and reads its files' headers, which gives every result's shape and size, or its error.
+ * A video's index is read whole, which takes time in proportion to its length.
+ * The payloads' bytes must outlive the job's encoding; the rest of the request is copied. */
+FOVEA_API fovea_status fovea_plan(fovea_engine *engine, const fovea_request *request, fovea_job **job,
+                                  fovea_error *err);
+
+typedef void fovea_done_fn(void *user, fovea_job *job);
+
+/* A stretch of a video's result that is final: whole temporal patches, and whole steps of its first axis. */
+typedef struct fovea_part {
+    size_t item;
+    int first_patch, patches; /* temporal patches, so indexes of `timestamps` */
+    int64_t first_row, rows;  /* along shape[0] */
+    size_t offset, bytes;     /* within the result's `data` */
+} fovea_part;
+
+typedef void fovea_part_fn(void *user, fovea_job *job, const fovea_part *part);
+
+/* Call it between planning and submitting. Each video's result is then announced piece by piece, in order,
+ * one call at a time and before `done`, with done's `user`. If the item succeeds, the pieces cover it.
+ * Pictures and results of rank 1 have no pieces. `part` must not block. */
+FOVEA_API void fovea_watch_parts(fovea_job *job, fovea_part_fn *part);
+
+/* Queues a planned job. To receive a result in your own memory, set its `data` first, aligned to 16 bytes;
+ * otherwise the job allocates and owns it. To skip an item, set its result's `error`. `done` runs exactly
+ * once, on any thread, perhaps before this returns. It must not block, and may free the job. */
+FOVEA_API void fovea_submit(fovea_job *job, fovea_done_fn *done, void *user);
+
+/* Drops the job's work that has not started; if there was any, the job ends with FOVEA_CANCELLED.
+ * Harmless on a job that is done, as long as it has not been freed. */
+FOVEA_API void fovea_cancel(fovea_job *job);
+
+/* For a job that is done, or was never submitted. Accepts null, and may follow fovea_close. */
+FOVEA_API void fovea_job_free(fovea_job *job);
+
+/* ---- Measuring ---- */
+
+/* Encodes `batch` synthetic pictures of width x height `runs` times on an idle engine, as one batch if the
+ * budget allows. ms[i] is run i's time from pixels on the device to embeddings on the device; where the host
+ * resizes, as on a CPU, that time is added. */
+FOVEA_API fovea_status fovea_time_encoder(fovea_engine *engine, int width, int height, int batch, int runs,
+                                          double *ms, int64_t *patches, fovea_error *err);
+
+typedef struct fovea_layer_loss {
+    char name[24]; /* as keep_layers takes it */
+    double error;  /* of the tokens, when no other layer is quantized */
+} fovea_layer_loss;
+
+/* With measure_layers: the quantized layers in order, over everything encoded so far. Waits for the engine to
+ * fall idle, writes up to `room` of them, and returns how many there are, or -1 if memory ran out. */
+FOVEA_API int fovea_layer_losses(fovea_engine *engine, fovea_layer_loss *losses, int room);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
