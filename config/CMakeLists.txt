@@ -3,7 +3,8 @@ pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 add_library(fovea_config STATIC
     config.c
     file.c
-    options.c
+    flags.c
+    settings.c
     values.c
 )
 target_link_libraries(fovea_config PUBLIC fovea_base PRIVATE PkgConfig::YAML)

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "config/options.h"
+#include "config/settings.h"
 
 static fovea_status read_environment(fv_config *config, fovea_error *err)
 {

@@ -5,7 +5,7 @@
 #include <strings.h>
 #include <yaml.h>
 
-#include "config/options.h"
+#include "config/settings.h"
 
 /* libyaml limits nothing itself. Aliases share nodes, so only merges, which are followed, can multiply work.
  */

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "config/options.h"
+#include "config/settings.h"
 
 static const char digits[] = "0123456789";
 

@@ -5,6 +5,6 @@ add_library(fovea_protocol STATIC
     fields.c
     grant.c
     keys.c
-    request.c
+    parse.c
 )
 target_link_libraries(fovea_protocol PUBLIC fovea_base PkgConfig::JANSSON PRIVATE PkgConfig::ZMQ)

@@ -38,7 +38,6 @@ add_executable(fovea_program
     request/remote.c
     request/request_flags.c
     usage/completion.c
-    usage/flags.c
     usage/help.c
 )
 set_target_properties(fovea_program PROPERTIES OUTPUT_NAME fovea)

@@ -1,7 +1,7 @@
 /* Prints the settings that `fovea serve` would have, as KEY=VALUE lines. */
 #include <inttypes.h>
 
-#include "config/options.h"
+#include "config/settings.h"
 
 static void print_setting(fv_config *config, const fv_option *option)
 {

@@ -1,5 +1,5 @@
 /* A YAML file, whose values pass through the code that the environment and the flags use too. */
-#include "config/options.h"
+#include "config/settings.h"
 #include "tests/fuzz/support.h"
 
 static void check_range(fv_config *config, const fv_option *option)

@@ -110,7 +110,7 @@ FUZZERS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
     "exif": (exifs, ["pipeline/media/exif.c"]),
     "keys": (keys, ["protocol/keys.c"]),
     "picture": (still_pictures, ["pipeline/media/*.c"]),
-    "request": (requests, ["protocol/request.c", "pipeline/media/raw.c"]),
+    "request": (requests, ["protocol/parse.c", "pipeline/media/raw.c"]),
     "safetensors": (tensor_files, ["pipeline/checkpoint/safetensors.c"]),
     "video": (videos, ["pipeline/media/signature.c", "pipeline/media/ffmpeg/*.c"]),
 }

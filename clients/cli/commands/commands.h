@@ -2,7 +2,7 @@
 #ifndef FV_CLI_COMMANDS_H
 #define FV_CLI_COMMANDS_H
 
-#include "clients/cli/usage/flags.h"
+#include "config/flags.h"
 #include "config/config.h"
 
 typedef enum fv_exit { FV_EXIT_OK = 0, FV_EXIT_FAILED = 1, FV_EXIT_SKIPPED = 3 } fv_exit;

@@ -4,7 +4,7 @@
 
 #include <fovea/client.h>
 
-#include "clients/cli/usage/flags.h"
+#include "config/flags.h"
 
 typedef struct fv_input {
     char *path;

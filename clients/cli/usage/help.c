@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "config/options.h"
+#include "config/settings.h"
 
 enum { LINE_COLUMNS = 100, HELP_COLUMN = 28 };
 

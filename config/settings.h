@@ -1,6 +1,6 @@
 /* The one table of settings, from which every source and the help text are read. */
-#ifndef FV_CONFIG_OPTIONS_H
-#define FV_CONFIG_OPTIONS_H
+#ifndef FV_CONFIG_SETTINGS_H
+#define FV_CONFIG_SETTINGS_H
 
 #include "config/config.h"
 

@@ -1,4 +1,4 @@
-#include "clients/cli/usage/flags.h"
+#include "config/flags.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,4 +1,4 @@
-#include "config/options.h"
+#include "config/settings.h"
 
 #include <ctype.h>
 #include <string.h>
