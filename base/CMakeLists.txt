@@ -1,5 +1,6 @@
 add_library(fovea_base STATIC
     abi.c
+    choice.c
     cores.c
     dtype.c
     error.c

@@ -1,9 +1,8 @@
-/* Settings. Each has one key, which serves in the YAML file, as FOVEA_KEY in the environment, as --key and
- * in --set KEY=VALUE; later sources in that list win. */
+/* The values of all settings. settings.c describes each, and load.h says where they come from. */
 #ifndef FV_CONFIG_CONFIG_H
 #define FV_CONFIG_CONFIG_H
 
-#include <stdio.h>
+#include <fovea/fovea.h>
 
 #include "base/error.h"
 
@@ -28,20 +27,7 @@ typedef struct fv_config {
     double stall_timeout_ms, drain_timeout_ms;
 } fv_config;
 
-/* Which keys have flags. A file, the environment and --set may hold any key in either scope. */
-typedef enum fv_config_scope {
-    FV_CONFIG_ENGINE, /* commands that load a model; leaves --max-pixels to them, as a request's option */
-    FV_CONFIG_SERVER, /* every key */
-} fv_config_scope;
-
-/* Fills `config` from the defaults, the file that --config or FOVEA_CONFIG names, the environment and the
- * flags among argv[1] to argv[*argc - 1], up to any "--". Removes the flags that it knows from argv, and
- * leaves the others, in order. Call fv_config_free afterwards, even on failure. */
-fovea_status fv_config_load(fv_config *config, fv_config_scope scope, int *argc, char **argv,
-                            fovea_error *err);
-void fv_config_free(fv_config *config);
-
-/* The key that `misspelt` is closest to, or null if none is close. */
-const char *fv_config_suggest(const char *misspelt);
+/* The engine's share of the settings. Borrows the strings. */
+fovea_options fv_engine_options(const fv_config *config);
 
 #endif

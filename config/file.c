@@ -1,11 +1,13 @@
-/* The YAML file: one mapping of keys to scalars, with anchors and merges. */
+#include "config/file.h"
+
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <yaml.h>
 
-#include "config/settings.h"
+#include "config/values.h"
 
 /* libyaml limits nothing itself. Aliases share nodes, so only merges, which are followed, can multiply work.
  */
@@ -17,7 +19,7 @@ enum {
     MAX_LIST_BYTES = 8192
 };
 
-typedef struct reader {
+typedef struct yaml_file {
     const char *path;
     unsigned char *text;
     size_t bytes;
@@ -25,55 +27,55 @@ typedef struct reader {
     int merges;
     fv_config *config;
     fovea_error *err;
-} reader;
+} yaml_file;
 
-static fovea_status fail_at(const reader *r, yaml_mark_t mark, const char *message)
+static fovea_status fail_at(const yaml_file *f, yaml_mark_t mark, const char *message)
 {
-    return fv_fail(r->err, FOVEA_BAD_REQUEST, "%s:%zu: %s", r->path, mark.line + 1, message);
+    return fv_fail(f->err, FOVEA_BAD_REQUEST, "%s:%zu: %s", f->path, mark.line + 1, message);
 }
 
-static fovea_status read_bytes(reader *r)
+static fovea_status read_bytes(yaml_file *f)
 {
-    FILE *file = fopen(r->path, "rbe");
+    FILE *file = fopen(f->path, "rbe");
     if (!file)
-        return fv_fail(r->err, FOVEA_BAD_REQUEST, "%s: cannot open it: %s", r->path, strerror(errno));
-    r->bytes = fread(r->text, 1, MAX_FILE_BYTES + 1, file);
+        return fv_fail(f->err, FOVEA_BAD_REQUEST, "%s: cannot open it: %s", f->path, strerror(errno));
+    f->bytes = fread(f->text, 1, MAX_FILE_BYTES + 1, file);
     const int failure = ferror(file) ? errno : 0;
     fclose(file);
     if (failure)
-        return fv_fail(r->err, FOVEA_BAD_REQUEST, "%s: cannot read it: %s", r->path, strerror(failure));
-    if (r->bytes > MAX_FILE_BYTES)
-        return fv_fail(r->err, FOVEA_BAD_REQUEST, "%s: a configuration file has at most %d bytes", r->path,
+        return fv_fail(f->err, FOVEA_BAD_REQUEST, "%s: cannot read it: %s", f->path, strerror(failure));
+    if (f->bytes > MAX_FILE_BYTES)
+        return fv_fail(f->err, FOVEA_BAD_REQUEST, "%s: a configuration file has at most %d bytes", f->path,
                        MAX_FILE_BYTES);
     return FOVEA_OK;
 }
 
 /* ---- Syntax ---- */
 
-static fovea_status explain(const reader *r, const yaml_parser_t *parser)
+static fovea_status explain(const yaml_file *f, const yaml_parser_t *parser)
 {
     if (parser->error == YAML_MEMORY_ERROR)
-        return fv_fail_memory(r->err);
+        return fv_fail_memory(f->err);
     if (parser->error == YAML_READER_ERROR) {
         size_t line = 1;
-        for (size_t i = 0; i < FV_MIN(parser->problem_offset, r->bytes); i++)
-            line += r->text[i] == '\n';
-        return fv_fail(r->err, FOVEA_BAD_REQUEST, "%s:%zu: %s; save the file as UTF-8 text", r->path, line,
+        for (size_t i = 0; i < FV_MIN(parser->problem_offset, f->bytes); i++)
+            line += f->text[i] == '\n';
+        return fv_fail(f->err, FOVEA_BAD_REQUEST, "%s:%zu: %s; save the file as UTF-8 text", f->path, line,
                        parser->problem);
     }
-    const bool tabs = memchr(r->text, '\t', r->bytes) && parser->error == YAML_SCANNER_ERROR;
-    return fv_fail(r->err, FOVEA_BAD_REQUEST, "%s:%zu: not valid YAML: %s%s%s%s", r->path,
+    const bool tabs = memchr(f->text, '\t', f->bytes) && parser->error == YAML_SCANNER_ERROR;
+    return fv_fail(f->err, FOVEA_BAD_REQUEST, "%s:%zu: not valid YAML: %s%s%s%s", f->path,
                    parser->problem_mark.line + 1, parser->problem, parser->context ? " " : "",
                    parser->context ? parser->context : "", tabs ? " (indent with spaces, not tabs)" : "");
 }
 
-static fovea_status check_events(reader *r, yaml_parser_t *parser)
+static fovea_status check_events(yaml_file *f, yaml_parser_t *parser)
 {
     int depth = 0, documents = 0;
     for (int count = 0;; count++) {
         yaml_event_t event;
         if (!yaml_parser_parse(parser, &event))
-            return explain(r, parser);
+            return explain(f, parser);
         const yaml_event_type_t type = event.type;
         const yaml_mark_t mark = event.start_mark;
         const bool opens = type == YAML_MAPPING_START_EVENT || type == YAML_SEQUENCE_START_EVENT;
@@ -84,11 +86,11 @@ static fovea_status check_events(reader *r, yaml_parser_t *parser)
         if (type == YAML_STREAM_END_EVENT)
             return FOVEA_OK;
         if (documents > 1)
-            return fail_at(r, mark, "a second document starts here; keep the settings in one, without ---");
+            return fail_at(f, mark, "a second document starts here; keep the settings in one, without ---");
         if (depth > MAX_DEPTH)
-            return fail_at(r, mark, "nested too deeply; settings are plain `key: value` lines");
+            return fail_at(f, mark, "nested too deeply; settings are plain `key: value` lines");
         if (count > MAX_EVENTS)
-            return fail_at(r, mark, "too many values for a configuration file");
+            return fail_at(f, mark, "too many values for a configuration file");
     }
 }
 
@@ -115,45 +117,46 @@ static bool is_merge(const yaml_node_t *key)
     return is_text(key) && !strcmp(text_of(key), "<<");
 }
 
-static yaml_node_t *node_at(reader *r, int index)
+static yaml_node_t *node_at(yaml_file *f, int index)
 {
-    return yaml_document_get_node(&r->document, index);
+    return yaml_document_get_node(&f->document, index);
 }
 
-static fovea_status refuse_repeat(reader *r, const yaml_node_t *mapping, const yaml_node_pair_t *pair,
-                                  const fv_option *option, fovea_error *err)
+static fovea_status refuse_repeat(yaml_file *f, const yaml_node_t *mapping, const yaml_node_pair_t *pair,
+                                  const fv_setting *setting, fovea_error *err)
 {
     for (const yaml_node_pair_t *earlier = mapping->data.mapping.pairs.start; earlier < pair; earlier++) {
-        const yaml_node_t *key = node_at(r, earlier->key);
-        if (fv_option_find(text_of(key), key->data.scalar.length) == option)
-            return fv_fail(err, FOVEA_BAD_REQUEST, "%s is already set on line %zu", option->key,
+        const yaml_node_t *key = node_at(f, earlier->key);
+        if (fv_setting_find(text_of(key), key->data.scalar.length) == setting)
+            return fv_fail(err, FOVEA_BAD_REQUEST, "%s is already set on line %zu", setting->key,
                            key->start_mark.line + 1);
     }
     return FOVEA_OK;
 }
 
 /* A YAML list stands for its entries with commas between them. */
-static fovea_status apply_list(reader *r, const fv_option *option, const yaml_node_t *list, fovea_error *err)
+static fovea_status apply_list(yaml_file *f, const fv_setting *setting, const yaml_node_t *list,
+                               fovea_error *err)
 {
     char joined[MAX_LIST_BYTES] = "";
     size_t used = 0;
     for (const int *item = list->data.sequence.items.start; item < list->data.sequence.items.top; item++) {
-        const yaml_node_t *entry = node_at(r, *item);
+        const yaml_node_t *entry = node_at(f, *item);
         if (!is_text(entry))
-            return fv_fail(err, FOVEA_BAD_REQUEST, "%s: expected a list of names", option->key);
+            return fv_fail(err, FOVEA_BAD_REQUEST, "%s: expected a list of names", setting->key);
         used +=
             (size_t)snprintf(joined + used, sizeof joined - used, "%s%s", used ? "," : "", text_of(entry));
         if (used >= sizeof joined)
             return fv_fail(err, FOVEA_BAD_REQUEST, "%s: a list has fewer than %d bytes; use wildcards",
-                           option->key, MAX_LIST_BYTES);
+                           setting->key, MAX_LIST_BYTES);
     }
-    return fv_option_set(r->config, option, joined, err);
+    return fv_setting_set_by_key(f->config, setting, joined, err);
 }
 
-static fovea_status apply_pair(reader *r, const yaml_node_t *mapping, const yaml_node_pair_t *pair,
+static fovea_status apply_pair(yaml_file *f, const yaml_node_t *mapping, const yaml_node_pair_t *pair,
                                fovea_error *err)
 {
-    const yaml_node_t *key = node_at(r, pair->key), *value = node_at(r, pair->value);
+    const yaml_node_t *key = node_at(f, pair->key), *value = node_at(f, pair->value);
     if (!is_text(key))
         return fv_fail(err, FOVEA_BAD_REQUEST, "a key must be plain text");
     if (is_merge(key) || !strncasecmp(text_of(key), "x-", 2))
@@ -165,81 +168,81 @@ static fovea_status apply_pair(reader *r, const yaml_node_t *mapping, const yaml
             "holds anchors starts with x-",
             text_of(key));
 
-    const fv_option *option;
-    FV_TRY(fv_option_require(text_of(key), key->data.scalar.length, &option, err));
-    FV_TRY(refuse_repeat(r, mapping, pair, option, err));
-    if (option->kind == FV_OPTION_LIST && value->type == YAML_SEQUENCE_NODE)
-        return apply_list(r, option, value, err);
+    const fv_setting *setting;
+    FV_TRY(fv_setting_require(text_of(key), key->data.scalar.length, &setting, err));
+    FV_TRY(refuse_repeat(f, mapping, pair, setting, err));
+    if (setting->kind == FV_SETTING_LIST && value->type == YAML_SEQUENCE_NODE)
+        return apply_list(f, setting, value, err);
     if (!is_text(value))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: expected one value, not %s", option->key,
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: expected one value, not %s", setting->key,
                        value->type == YAML_SEQUENCE_NODE ? "a list" : "text with a NUL in it");
-    return fv_option_set(r->config, option, is_null(value) ? NULL : text_of(value), err);
+    return fv_setting_set_by_key(f->config, setting, is_null(value) ? NULL : text_of(value), err);
 }
 
 /* Applies a mapping, or a list of them. What is applied last wins: a mapping's own keys over those that it
  * merges, and a list's earlier entries over its later ones. */
-static fovea_status apply(reader *r, const yaml_node_t *node) /* NOLINT(misc-no-recursion): MAX_MERGES */
+static fovea_status apply(yaml_file *f, const yaml_node_t *node) /* NOLINT(misc-no-recursion): MAX_MERGES */
 {
-    if (r->merges++ > MAX_MERGES)
-        return fail_at(r, node->start_mark, "too many merges (<<), or one that includes itself");
+    if (f->merges++ > MAX_MERGES)
+        return fail_at(f, node->start_mark, "too many merges (<<), or one that includes itself");
     if (node->type == YAML_SEQUENCE_NODE) {
         for (const int *item = node->data.sequence.items.top; item > node->data.sequence.items.start;)
-            FV_TRY(apply(r, node_at(r, *--item)));
+            FV_TRY(apply(f, node_at(f, *--item)));
         return FOVEA_OK;
     }
     if (node->type != YAML_MAPPING_NODE)
-        return fail_at(r, node->start_mark, "a merge (<<) takes the alias of a mapping");
+        return fail_at(f, node->start_mark, "a merge (<<) takes the alias of a mapping");
 
     const yaml_node_pair_t *first = node->data.mapping.pairs.start, *end = node->data.mapping.pairs.top;
     for (const yaml_node_pair_t *pair = first; pair < end; pair++) {
-        if (is_merge(node_at(r, pair->key)))
-            FV_TRY(apply(r, node_at(r, pair->value)));
+        if (is_merge(node_at(f, pair->key)))
+            FV_TRY(apply(f, node_at(f, pair->value)));
     }
     for (const yaml_node_pair_t *pair = first; pair < end; pair++) {
         fovea_error why;
-        if (apply_pair(r, node, pair, &why) != FOVEA_OK)
-            return fail_at(r, node_at(r, pair->key)->start_mark, why.message);
+        if (apply_pair(f, node, pair, &why) != FOVEA_OK)
+            return fail_at(f, node_at(f, pair->key)->start_mark, why.message);
     }
     return FOVEA_OK;
 }
 
-static fovea_status apply_documents(reader *r, yaml_parser_t *parser)
+static fovea_status apply_documents(yaml_file *f, yaml_parser_t *parser)
 {
     fovea_status status = FOVEA_OK;
     for (bool more = true; more && status == FOVEA_OK;) {
-        if (!yaml_parser_load(parser, &r->document))
-            return explain(r, parser);
-        const yaml_node_t *root = yaml_document_get_root_node(&r->document);
+        if (!yaml_parser_load(parser, &f->document))
+            return explain(f, parser);
+        const yaml_node_t *root = yaml_document_get_root_node(&f->document);
         more = root != NULL;
         if (root && root->type == YAML_MAPPING_NODE)
-            status = apply(r, root);
+            status = apply(f, root);
         else if (root && !is_null(root))
             status =
-                fail_at(r, root->start_mark, "expected `key: value` lines, with a space after the colon");
-        yaml_document_delete(&r->document);
+                fail_at(f, root->start_mark, "expected `key: value` lines, with a space after the colon");
+        yaml_document_delete(&f->document);
     }
     return status;
 }
 
-static fovea_status parse(reader *r, fovea_status (*pass)(reader *, yaml_parser_t *))
+static fovea_status parse(yaml_file *f, fovea_status (*pass)(yaml_file *, yaml_parser_t *))
 {
     yaml_parser_t parser;
     if (!yaml_parser_initialize(&parser))
-        return fv_fail_memory(r->err);
-    yaml_parser_set_input_string(&parser, r->text, r->bytes);
-    const fovea_status status = pass(r, &parser);
+        return fv_fail_memory(f->err);
+    yaml_parser_set_input_string(&parser, f->text, f->bytes);
+    const fovea_status status = pass(f, &parser);
     yaml_parser_delete(&parser);
     return status;
 }
 
 fovea_status fv_config_read_file(fv_config *config, const char *path, fovea_error *err)
 {
-    reader r = {.path = path, .text = malloc(MAX_FILE_BYTES + 1), .config = config, .err = err};
-    fovea_status status = r.text ? read_bytes(&r) : fv_fail_memory(err);
+    yaml_file f = {.path = path, .text = malloc(MAX_FILE_BYTES + 1), .config = config, .err = err};
+    fovea_status status = f.text ? read_bytes(&f) : fv_fail_memory(err);
     if (status == FOVEA_OK)
-        status = parse(&r, check_events);
+        status = parse(&f, check_events);
     if (status == FOVEA_OK)
-        status = parse(&r, apply_documents);
-    free(r.text);
+        status = parse(&f, apply_documents);
+    free(f.text);
     return status;
 }

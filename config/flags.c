@@ -1,21 +1,14 @@
 #include "config/flags.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const fv_flag *find(const fv_flag_group *groups, const char *name, size_t length)
-{
-    for (const fv_flag_group *group = groups; group->flags; group++)
-        for (const fv_flag *flag = group->flags; flag->name; flag++)
-            if (strlen(flag->name) == length && !strncmp(flag->name, name, length))
-                return flag;
-    return NULL;
-}
+#include "base/choice.h"
+#include "config/text.h"
 
-static fovea_status append(fv_words *words, const char *word, fovea_error *err)
+fovea_status fv_words_append(fv_words *words, const char *word, fovea_error *err)
 {
     const char **grown = reallocarray(words->at, (size_t)words->count + 1, sizeof *grown);
     if (!grown)
@@ -31,82 +24,109 @@ void fv_words_free(fv_words *words)
     *words = (fv_words){0};
 }
 
-fovea_status fv_flag_integer(const char *flag, const char *text, int64_t least, int64_t most, int64_t *value,
-                             fovea_error *err)
+const char *fv_flag_shown(const char *name, char shown[FV_FLAG_NAME_SIZE])
 {
-    char *end;
-    errno = 0;
-    const long long parsed = strtoll(text, &end, 10);
-    if (errno || end == text || *end || parsed < least || parsed > most)
-        return fv_fail(err, FOVEA_BAD_REQUEST,
-                       "--%s is \"%s\": expected a whole number from %" PRId64 " to %" PRId64, flag, text,
-                       least, most);
-    *value = parsed;
-    return FOVEA_OK;
+    snprintf(shown, FV_FLAG_NAME_SIZE, "%s", name);
+    for (char *underscore = shown; (underscore = strchr(underscore, '_'));)
+        *underscore = '-';
+    return shown;
 }
 
-fovea_status fv_flag_size(const char *flag, const char *text, int most, int *width, int *height,
-                          fovea_error *err)
+fovea_status fv_blame_flag(const char *name, fovea_status status, fovea_error *err)
 {
-    char *end;
-    const long across = strtol(text, &end, 10);
-    const long down = *end == 'x' && isdigit((unsigned char)end[1]) ? strtol(end + 1, &end, 10) : 0;
-    if (*end || across < 1 || down < 1 || across > most || down > most)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "--%s is \"%s\": expected WIDTHxHEIGHT, each from 1 to %d",
-                       flag, text, most);
-    *width = (int)across;
-    *height = (int)down;
-    return FOVEA_OK;
+    char shown[FV_FLAG_NAME_SIZE];
+    return status == FOVEA_OK ? status
+                              : fv_fail(err, status, "--%s: %s", fv_flag_shown(name, shown), err->message);
 }
 
-int fv_choice_index(const char *choices, const char *word)
+/* ---- Finding a flag ---- */
+
+static bool flag_at(const fv_flag_group *group, size_t row, fv_flag *flag)
 {
-    for (int index = 0;; index++) {
-        const size_t length = strcspn(choices, "|");
-        if (length == strlen(word) && !strncmp(choices, word, length))
-            return index;
-        if (!choices[length])
-            return -1;
-        choices += length + 1;
+    *flag = group->table ? group->table[row] : (fv_flag){0};
+    return group->table ? flag->name != NULL : group->make(row, group->user, flag);
+}
+
+bool fv_flag_next(fv_flag_cursor *cursor)
+{
+    while (cursor->group->heading) {
+        if (!flag_at(cursor->group, cursor->next_row++, &cursor->flag))
+            *cursor = (fv_flag_cursor){.group = cursor->group + 1};
+        else if (cursor->flag.name)
+            return true;
     }
+    return false;
 }
 
-static fovea_status assign(const fv_flag *flag, const char *text, fovea_error *err)
+/* Finds the flag that a word such as --name or --name=VALUE starts with. */
+static bool find(const fv_flag_group *groups, const char *word, fv_flag *flag)
 {
-    if (strchr(flag->value, '|') && fv_choice_index(flag->value, text) < 0)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "--%s is \"%s\": expected %s", flag->name, text, flag->value);
+    if (strncmp(word, "--", 2) != 0)
+        return false;
+    for (fv_flag_cursor at = {.group = groups}; fv_flag_next(&at);) {
+        if (fv_is_spelt(at.flag.name, word + 2, strcspn(word + 2, "="))) {
+            *flag = at.flag;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* ---- Taking its value ---- */
+
+static fovea_status check_choice(const char *choices, char *text, fovea_error *err)
+{
+    if (!fv_is_choice_in_any_case(choices, text))
+        return fv_expected(choices, text, err);
+    for (; *text; text++)
+        *text = (char)tolower((unsigned char)*text);
+    return FOVEA_OK;
+}
+
+static fovea_status store(const fv_flag *flag, char *text, fovea_error *err)
+{
+    if (flag->form && strchr(flag->form, '|') && !flag->unchecked)
+        FV_TRY(check_choice(flag->form, text, err));
+    if (flag->take)
+        return flag->take(flag, text, err);
+    if (flag->on)
+        return fv_read_switch(text, flag->on, err);
     if (flag->list)
-        return append(flag->list, text, err);
-    if (flag->integer)
-        return fv_flag_integer(flag->name, text, flag->least, flag->most, flag->integer, err);
+        return fv_words_append(flag->list, text, err);
     if (flag->text) {
         *flag->text = text;
         return FOVEA_OK;
     }
-    char *end;
-    const double number = *flag->real = strtod(text, &end);
-    if (*end || !((number > 0 || (number == 0 && flag->or_zero)) && number <= (double)flag->most))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "--%s is \"%s\": expected a number %s 0, up to %" PRId64,
-                       flag->name, text, flag->or_zero ? "from" : "above", flag->most);
+    double number;
+    FV_TRY(fv_read_number(text, &flag->allowed, &number, err));
+    if (flag->integer)
+        *flag->integer = (int64_t)number;
+    else
+        *flag->real = number;
     return FOVEA_OK;
 }
 
 /* Reads the flag at argv[*at], and leaves *at on the last argument that it used. */
 static fovea_status parse_flag(int argc, char **argv, int *at, const fv_flag_group *groups, fovea_error *err)
 {
-    char *word = argv[*at], *equals = strchrnul(word, '=');
-    const fv_flag *flag = word[1] == '-' ? find(groups, word + 2, (size_t)(equals - word - 2)) : NULL;
-    if (!flag)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "unknown option %.*s: see fovea %s --help",
-                       (int)(equals - word), word, argv[0]);
-    if (flag->on) {
-        *flag->on = true;
-        return *equals ? fv_fail(err, FOVEA_BAD_REQUEST, "--%s takes no value", flag->name) : FOVEA_OK;
-    }
-    char *value = *equals ? equals + 1 : ++*at < argc ? argv[*at] : NULL;
-    if (!value || !*value)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "--%s needs a value: %s", flag->name, flag->value);
-    return assign(flag, value, err);
+    static char bare_switch[] = "true";
+    char *word = argv[*at], *equals = strchrnul(word, '='), *text = NULL;
+    const int typed = (int)(equals - word);
+    fv_flag flag, following;
+    if (!find(groups, word, &flag))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "unknown option %.*s: see fovea %s --help", typed, word,
+                       argv[0]);
+
+    if (*equals)
+        text = equals + 1;
+    else if (!flag.form)
+        text = bare_switch;
+    else if (*at + 1 < argc && !find(groups, argv[*at + 1], &following))
+        text = argv[++*at];
+    if (!text || (!*text && !flag.unchecked))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%.*s needs a value: %s", typed, word,
+                       flag.form ? flag.form : "true|false");
+    return fv_blame_flag(flag.name, store(&flag, text, err), err);
 }
 
 fovea_status fv_flags_parse(int argc, char **argv, const fv_flag_group *groups, fv_words *operands,
@@ -119,7 +139,7 @@ fovea_status fv_flags_parse(int argc, char **argv, const fv_flag_group *groups, 
             if (!operands)
                 return fv_fail(err, FOVEA_BAD_REQUEST, "unexpected argument \"%s\": see fovea %s --help",
                                word, argv[0]);
-            FV_TRY(append(operands, word, err));
+            FV_TRY(fv_words_append(operands, word, err));
         } else if (!strcmp(word, "--")) {
             flags_ended = true;
         } else {
@@ -131,8 +151,8 @@ fovea_status fv_flags_parse(int argc, char **argv, const fv_flag_group *groups, 
 
 void fv_flags_free(const fv_flag_group *groups)
 {
-    for (const fv_flag_group *group = groups; group->flags; group++)
-        for (const fv_flag *flag = group->flags; flag->name; flag++)
-            if (flag->list)
-                fv_words_free(flag->list);
+    for (fv_flag_cursor at = {.group = groups}; fv_flag_next(&at);) {
+        if (at.flag.list)
+            fv_words_free(at.flag.list);
+    }
 }

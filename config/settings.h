@@ -2,53 +2,52 @@
 #ifndef FV_CONFIG_SETTINGS_H
 #define FV_CONFIG_SETTINGS_H
 
+#include "base/quantity.h"
 #include "config/config.h"
 
-typedef enum fv_option_kind {
-    FV_OPTION_SWITCH,   /* bool */
-    FV_OPTION_COUNT,    /* int64_t */
-    FV_OPTION_PIXELS,   /* int64_t */
-    FV_OPTION_BYTES,    /* int64_t */
-    FV_OPTION_DURATION, /* double, in milliseconds */
-    FV_OPTION_WORD,     /* this and the rest: char * */
-    FV_OPTION_LIST,     /* names with commas between them, in their own letter case */
-    FV_OPTION_CHOICE,
-    FV_OPTION_DEVICE,
-    FV_OPTION_PATH,
-    FV_OPTION_ENDPOINT,
-    FV_OPTION_ADDRESS,
-} fv_option_kind;
+/* Which settings a command has flags for. A file, the environment and --set may hold any key. */
+typedef enum fv_setting_scope {
+    FV_NO_SETTINGS,
+    FV_ENGINE_SETTINGS, /* commands that load a model; their --max-pixels is the request's */
+    FV_SERVER_SETTINGS, /* every setting */
+} fv_setting_scope;
 
-typedef struct fv_option {
+typedef enum fv_setting_kind {
+    FV_SETTING_SWITCH, /* bool */
+    FV_SETTING_NUMBER, /* int64_t if its quantity is whole, else double */
+    FV_SETTING_WORD,   /* this and the rest: char * */
+    FV_SETTING_LIST,   /* names with commas between them, in their own letter case */
+    FV_SETTING_CHOICE,
+    FV_SETTING_DEVICE,
+    FV_SETTING_PATH,
+    FV_SETTING_ENDPOINT,
+    FV_SETTING_ADDRESS,
+} fv_setting_kind;
+
+typedef struct fv_setting {
     const char *key;
     size_t offset; /* in fv_config */
-    fv_config_scope scope;
-    fv_option_kind kind;
-    const char *form;    /* shown after the flag; for a choice, the words between '|' */
+    fv_setting_scope scope;
+    fv_setting_kind kind;
+    const char *form;    /* as in fv_flag */
     const char *initial; /* null leaves the choice to the engine or the server */
     const char *help;
-    double low, high; /* for numbers */
-} fv_option;
+    fv_interval allowed; /* of a number */
+} fv_setting;
 
-extern const fv_option fv_options[];
-extern const size_t fv_option_count;
+extern const fv_setting fv_all_settings[];
+extern const size_t fv_setting_count;
 
 /* Letter case, and '-' for '_', make no difference. Null if there is no such key. */
-const fv_option *fv_option_find(const char *key, size_t length);
+const fv_setting *fv_setting_find(const char *key, size_t length);
 /* The same, for a key that must exist. */
-fovea_status fv_option_require(const char *key, size_t length, const fv_option **option, fovea_error *err);
+fovea_status fv_setting_require(const char *key, size_t length, const fv_setting **setting, fovea_error *err);
+/* The key that `misspelt` is closest to, or null if none is close. */
+const char *fv_setting_suggest(const char *misspelt);
 
-/* Null or blank `text` restores the default. The message names the key, but not where it was read. */
-fovea_status fv_option_set(fv_config *config, const fv_option *option, const char *text, fovea_error *err);
-
-static inline void *fv_option_field(fv_config *config, const fv_option *option)
+static inline void *fv_setting_field(fv_config *config, const fv_setting *setting)
 {
-    return (char *)config + option->offset;
+    return (char *)config + setting->offset;
 }
-
-/* A copy of `prefix` and `path`, with the path's leading "~" replaced by the home folder. */
-fovea_status fv_expand_path(const char *prefix, const char *path, char **expanded, fovea_error *err);
-
-fovea_status fv_config_read_file(fv_config *config, const char *path, fovea_error *err);
 
 #endif

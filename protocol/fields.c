@@ -1,142 +1,125 @@
 #include "protocol/fields.h"
 
-#include <assert.h>
-#include <inttypes.h>
-#include <math.h>
-#include <stdio.h>
+#include <float.h>
+#include <limits.h>
 #include <string.h>
 
-json_t *fv_field(fv_fields *fields, const char *name)
-{
-    assert(fields->asked_count < FV_COUNT(fields->asked));
-    fields->asked[fields->asked_count++] = name;
-    return json_object_get(fields->object, name);
-}
+#include <fovea/client.h>
 
-static const char *show(const json_t *value, char *text, size_t size)
+#include "protocol/request.h"
+#include "protocol/wire.h"
+
+/* clang-format off */
+#define MEMBER(type, name) {offsetof(type, name), sizeof(((type *)0)->name)}
+
+/* A field with one name in the header, in the client's struct and in the engine's. */
+#define REQUEST(name, kind) #name, MEMBER(fovea_query, name), MEMBER(fv_wire_request, embed.name), FV_FIELD_##kind
+#define ITEM(name, kind) #name, MEMBER(fovea_query_item, name), MEMBER(fovea_item, name), FV_FIELD_##kind
+
+#define VIDEOS (1U << FOVEA_ITEM_AUTO | 1U << FOVEA_ITEM_VIDEO)
+#define LISTS (1U << FOVEA_ITEM_FRAMES)
+#define RAW_PIXELS .item_types = 1U << FOVEA_ITEM_RAW | LISTS, .pixel_layout = true
+
+const fv_field fv_request_fields[] = {
+    {REQUEST(output, CHOICE), "tokens|pooled", "a row for each token, or one vector",
+     .first_choice = FOVEA_OUTPUT_TOKENS},
+    {REQUEST(dtype, CHOICE), FV_WIRE_DTYPES, .help = "the type of the values (default f32)"},
+    {REQUEST(normalize, SWITCH), .help = "scale each row to unit length"},
+    {REQUEST(fit, CHOICE), "crop|stretch", "stretch keeps the whole picture, where the model would crop it",
+     .feature = true},
+    {REQUEST(min_pixels, NUMBER), "PIXELS", "enlarge smaller pictures to this area",
+     .allowed = {FV_PIXELS, 1, FV_UNBOUNDED}},
+    {REQUEST(max_pixels, NUMBER), "PIXELS", "shrink larger pictures to this area",
+     .allowed = {FV_PIXELS, 1, FV_UNBOUNDED}},
+    {REQUEST(total_pixels, NUMBER), "PIXELS", "the same for all the frames of a clip",
+     .allowed = {FV_PIXELS, 1, FV_UNBOUNDED}},
+
+    {REQUEST(priority, NUMBER), "N", "higher goes first",
+     .allowed = {FV_WHOLE, INT_MIN, INT_MAX}, .steers = true},
+    {REQUEST(fingerprint, TEXT), "HEX", "fail unless the vectors would carry this one",
+     .steers = true},
+    {"parts", MEMBER(fovea_query, parts), MEMBER(fv_wire_request, parts), FV_FIELD_SWITCH,
+     .steers = true, .feature = true},
+    {"shm", .parsed = MEMBER(fv_wire_request, shm), FV_FIELD_TEXT,
+     .steers = true},
+    {REQUEST(stream, TEXT),
+     .longest = FV_WIRE_MAX_STREAM_BYTES, .steers = true, .feature = true},
+    {REQUEST(deadline_ms, NUMBER), "TIME", "time allowed for each request",
+     .allowed = {FV_MILLISECONDS, 0, FV_UNBOUNDED}, .zero_is_value = true, .steers = true},
+    {0},
+};
+
+/* `type` comes first and `count` before `timestamps`, because the later fields' rules depend on them. The limits on
+ * rates and times are wide enough for any clock, and narrow enough that sums and quotients stay finite. Which
+ * formats, matrices and ranges exist is the engine's to say, so that a wrong one fails only its own item. */
+const fv_field fv_item_fields[] = {
+    {ITEM(type, CHOICE), FV_WIRE_ITEM_TYPES,
+     "what the files are; auto goes by content, video also plays GIF and WebP, and frames makes one clip of them all",
+     .required = true},
+
+    {ITEM(fps, NUMBER), "R", "frames to take from each second of a video; the rate of a list of frames (default 2)",
+     .allowed = {FV_RATE, 1e-6, 1e6}, .item_types = VIDEOS | LISTS},
+    {ITEM(num_frames, NUMBER), "N", "take this many from a video instead",
+     .allowed = {FV_WHOLE, 1, INT_MAX}, .item_types = VIDEOS},
+    {ITEM(start, NUMBER), "S", "take frames from this second on",
+     .allowed = {FV_SECONDS, 0, FV_UNBOUNDED}, .item_types = VIDEOS},
+    {ITEM(end, NUMBER), "S", "take frames before this second",
+     .allowed = {FV_SECONDS, 0, FV_UNBOUNDED, .above_low = true}, .item_types = VIDEOS},
+
+    {"count", MEMBER(fovea_query_item, count), MEMBER(fovea_item, payload_count), FV_FIELD_NUMBER,
+     .allowed = {FV_WHOLE, 1, FV_WIRE_MAX_PAYLOADS}, .item_types = LISTS, .required = true},
+    {ITEM(timestamps, TIMES), "S,S,...", "the time of each frame in a list",
+     .allowed = {FV_SECONDS, 0, 1e16}, .item_types = LISTS},
+
+    {ITEM(format, TEXT), "rgb|bgr|rgba|bgra|gray|nv12|i420|yuyv", "the files hold raw pixels",
+     RAW_PIXELS, .required = true},
+    {ITEM(width, NUMBER), .allowed = {FV_WHOLE, 1, INT_MAX}, RAW_PIXELS, .required = true},
+    {ITEM(height, NUMBER), .allowed = {FV_WHOLE, 1, INT_MAX}, RAW_PIXELS, .required = true},
+    {ITEM(stride, NUMBER), "SIZE", "of a raw frame's rows, if they are padded",
+     .allowed = {FV_BYTES, 1, INT_MAX}, RAW_PIXELS},
+    {ITEM(matrix, TEXT), "bt601|bt709|bt2020", "of raw YUV (default bt601)", RAW_PIXELS},
+    {ITEM(range, TEXT), "limited|full", "of raw YUV (default limited)", RAW_PIXELS},
+    {0},
+};
+/* clang-format on */
+
+const fv_field *fv_field_find(const fv_field *table, const char *name)
 {
-    switch (json_typeof(value)) {
-    case JSON_OBJECT: return "an object";
-    case JSON_TRUE: return "true";
-    case JSON_FALSE: return "false";
-    case JSON_NULL: return "null";
-    case JSON_ARRAY: snprintf(text, size, "an array of %zu", json_array_size(value)); return text;
-    case JSON_STRING: snprintf(text, size, "\"%.80s\"", json_string_value(value)); return text;
-    default: snprintf(text, size, "%.15g", json_number_value(value)); return text;
+    for (const fv_field *field = table; field->name; field++) {
+        if (!strcmp(field->name, name))
+            return field;
     }
-}
-
-void fv_field_refuse(fv_fields *fields, const char *name, const char *rule)
-{
-    char shown[96];
-    const json_t *value = json_object_get(fields->object, name);
-    if (fields->error.status == FOVEA_OK && value)
-        fv_error_set(&fields->error, FOVEA_BAD_REQUEST, "%s%s must be %s, not %s", fields->prefix, name, rule,
-                     show(value, shown, sizeof shown));
-}
-
-void fv_field_require(fv_fields *fields, const char *name)
-{
-    if (fields->error.status == FOVEA_OK && !json_object_get(fields->object, name))
-        fv_error_set(&fields->error, FOVEA_BAD_REQUEST, "%s%s is missing", fields->prefix, name);
-}
-
-bool fv_field_bool(fv_fields *fields, const char *name)
-{
-    const json_t *value = fv_field(fields, name);
-    if (!json_is_boolean(value))
-        fv_field_refuse(fields, name, "true or false");
-    return json_is_true(value);
-}
-
-int64_t fv_field_integer(fv_fields *fields, const char *name, int64_t low, int64_t high)
-{
-    const json_t *value = fv_field(fields, name);
-    if (!value)
-        return 0;
-    const double number = fmin(json_number_value(value), (double)FV_FIELD_HUGE);
-    if (json_is_number(value) && number == floor(number) && number >= (double)low && number <= (double)high)
-        return (int64_t)number;
-
-    char rule[80];
-    if (high == FV_FIELD_HUGE)
-        snprintf(rule, sizeof rule, "an integer of at least %" PRId64, low);
-    else
-        snprintf(rule, sizeof rule, "an integer from %" PRId64 " to %" PRId64, low, high);
-    fv_field_refuse(fields, name, rule);
-    return 0;
-}
-
-double fv_field_number(fv_fields *fields, const char *name)
-{
-    const json_t *value = fv_field(fields, name);
-    if (json_is_number(value) && json_number_value(value) >= 0)
-        return json_number_value(value);
-    fv_field_refuse(fields, name, "a number of at least 0");
-    return 0;
-}
-
-json_t *fv_field_string(fv_fields *fields, const char *name)
-{
-    json_t *value = fv_field(fields, name);
-    if (json_is_string(value))
-        return value;
-    fv_field_refuse(fields, name, "a string");
     return NULL;
 }
 
-static const char *plain_text(const json_t *value)
+bool fv_field_is_sent(const fv_field *field, const void *query)
 {
-    const char *text = json_string_value(value);
-    return text && *text && strlen(text) == json_string_length(value) ? text : NULL;
-}
-
-const char *fv_field_text(fv_fields *fields, const char *name)
-{
-    const char *text = plain_text(fv_field(fields, name));
-    if (!text)
-        fv_field_refuse(fields, name, "a string that is not empty and holds no NUL");
-    return text;
-}
-
-int fv_field_choice(fv_fields *fields, const char *name, const char *const *names, size_t count)
-{
-    const json_t *value = fv_field(fields, name);
-    if (!value)
-        return 0;
-    const char *text = plain_text(value);
-    char rule[200] = "";
-    for (size_t i = !names[0]; i < count; i++) {
-        if (text && !strcmp(text, names[i]))
-            return (int)i;
-        const size_t used = strlen(rule);
-        snprintf(rule + used, sizeof rule - used, "%s\"%s\"",
-                 !used           ? ""
-                 : i + 1 < count ? ", "
-                                 : " or ",
-                 names[i]);
+    if (!field->sent.size)
+        return false;
+    const void *at = fv_member_at(field->sent, query);
+    switch (field->kind) {
+    case FV_FIELD_SWITCH: return *(const bool *)at;
+    case FV_FIELD_NUMBER: return fv_field_load(field, field->sent, query) != 0;
+    case FV_FIELD_TIMES: return *(const double *const *)at;
+    default: return *(const char *const *)at;
     }
-    fv_field_refuse(fields, name, rule);
-    return 0;
 }
 
-static bool was_asked(const fv_fields *fields, const char *name)
+double fv_field_load(const fv_field *field, fv_member member, const void *base)
 {
-    for (size_t i = 0; i < fields->asked_count; i++) {
-        if (!strcmp(fields->asked[i], name))
-            return true;
-    }
-    return false;
+    const void *at = fv_member_at(member, base);
+    if (!fv_is_whole(field->allowed.quantity))
+        return *(const double *)at;
+    return member.size == sizeof(int32_t) ? *(const int32_t *)at : (double)*(const int64_t *)at;
 }
 
-fovea_status fv_fields_end(fv_fields *fields, fovea_error *err)
+void fv_field_store(const fv_field *field, fv_member member, void *base, double value)
 {
-    if (fields->error.status != FOVEA_OK)
-        return fv_fail(err, fields->error.status, "%s", fields->error.message);
-    for (void *at = json_object_iter(fields->object); at; at = json_object_iter_next(fields->object, at)) {
-        const char *name = json_object_iter_key(at);
-        if (!was_asked(fields, name))
-            return fv_fail(err, FOVEA_BAD_REQUEST, "unknown field \"%s%.80s\"", fields->prefix, name);
-    }
-    return FOVEA_OK;
+    void *at = fv_member_at(member, base);
+    if (!fv_is_whole(field->allowed.quantity))
+        *(double *)at = value == 0 && field->zero_is_value ? DBL_MIN : value;
+    else if (member.size == sizeof(int32_t))
+        *(int32_t *)at = (int32_t)value;
+    else
+        *(int64_t *)at = (int64_t)value;
 }

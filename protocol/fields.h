@@ -1,39 +1,70 @@
-/* Reads an object's fields one by one, and then refuses those that nobody asked for. A missing field reads as
- * zero. Only the first failure is kept, so a run of reads needs one check, at its end. */
+/* The one description of each field of a request and of an item.
+ *
+ * The server's parser, the C client's encoder, the program's flags and their help, the cache's key, the
+ * header of an index and the `features` of `info` are all read from these tables. */
 #ifndef FV_PROTOCOL_FIELDS_H
 #define FV_PROTOCOL_FIELDS_H
 
-#include <jansson.h>
+#include "base/quantity.h"
 
-#include "base/error.h"
+typedef enum fv_field_kind {
+    FV_FIELD_SWITCH, /* bool */
+    FV_FIELD_NUMBER, /* an integer of 32 or 64 bits if its quantity is whole, else double */
+    FV_FIELD_TEXT,   /* const char *, not empty */
+    FV_FIELD_CHOICE, /* one of the words in `form`: the client holds the word, and the engine an enum */
+    FV_FIELD_TIMES,  /* const double *: a time in seconds for each of the item's payloads */
+} fv_field_kind;
 
-/* Larger integers read as this, the last that a double counts exactly. As an upper bound it means none. */
-#define FV_FIELD_HUGE (INT64_C(1) << 53)
+/* Where a struct keeps a field. The size is 0 if it has no such member. */
+typedef struct fv_member {
+    size_t offset, size;
+} fv_member;
 
-typedef struct fv_fields {
-    json_t *object;
-    const char *prefix; /* put before a field's name in messages */
-    fovea_error error;
-    const char *asked[24];
-    size_t asked_count;
-} fv_fields;
+/* In every struct, zero stands for a field that is left out. */
+typedef struct fv_field {
+    const char *name;
+    fv_member sent;   /* in the client's fovea_query or fovea_query_item */
+    fv_member parsed; /* in the server's fv_wire_request or fovea_item */
+    fv_field_kind kind;
 
-/* The field as it is, or null. */
-json_t *fv_field(fv_fields *fields, const char *name);
-/* Fails with "NAME must be RULE, not VALUE". */
-void fv_field_refuse(fv_fields *fields, const char *name, const char *rule);
-void fv_field_require(fv_fields *fields, const char *name);
+    const char *form; /* what --help calls the value; "a|b" lists the only ones that the flag allows */
+    const char *help; /* null if the field has no flag of its own */
 
-bool fv_field_bool(fv_fields *fields, const char *name);
-int64_t fv_field_integer(fv_fields *fields, const char *name, int64_t low, int64_t high);
-/* A number that is not negative. */
-double fv_field_number(fv_fields *fields, const char *name);
-json_t *fv_field_string(fv_fields *fields, const char *name);
-/* A string that is not empty and holds no NUL. */
-const char *fv_field_text(fv_fields *fields, const char *name);
-/* The index of the field's value among `names`, of which the first may be null. */
-int fv_field_choice(fv_fields *fields, const char *name, const char *const *names, size_t count);
+    fv_interval allowed; /* of a number, or of each of the times */
+    bool zero_is_value;  /* a real number that differs from none even at zero, which is kept as DBL_MIN */
+    size_t longest;      /* optional, for text: in bytes */
+    int first_choice;    /* the enum's value for the first word in `form` */
 
-fovea_status fv_fields_end(fv_fields *fields, fovea_error *err);
+    unsigned item_types; /* an item's field applies to type t if bit t is set */
+    bool required;       /* by those types */
+    bool pixel_layout;   /* describes raw pixels; if the item has none of these fields, none is required */
+
+    bool steers;  /* cannot change a byte of any array, so the cache and an index ignore it */
+    bool feature; /* `info` lists it under `features` */
+} fv_field;
+
+/* Each table ends with an empty entry. The parser itself reads the fields that make a request out of a
+ * header: `v`, `id`, `op`, `target` and `items`. */
+extern const fv_field fv_request_fields[], fv_item_fields[];
+
+/* Null if the table has no such field. */
+const fv_field *fv_field_find(const fv_field *table, const char *name);
+
+static inline bool fv_field_applies(const fv_field *field, int item_type)
+{
+    return !field->item_types || field->item_types >> item_type & 1;
+}
+
+/* Whether a client's struct gives the field a value. */
+bool fv_field_is_sent(const fv_field *field, const void *query);
+
+/* Read and write a number, whatever its type, in one of the structs that `member` describes. */
+double fv_field_load(const fv_field *field, fv_member member, const void *base);
+void fv_field_store(const fv_field *field, fv_member member, void *base, double value);
+
+static inline void *fv_member_at(fv_member member, const void *base)
+{
+    return (char *)base + member.offset;
+}
 
 #endif

@@ -1,179 +1,163 @@
-#include "protocol/request.h"
+#include "protocol/parse.h"
 
-#include <float.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "base/choice.h"
 #include "protocol/fields.h"
+#include "protocol/values.h"
+#include "protocol/wire.h"
 
-#define CHOICE(fields, name, names) fv_field_choice(fields, name, names, FV_COUNT(names))
+/* ---- Fields from a table ---- */
 
-const char *const fv_wire_op_names[FV_OP_COUNT] = {"embed", "plan", "info", "cancel"};
-static const char *const output_names[] = {NULL, "tokens", "pooled"};
-const char *const fv_wire_dtype_names[FV_WIRE_DTYPE_COUNT] = {"f32", "f16", "bf16", "int8", "fp8", "binary"};
-static const char *const fit_names[] = {"crop", "stretch"};
-static const char *const type_names[] = {"auto", "image", "video", "raw", "frames"};
-
-/* Wide enough for any clock, and narrow enough that sums and quotients stay finite. */
-static const double latest_time = 1e16, lowest_fps = 1e-6, highest_fps = 1e6;
-
-/* ---- Items ---- */
-
-static void read_pixel_layout(fv_fields *fields, fv_wire_item *item)
+static fovea_status read_field(const fv_object *object, const fv_field *field, void *base, fovea_error *err)
 {
-    item->format = fv_field_text(fields, "format");
-    item->width = fv_field_integer(fields, "width", 1, INT_MAX);
-    item->height = fv_field_integer(fields, "height", 1, INT_MAX);
-    item->stride = fv_field_integer(fields, "stride", 1, INT_MAX);
-    item->matrix = fv_field_text(fields, "matrix");
-    item->range = fv_field_text(fields, "range");
-    if (item->type == FV_WIRE_RAW || item->format || item->width || item->height || item->stride ||
-        item->matrix || item->range) {
-        fv_field_require(fields, "format");
-        fv_field_require(fields, "width");
-        fv_field_require(fields, "height");
-    }
-}
-
-static void read_fps(fv_fields *fields, fv_wire_item *item)
-{
-    item->fps = json_number_value(fv_field(fields, "fps"));
-    if (item->fps < lowest_fps || item->fps > highest_fps)
-        fv_field_refuse(fields, "fps", "a number from 0.000001 to 1000000");
-}
-
-static void read_sampling(fv_fields *fields, fv_wire_item *item)
-{
-    item->num_frames = (int)fv_field_integer(fields, "num_frames", 1, INT_MAX);
-    item->start = fv_field_number(fields, "start");
-    item->end = fv_field_number(fields, "end");
-    if (item->end == 0)
-        fv_field_refuse(fields, "end", "a number above 0");
-}
-
-static bool are_timestamps(const json_t *list, size_t count)
-{
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *time = json_array_get(list, i);
-        if (!json_is_number(time) || json_number_value(time) < 0 || json_number_value(time) > latest_time)
-            return false;
-    }
-    return count && json_array_size(list) == count;
-}
-
-static fovea_status read_frame_list(fv_fields *fields, fv_wire_item *item, fovea_error *err)
-{
-    fv_field_require(fields, "count");
-    item->payload_count = (size_t)fv_field_integer(fields, "count", 1, FV_WIRE_MAX_PAYLOADS);
-    const json_t *list = fv_field(fields, "timestamps");
-    if (!are_timestamps(list, item->payload_count)) {
-        fv_field_refuse(fields, "timestamps", "an array of seconds from 0 to 1e16, one for each frame");
+    void *at = fv_member_at(field->parsed, base);
+    double number;
+    switch (field->kind) {
+    case FV_FIELD_SWITCH: return fv_object_switch(object, field->name, at, err);
+    case FV_FIELD_TEXT: return fv_object_text(object, field->name, field->longest, at, err);
+    case FV_FIELD_CHOICE:
+        return fv_object_choice(object, field->name, field->form, field->first_choice, at, err);
+    case FV_FIELD_TIMES:
+        return fv_object_times(object, field->name, &field->allowed, ((fovea_item *)base)->payload_count, at,
+                               err);
+    default:
+        FV_TRY(fv_object_number(object, field->name, &field->allowed, &number, err));
+        fv_field_store(field, field->parsed, base, number);
         return FOVEA_OK;
     }
-    item->timestamps = malloc(item->payload_count * sizeof *item->timestamps);
-    if (!item->timestamps)
-        return fv_fail_memory(err);
-    for (size_t i = 0; i < item->payload_count; i++)
-        item->timestamps[i] = json_number_value(json_array_get(list, i));
+}
+
+/* `others` are the names that the object may have besides the table's. */
+static fovea_status refuse_unknown(const fv_object *object, const fv_field *table, int item_type,
+                                   const char *others, fovea_error *err)
+{
+    for (void *at = json_object_iter(object->json); at; at = json_object_iter_next(object->json, at)) {
+        const char *name = json_object_iter_key(at);
+        const fv_field *field = fv_field_find(table, name);
+        if (field ? !fv_field_applies(field, item_type) : !others || fv_choice_index(others, name) < 0)
+            return fv_fail(err, FOVEA_BAD_REQUEST, "unknown field \"%s%.80s\"", object->prefix, name);
+    }
     return FOVEA_OK;
 }
 
-static fovea_status read_item(json_t *object, size_t index, fv_wire_item *item, fovea_error *err)
+/* ---- Items ---- */
+
+static bool has_raw_pixels(const fv_object *object, const fovea_item *item)
 {
-    if (!json_is_object(object))
+    for (const fv_field *field = fv_item_fields; field->name; field++) {
+        if (field->pixel_layout && json_object_get(object->json, field->name))
+            return true;
+    }
+    return item->type == FOVEA_ITEM_RAW;
+}
+
+static fovea_status read_item(json_t *json, size_t index, fovea_item *item, fovea_error *err)
+{
+    if (!json_is_object(json))
         return fv_fail(err, FOVEA_BAD_REQUEST, "items[%zu] must be an object, such as {\"type\":\"image\"}",
                        index);
     char prefix[32];
     snprintf(prefix, sizeof prefix, "items[%zu].", index);
-    fv_fields fields = {.object = object, .prefix = prefix};
+    const fv_object object = {json, prefix};
 
-    item->object = object;
-    fv_field_require(&fields, "type");
-    item->type = CHOICE(&fields, "type", type_names);
-    if (item->type == FV_WIRE_RAW || item->type == FV_WIRE_FRAMES)
-        read_pixel_layout(&fields, item);
-    const bool sampled = item->type == FV_WIRE_VIDEO || item->type == FV_WIRE_AUTO;
-    if (sampled || item->type == FV_WIRE_FRAMES)
-        read_fps(&fields, item);
-    if (sampled)
-        read_sampling(&fields, item);
-    if (item->type == FV_WIRE_FRAMES)
-        FV_TRY(read_frame_list(&fields, item, err));
-    return fv_fields_end(&fields, err);
+    for (const fv_field *field = fv_item_fields; field->name; field++) {
+        if (!fv_field_applies(field, item->type))
+            continue;
+        if (json_object_get(json, field->name))
+            FV_TRY(read_field(&object, field, item, err));
+        else if (field->required && (!field->pixel_layout || has_raw_pixels(&object, item)))
+            return fv_object_missing(&object, field->name, err);
+    }
+    return refuse_unknown(&object, fv_item_fields, item->type, NULL, err);
 }
 
 /* `list` is null if each payload is an item. */
-static fovea_status read_items(fv_wire_request *request, const json_t *list, size_t payload_count,
+static fovea_status read_items(fv_wire_request *request, const json_t *list, fv_payload_list payloads,
                                size_t max_items, fovea_error *err)
 {
-    const size_t count = list ? json_array_size(list) : payload_count;
+    const size_t count = list ? json_array_size(list) : payloads.count;
     if (!count)
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "%s needs at least one item, with its payload after the header",
-                       fv_wire_op_names[request->op]);
+                       request->op == FV_OP_PLAN ? "plan" : "embed");
     if (count > max_items)
         return fv_fail(err, FOVEA_TOO_LARGE, "%zu items exceed the limit of %zu in one request (max_items)",
                        count, max_items);
-    request->items = calloc(count, sizeof *request->items);
-    if (!request->items)
+    fovea_item *items = calloc(count, sizeof *items);
+    if (!items)
         return fv_fail_memory(err);
-    request->item_count = count;
+    request->embed.items = items;
+    request->embed.item_count = count;
 
     size_t next = 0;
     for (size_t i = 0; i < count; i++) {
-        fv_wire_item *item = &request->items[i];
-        *item = (fv_wire_item){.first_payload = next, .payload_count = 1};
+        items[i].payload_count = 1;
         if (list)
-            FV_TRY(read_item(json_array_get(list, i), i, item, err));
-        next += item->payload_count;
+            FV_TRY(read_item(json_array_get(list, i), i, &items[i], err));
+        if (next < payloads.count)
+            items[i].payloads = &payloads.at[next];
+        next += items[i].payload_count;
     }
-    if (next != payload_count)
+    if (next != payloads.count)
         return fv_fail(err, FOVEA_BAD_REQUEST, "the items describe %zu payload(s), but %zu came", next,
-                       payload_count);
+                       payloads.count);
     return FOVEA_OK;
 }
 
 /* ---- The header ---- */
 
-static void read_options(fv_fields *fields, fv_wire_request *request)
+static fovea_status read_operation(const fv_object *header, fv_wire_request *request, fovea_error *err)
 {
-    request->output = CHOICE(fields, "output", output_names);
-    request->dtype = CHOICE(fields, "dtype", fv_wire_dtype_names);
-    request->normalize = fv_field_bool(fields, "normalize");
-    request->stretch = CHOICE(fields, "fit", fit_names);
-    request->min_pixels = fv_field_integer(fields, "min_pixels", 1, FV_FIELD_HUGE);
-    request->max_pixels = fv_field_integer(fields, "max_pixels", 1, FV_FIELD_HUGE);
-    request->total_pixels = fv_field_integer(fields, "total_pixels", 1, FV_FIELD_HUGE);
+    const json_t *version = json_object_get(header->json, "v");
+    json_t *id = json_object_get(header->json, "id"), *target = json_object_get(header->json, "target");
+    request->id = json_is_string(id) ? id : NULL; /* first, so that every refusal can echo it */
+    if (!version)
+        return fv_object_missing(header, "v", err);
+    if (json_number_value(version) != FV_WIRE_VERSION)
+        return fv_object_refuse(header, "v", "1, the protocol version that this server speaks", err);
+    if (id && !request->id)
+        return fv_object_refuse(header, "id", "a string", err);
+    if (json_object_get(header->json, "op"))
+        FV_TRY(fv_object_choice(header, "op", FV_WIRE_OPS, 0, (int *)&request->op, err));
+
+    if (target && !json_is_string(target))
+        return fv_object_refuse(header, "target", "a string", err);
+    if (target && request->op != FV_OP_CANCEL)
+        return fv_object_refuse(header, "target", "left out unless op is \"cancel\"", err);
+    if (!target && request->op == FV_OP_CANCEL)
+        return fv_object_missing(header, "target", err);
+    request->target = target;
+    return FOVEA_OK;
 }
 
-static void read_steering(fv_fields *fields, fv_wire_request *request)
+fovea_status fv_wire_request_read(fv_wire_request *request, json_t *header, fv_payload_list payloads,
+                                  size_t max_items, fovea_error *err)
 {
-    request->priority = (int)fv_field_integer(fields, "priority", INT_MIN, INT_MAX);
-    request->fingerprint = fv_field_text(fields, "fingerprint");
-    request->parts = fv_field_bool(fields, "parts");
-    request->shm = fv_field_text(fields, "shm");
-    request->stream = fv_field_text(fields, "stream");
-    if (request->stream && strlen(request->stream) > FV_WIRE_MAX_STREAM_BYTES)
-        fv_field_refuse(fields, "stream", "a string of at most 255 bytes");
-    request->deadline_ms = fv_field_number(fields, "deadline_ms");
-    if (request->deadline_ms == 0 && json_object_get(fields->object, "deadline_ms"))
-        request->deadline_ms = DBL_MIN;
-}
-
-bool fv_wire_field_is_steering(const char *name)
-{
-    static const char *const names[] = {"id",    "op",  "priority", "fingerprint",
-                                        "parts", "shm", "stream",   "deadline_ms"};
-    for (size_t i = 0; i < FV_COUNT(names); i++) {
-        if (!strcmp(name, names[i]))
-            return true;
+    *request = (fv_wire_request){.header = header};
+    if (!json_is_object(header))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "the header must be a JSON object, such as {\"v\":1}");
+    const fv_object object = {header, ""};
+    FV_TRY(read_operation(&object, request, err));
+    for (const fv_field *field = fv_request_fields; field->name; field++) {
+        if (json_object_get(header, field->name))
+            FV_TRY(read_field(&object, field, request, err));
     }
-    return false;
+    const json_t *items = json_object_get(header, "items");
+    if (items && !json_is_array(items))
+        return fv_object_refuse(&object, "items", "an array", err);
+    FV_TRY(refuse_unknown(&object, fv_request_fields, 0, "v|id|op|target|items", err));
+
+    if (request->op == FV_OP_EMBED || request->op == FV_OP_PLAN)
+        return read_items(request, items, payloads, max_items, err);
+    if (payloads.count || json_array_size(items))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s takes no items or payloads",
+                       request->op == FV_OP_INFO ? "info" : "cancel");
+    return FOVEA_OK;
 }
 
-static fovea_status load_header(fv_wire_request *request, const void *text, size_t bytes, fovea_error *err)
+static fovea_status load_header(const void *text, size_t bytes, json_t **header, fovea_error *err)
 {
     if (!bytes)
         return fv_fail(err, FOVEA_BAD_REQUEST, "the request has no header; the shortest is {\"v\":1}");
@@ -185,52 +169,27 @@ static fovea_status load_header(fv_wire_request *request, const void *text, size
     /* Integers are read as reals, so that one too large for Jansson does not cost the request its id. */
     const size_t flags = JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL;
     json_error_t why;
-    request->header = json_loadb(text, bytes, flags, &why);
-    if (!request->header)
+    *header = json_loadb(text, bytes, flags, &why);
+    if (!*header)
         return fv_fail(err, FOVEA_BAD_REQUEST, "the header is not valid JSON: %s, at byte %d", why.text,
                        why.position);
-    if (!json_is_object(request->header))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "the header must be a JSON object, such as {\"v\":1}");
     return FOVEA_OK;
 }
 
 fovea_status fv_wire_request_parse(fv_wire_request *request, const void *text, size_t bytes,
-                                   size_t payload_count, size_t max_items, fovea_error *err)
+                                   fv_payload_list payloads, size_t max_items, fovea_error *err)
 {
     *request = (fv_wire_request){0};
-    FV_TRY(load_header(request, text, bytes, err));
-
-    fv_fields fields = {.object = request->header, .prefix = ""};
-    fv_field_require(&fields, "v");
-    if (json_number_value(fv_field(&fields, "v")) != FV_WIRE_VERSION)
-        fv_field_refuse(&fields, "v", "1, the protocol version that this server speaks");
-    request->id = fv_field_string(&fields, "id");
-    request->op = CHOICE(&fields, "op", fv_wire_op_names);
-    request->target = fv_field_string(&fields, "target");
-    if (request->op == FV_OP_CANCEL)
-        fv_field_require(&fields, "target");
-    else
-        fv_field_refuse(&fields, "target", "left out unless op is \"cancel\"");
-    read_options(&fields, request);
-    read_steering(&fields, request);
-    const json_t *items = fv_field(&fields, "items");
-    if (!json_is_array(items))
-        fv_field_refuse(&fields, "items", "an array");
-    FV_TRY(fv_fields_end(&fields, err));
-
-    if (request->op == FV_OP_EMBED || request->op == FV_OP_PLAN)
-        return read_items(request, items, payload_count, max_items, err);
-    if (payload_count || json_array_size(items))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "%s takes no items or payloads",
-                       fv_wire_op_names[request->op]);
-    return FOVEA_OK;
+    json_t *header;
+    FV_TRY(load_header(text, bytes, &header, err));
+    return fv_wire_request_read(request, header, payloads, max_items, err);
 }
 
 void fv_wire_request_free(fv_wire_request *request)
 {
     json_decref(request->header);
-    for (size_t i = 0; i < request->item_count; i++)
-        free(request->items[i].timestamps);
-    free(request->items);
+    for (size_t i = 0; i < request->embed.item_count; i++)
+        free((void *)request->embed.items[i].timestamps);
+    free((void *)request->embed.items);
     *request = (fv_wire_request){0};
 }

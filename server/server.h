@@ -6,9 +6,6 @@
 
 #include "config/config.h"
 
-/* The engine's share of the settings. Borrows the strings. */
-fovea_options fv_engine_options(const fv_config *config);
-
 /* Binds, loads the model and serves until SIGTERM or SIGINT, then answers what was admitted and returns
  * FOVEA_OK. Fails if it cannot start, or once the device has failed. Takes over the process's signals, log
  * level and allocator settings, so call it once, before any thread is started.

@@ -6,78 +6,10 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "protocol/encode.h"
 #include "protocol/wire.h"
 
 enum { ATTEMPT_FIELDS_BYTES = 128 }; /* what fv_exchange_header may add to a header */
-
-/* These leave out a default, and return nonzero on failure. */
-static int set_text(json_t *object, const char *name, const char *value)
-{
-    return value ? json_object_set_new(object, name, json_string(value)) : 0;
-}
-
-static int set_integer(json_t *object, const char *name, int64_t value)
-{
-    return value ? json_object_set_new(object, name, json_integer(value)) : 0;
-}
-
-static int set_real(json_t *object, const char *name, double value)
-{
-    return value != 0 ? json_object_set_new(object, name, json_real(value)) : 0;
-}
-
-static int set_switch(json_t *object, const char *name, bool value)
-{
-    return value ? json_object_set_new(object, name, json_true()) : 0;
-}
-
-static int set_timestamps(json_t *object, const fovea_query_item *item)
-{
-    if (!item->timestamps)
-        return 0;
-    json_t *list = json_array();
-    int failed = json_object_set_new(object, "timestamps", list);
-    for (size_t i = 0; i < item->count && !failed; i++)
-        failed = json_array_append_new(list, json_real(item->timestamps[i]));
-    return failed;
-}
-
-static int add_item(json_t *list, const fovea_query_item *item)
-{
-    json_t *object = json_object();
-    return json_array_append_new(list, object) || set_text(object, "type", item->type) ||
-           set_integer(object, "count", (int64_t)item->count) || set_real(object, "fps", item->fps) ||
-           set_integer(object, "num_frames", item->num_frames) || set_real(object, "start", item->start) ||
-           set_real(object, "end", item->end) || set_timestamps(object, item) ||
-           set_text(object, "format", item->format) || set_integer(object, "width", item->width) ||
-           set_integer(object, "height", item->height) || set_integer(object, "stride", item->stride) ||
-           set_text(object, "matrix", item->matrix) || set_text(object, "range", item->range);
-}
-
-static int set_items(json_t *header, const fovea_query *query)
-{
-    if (!query->items)
-        return 0;
-    json_t *list = json_array();
-    int failed = json_object_set_new(header, "items", list);
-    for (size_t i = 0; i < query->item_count && !failed; i++)
-        failed = add_item(list, &query->items[i]);
-    return failed;
-}
-
-static int set_fields(json_t *header, const fovea_query *query, const char *id)
-{
-    return set_integer(header, "v", FV_WIRE_VERSION) || set_text(header, "id", id) ||
-           set_text(header, "op", query->plan ? "plan" : NULL) || set_text(header, "output", query->output) ||
-           set_text(header, "dtype", query->dtype) || set_switch(header, "normalize", query->normalize) ||
-           set_integer(header, "min_pixels", query->min_pixels) ||
-           set_integer(header, "max_pixels", query->max_pixels) ||
-           set_integer(header, "total_pixels", query->total_pixels) || set_text(header, "fit", query->fit) ||
-           set_text(header, "fingerprint", query->fingerprint) ||
-           set_integer(header, "priority", query->priority) ||
-           set_real(header, "deadline_ms", query->deadline_ms) || set_text(header, "stream", query->stream) ||
-           set_switch(header, "parts", query->parts) || set_items(header, query);
-}
 
 static fovea_status check_limit(size_t value, const char *unit, int64_t limit, const char *name,
                                 fovea_error *err)
@@ -100,10 +32,7 @@ static fovea_status fill(fv_exchange *self, const fovea_query *query, const fove
     FV_TRY(check_limit(self->payload_bytes, "bytes", info->max_request_bytes, "max_request_bytes", err));
 
     snprintf(self->id, sizeof self->id, "%" PRIu64, self->serial);
-    self->request = json_object();
-    if (set_fields(self->request, query, self->id) || query->deadline_ms < 0)
-        return fv_fail(err, FOVEA_BAD_REQUEST,
-                       "the request's strings must be UTF-8, its numbers finite, and its deadline ahead");
+    FV_TRY(fv_encode_query(query, self->id, &self->request, err));
     if (query->items || query->stream || query->fingerprint) /* nothing else can be long */
         FV_TRY(check_limit(json_dumpb(self->request, NULL, 0, JSON_COMPACT) + ATTEMPT_FIELDS_BYTES,
                            "bytes of header", FV_WIRE_MAX_HEADER_BYTES, "max_header_bytes", err));
@@ -174,8 +103,11 @@ char *fv_exchange_header(fv_exchange *exchange, double now_ms)
 {
     const double left_ms = exchange->start_ms + exchange->deadline_ms - now_ms;
     json_object_del(exchange->request, "shm");
-    if (set_text(exchange->request, "shm", exchange->region ? exchange->region->name : NULL) ||
-        set_real(exchange->request, "deadline_ms", exchange->deadline_ms > 0 ? FV_MAX(left_ms, 1e-3) : 0))
+    if (exchange->region &&
+        json_object_set_new(exchange->request, "shm", json_string(exchange->region->name)))
+        return NULL;
+    if (exchange->deadline_ms > 0 &&
+        json_object_set_new(exchange->request, "deadline_ms", json_real(FV_MAX(left_ms, 1e-3))))
         return NULL;
     return json_dumps(exchange->request, JSON_COMPACT);
 }

@@ -37,6 +37,7 @@ add_executable(fovea_program
     request/model.c
     request/remote.c
     request/request_flags.c
+    usage/command.c
     usage/completion.c
     usage/help.c
 )

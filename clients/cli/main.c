@@ -5,9 +5,10 @@
 
 #include <fovea/fovea.h>
 
+#include "clients/cli/commands/commands.h"
 #include "clients/cli/usage/help.h"
 
-const fv_command *const fv_commands[] = {
+static const fv_command *const commands[] = {
     &fv_serve_command,
     &fv_embed_command,
     &fv_load_command,
@@ -23,7 +24,7 @@ const fv_command *const fv_commands[] = {
 
 static const fv_command *find(const char *name)
 {
-    for (const fv_command *const *command = fv_commands; *command; command++)
+    for (const fv_command *const *command = commands; *command; command++)
         if (!strcmp(name, (*command)->name))
             return *command;
     return NULL;
@@ -47,32 +48,13 @@ static void allow_all_descriptors(void)
     }
 }
 
-static fv_exit run(const fv_command *command, int argc, char **argv, fovea_error *err)
-{
-    allow_all_descriptors();
-    fv_invocation call = {0};
-    int left = argc;
-    fovea_status status = FOVEA_OK;
-    if (command->settings)
-        status = fv_config_load(&call.config, fv_command_scope(command), &left, argv, err);
-    call.settings_given = left < argc;
-    if (status == FOVEA_OK)
-        status =
-            fv_flags_parse(left, argv, command->groups, command->takes_operands ? &call.operands : NULL, err);
-    const fv_exit code = status == FOVEA_OK ? command->run(&call, err) : FV_EXIT_FAILED;
-    fv_flags_free(command->groups);
-    fv_words_free(&call.operands);
-    fv_config_free(&call.config);
-    return code;
-}
-
 static fv_exit dispatch(int argc, char **argv, fovea_error *err)
 {
     const bool help_first = !strcmp(argv[0], "help") || asks_for_help(1, argv);
     const char *name = help_first ? argv[1] : argv[0];
     const fv_command *command = name ? find(name) : NULL;
     if (!name)
-        fv_help_overview(stdout);
+        fv_help_overview(stdout, commands, fv_embed_command.examples[0]);
     else if (!strcmp(name, "--version"))
         printf("fovea %s\n", fovea_version());
     else if (!command)
@@ -80,16 +62,17 @@ static fv_exit dispatch(int argc, char **argv, fovea_error *err)
     else if (help_first || asks_for_help(argc, argv))
         fv_help_command(command);
     else
-        return run(command, argc, argv, err);
+        return fv_command_run(command, commands, argc, argv, err);
     return FV_EXIT_OK;
 }
 
 int main(int argc, char **argv)
 {
     if (argc < 2) {
-        fv_help_overview(stderr);
+        fv_help_overview(stderr, commands, fv_embed_command.examples[0]);
         return FV_EXIT_FAILED;
     }
+    allow_all_descriptors();
     fovea_error err = {0};
     fv_exit code = dispatch(argc - 1, argv + 1, &err);
     if (code != FV_EXIT_FAILED && (fflush(stdout) || ferror(stdout)))

@@ -115,13 +115,13 @@ fv_arrays *fv_arrays_create(fv_array_store *store, fovea_job *job)
     return arrays;
 }
 
-bool fv_arrays_hash(fv_arrays *arrays, const fv_wire_request *wire, const fovea_payload *payloads)
+bool fv_arrays_hash(fv_arrays *arrays, const fv_wire_request *wire)
 {
     fv_cache_key key;
     if (!fv_cache_request_key(wire, arrays->job->fingerprint, &key))
         return false;
     for (size_t i = 0; i < arrays->job->count; i++) {
-        if (is_ok(arrays, i) && !fv_cache_item_key(&key, &wire->items[i], payloads, &arrays->items[i].key))
+        if (is_ok(arrays, i) && !fv_cache_item_key(&key, wire, i, &arrays->items[i].key))
             return false;
     }
     return true;

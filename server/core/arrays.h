@@ -41,7 +41,7 @@ uint64_t fv_array_store_cache_bytes(const fv_array_store *store);
  */
 fv_arrays *fv_arrays_create(fv_array_store *store, fovea_job *job);
 /* Makes the items' cache keys, which reads every payload. False if memory ran out. Runs on any thread. */
-bool fv_arrays_hash(fv_arrays *arrays, const fv_wire_request *wire, const fovea_payload *payloads);
+bool fv_arrays_hash(fv_arrays *arrays, const fv_wire_request *wire);
 
 /* Lays the arrays out, and claims the region `region_name` for them if that is not null. If the region cannot
  * be had, they go as frames. Returns the most bytes that they will take outside the region. */

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "protocol/fields.h"
+
 struct fv_cache_entry {
     fv_cache_key key; /* first, so that the tree can compare a key with an entry */
     size_t bytes;
@@ -45,14 +47,14 @@ static bool absorb_json(crypto_generichash_state *state, const json_t *value)
     return true;
 }
 
-/* Works from the header itself, so that an option added later cannot be forgotten here. */
 bool fv_cache_request_key(const fv_wire_request *request, const char *fingerprint, fv_cache_key *key)
 {
     json_t *options = json_object();
     bool whole = options != NULL;
     for (void *at = json_object_iter(request->header); at; at = json_object_iter_next(request->header, at)) {
         const char *name = json_object_iter_key(at);
-        if (!fv_wire_field_is_steering(name) && strcmp(name, "items") != 0)
+        const fv_field *field = fv_field_find(fv_request_fields, name);
+        if (field && !field->steers)
             whole = whole && json_object_set(options, name, json_object_iter_value(at)) == 0;
     }
     crypto_generichash_state state;
@@ -64,15 +66,17 @@ bool fv_cache_request_key(const fv_wire_request *request, const char *fingerprin
     return whole;
 }
 
-bool fv_cache_item_key(const fv_cache_key *request_key, const fv_wire_item *item,
-                       const fovea_payload *payloads, fv_cache_key *key)
+bool fv_cache_item_key(const fv_cache_key *request_key, const fv_wire_request *request, size_t index,
+                       fv_cache_key *key)
 {
+    const fovea_item *item = &request->embed.items[index];
+    const json_t *described = json_array_get(json_object_get(request->header, "items"), index);
     crypto_generichash_state state;
     crypto_generichash_init(&state, request_key->hash, sizeof request_key->hash, sizeof key->hash);
-    if (!absorb_json(&state, item->object ? item->object : json_null()))
+    if (!absorb_json(&state, described ? described : json_null()))
         return false;
-    for (size_t i = item->first_payload; i < item->first_payload + item->payload_count; i++)
-        absorb(&state, payloads[i].data, payloads[i].bytes);
+    for (size_t i = 0; i < item->payload_count; i++)
+        absorb(&state, item->payloads[i].data, item->payloads[i].bytes);
     crypto_generichash_final(&state, key->hash, sizeof key->hash);
     return true;
 }

@@ -26,8 +26,8 @@ uint64_t fv_cache_bytes(const fv_cache *cache);
  * next function fail only for lack of memory. */
 bool fv_cache_request_key(const fv_wire_request *request, const char *fingerprint, fv_cache_key *key);
 /* Adds an item's fields and payloads to its request's key. */
-bool fv_cache_item_key(const fv_cache_key *request_key, const fv_wire_item *item,
-                       const fovea_payload *payloads, fv_cache_key *key);
+bool fv_cache_item_key(const fv_cache_key *request_key, const fv_wire_request *request, size_t index,
+                       fv_cache_key *key);
 
 /* Null on a miss. Otherwise the caller releases the entry. */
 fv_cache_entry *fv_cache_find(fv_cache *cache, const fv_cache_key *key);

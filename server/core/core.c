@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "protocol/parse.h"
 #include "server/core/admission.h"
 #include "server/core/answer.h"
 #include "server/core/replies.h"
@@ -44,8 +45,9 @@ static void on_released(void *client)
 static fovea_status parse(const fv_config *config, const fv_message *message, fv_wire_request *wire,
                           fovea_error *err)
 {
-    const fovea_status status = fv_wire_request_parse(wire, message->header.data, message->header.bytes,
-                                                      message->payload_count, (size_t)config->max_items, err);
+    const fovea_status status = fv_wire_request_parse(
+        wire, message->header.data, message->header.bytes,
+        (fv_payload_list){message->payloads, message->payload_count}, (size_t)config->max_items, err);
     if (message->flaw == FOVEA_INTERNAL)
         return fv_fail_memory(err);
     if (message->flaw)
@@ -60,7 +62,7 @@ static fovea_status parse(const fv_config *config, const fv_message *message, fv
     if (wire->parts && message->lockstep)
         return fv_fail(err, FOVEA_BAD_REQUEST, "parts needs a DEALER socket, since REQ takes only one reply");
     if (!config->allow_priority)
-        wire->priority = FV_MIN(wire->priority, 0);
+        wire->embed.priority = FV_MIN(wire->embed.priority, 0);
     return FOVEA_OK;
 }
 

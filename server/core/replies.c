@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "protocol/encode.h"
+
 #define INTEGER(value) ((json_int_t)(value))
 
 /* Takes over `body`, and puts the version and the id before its fields. */
@@ -64,7 +66,7 @@ static json_t *describe_array(json_t *object, const fv_wire_request *wire, const
     for (int axis = 0; axis < result->rank; axis++)
         shape = plus(shape, json_integer(axis ? result->shape[axis] : rows));
     object = with(object, "shape", shape);
-    return with(object, "dtype", json_string(fv_wire_dtype_names[wire->dtype]));
+    return with(object, "dtype", fv_encode_choice(FV_WIRE_DTYPES, wire->embed.dtype));
 }
 
 static json_t *describe_clip(json_t *item, const fovea_result *result)
@@ -200,11 +202,7 @@ static json_t *describe_memory(const fovea_memory_plan *plan)
 
 static json_t *describe_features(const fv_server_facts *facts)
 {
-    static const char *const always[] = {"image",  "video",  "raw",  "frames", "fit",   "parts",
-                                         "stream", "cancel", "int8", "fp8",    "binary"};
-    json_t *features = json_array();
-    for (size_t i = 0; i < FV_COUNT(always); i++)
-        features = plus(features, json_string(always[i]));
+    json_t *features = fv_encode_features();
     if (facts->shm_socket)
         features = plus(features, json_string("shm"));
     return facts->config->cache_bytes ? plus(features, json_string("cache")) : features;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "protocol/parse.h"
 #include "server/core/planning.h"
 
 enum {
@@ -197,12 +198,10 @@ static bool uses_cache(const fv_request *request)
 
 static fovea_status try_to_plan(fv_request *request, fovea_error *err)
 {
-    const fovea_payload *payloads = request->message.payloads;
-    FV_TRY(fv_plan_request(request->services->engine, &request->wire, payloads, request->client->id,
+    FV_TRY(fv_plan_request(request->services->engine, &request->wire, request->client->id,
                            fv_now_ms() - request->times.arrival_ms, &request->job, err));
     request->arrays = fv_arrays_create(request->services->store, request->job);
-    if (!request->arrays ||
-        (uses_cache(request) && !fv_arrays_hash(request->arrays, &request->wire, payloads)))
+    if (!request->arrays || (uses_cache(request) && !fv_arrays_hash(request->arrays, &request->wire)))
         return fv_fail_memory(err);
     return FOVEA_OK;
 }
@@ -260,9 +259,8 @@ static void start_planning(fv_request *request)
 {
     fv_client *client = request->client;
     /* On a stream, overtaking would let an older frame replace a newer one. */
-    const bool first = STAILQ_EMPTY(&client->unplanned), may_overtake = !request->wire.stream;
-    if ((first || may_overtake) && !uses_cache(request) &&
-        fv_plans_quickly(&request->wire, request->message.payloads)) {
+    const bool first = STAILQ_EMPTY(&client->unplanned), may_overtake = !request->wire.embed.stream;
+    if ((first || may_overtake) && !uses_cache(request) && fv_plans_quickly(&request->wire.embed)) {
         plan(request);
         follow_plan(request);
         return;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/choice.h"
 #include "server/support/host.h"
 
 /* The last bucket has no bound. */
@@ -82,8 +83,10 @@ static void print_batches(const fv_metrics *m, FILE *out)
 static void print_counters(const fv_metrics *m, FILE *out)
 {
     print_heading(out, "requests_total", "counter", "Well-formed requests.");
-    for (int op = 0; op < FV_OP_COUNT; op++)
-        fprintf(out, "fovea_requests_total{op=\"%s\"} %" PRIu64 "\n", fv_wire_op_names[op], m->requests[op]);
+    for (int op = 0, length; op < FV_OP_COUNT; op++) {
+        const char *name = fv_choice_at(FV_WIRE_OPS, op, &length);
+        fprintf(out, "fovea_requests_total{op=\"%.*s\"} %" PRIu64 "\n", length, name, m->requests[op]);
+    }
     print_by_code(out, "request_errors_total", "Requests that failed whole.", m->request_errors,
                   FOVEA_OK + 1);
     print_by_code(out, "items_total", "Items of answered embed requests.", m->items, FOVEA_OK);

@@ -1,13 +1,14 @@
 /* A YAML file, whose values pass through the code that the environment and the flags use too. */
-#include "config/settings.h"
+#include "config/file.h"
+#include "config/load.h"
 #include "tests/fuzz/support.h"
 
-static void check_range(fv_config *config, const fv_option *option)
+static void check_range(fv_config *config, const fv_setting *setting)
 {
-    const void *field = fv_option_field(config, option);
+    const void *field = fv_setting_field(config, setting);
     const double value =
-        option->kind == FV_OPTION_DURATION ? *(const double *)field : (double)*(const int64_t *)field;
-    assert(value == 0 || (value >= option->low && value <= option->high));
+        fv_is_whole(setting->allowed.quantity) ? (double)*(const int64_t *)field : *(const double *)field;
+    assert(value == 0 || fv_is_within(&setting->allowed, value));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
@@ -15,9 +16,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     fv_config config = {0};
     fovea_error err;
     fuzz_succeeded(fv_config_read_file(&config, fuzz_write("config.yaml", data, bytes), &err), &err);
-    for (const fv_option *option = fv_options; option < fv_options + fv_option_count; option++) {
-        if (option->kind > FV_OPTION_SWITCH && option->kind < FV_OPTION_WORD)
-            check_range(&config, option);
+    for (const fv_setting *setting = fv_all_settings; setting < fv_all_settings + fv_setting_count;
+         setting++) {
+        if (setting->kind == FV_SETTING_NUMBER)
+            check_range(&config, setting);
     }
     fv_config_free(&config);
     return 0;

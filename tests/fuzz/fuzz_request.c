@@ -2,12 +2,14 @@
 #include <math.h>
 
 #include "pipeline/media/raw.h"
-#include "protocol/request.h"
+#include "protocol/parse.h"
 #include "tests/fuzz/support.h"
 
 enum { MAX_ITEMS = 100, RAW_BYTES = 48 };
 
-static void describe_raw(const fv_wire_item *item)
+static const fovea_payload payloads[UINT8_MAX];
+
+static void describe_raw(const fovea_item *item)
 {
     static const uint8_t frame[RAW_BYTES];
     const fv_raw_layout layout = {.format = item->format,
@@ -25,16 +27,16 @@ static void describe_raw(const fv_wire_item *item)
 static void check(const fv_wire_request *request, size_t payload_count)
 {
     size_t next = 0;
-    for (const fv_wire_item *item = request->items; next < payload_count; item++) {
-        assert(item->first_payload == next && item->payload_count > 0);
+    for (const fovea_item *item = request->embed.items; next < payload_count; item++) {
+        assert(item->payloads == &payloads[next] && item->payload_count > 0);
         next += item->payload_count;
         for (size_t i = 0; item->timestamps && i < item->payload_count; i++)
             assert(isfinite(2 * item->timestamps[i]));
         if (item->format)
             describe_raw(item);
     }
-    assert(next == payload_count && request->item_count <= MAX_ITEMS);
-    assert(request->op < FV_OP_COUNT && request->dtype < FV_WIRE_DTYPE_COUNT);
+    assert(next == payload_count && request->embed.item_count <= MAX_ITEMS);
+    assert(request->op < FV_OP_COUNT && request->embed.dtype <= FOVEA_BINARY);
     assert((request->op == FV_OP_CANCEL) == (request->target != NULL));
 }
 
@@ -44,7 +46,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
         return 0;
     fv_wire_request request;
     fovea_error err;
-    if (fuzz_succeeded(fv_wire_request_parse(&request, data + 1, bytes - 1, data[0], MAX_ITEMS, &err), &err))
+    if (fuzz_succeeded(fv_wire_request_parse(&request, data + 1, bytes - 1,
+                                             (fv_payload_list){payloads, data[0]}, MAX_ITEMS, &err),
+                       &err))
         check(&request, data[0]);
     fv_wire_request_free(&request);
     return 0;

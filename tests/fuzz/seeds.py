@@ -110,7 +110,10 @@ FUZZERS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
     "exif": (exifs, ["pipeline/media/exif.c"]),
     "keys": (keys, ["protocol/keys.c"]),
     "picture": (still_pictures, ["pipeline/media/*.c"]),
-    "request": (requests, ["protocol/parse.c", "pipeline/media/raw.c"]),
+    "request": (
+        requests,
+        ["protocol/fields.c", "protocol/parse.c", "protocol/request.h", "pipeline/media/raw.c"],
+    ),
     "safetensors": (tensor_files, ["pipeline/checkpoint/safetensors.c"]),
     "video": (videos, ["pipeline/media/signature.c", "pipeline/media/ffmpeg/*.c"]),
 }
@@ -127,7 +130,9 @@ def write(name: str, folder: Path) -> list[Path]:
 
 def dictionary(name: str) -> str:
     source = "".join(file.read_text() for pattern in FUZZERS[name][1] for file in ROOT.glob(pattern))
-    words = re.findall(r'"([\w:.-]{2,40})"', source) + re.findall(r"(?:ENGINE|SERVER)\((\w+)", source)
+    words = re.findall(r'(?<=["|])[\w:.-]{2,40}(?=["|])', source) + re.findall(
+        r"(?:ENGINE|SERVER|REQUEST|ITEM)\((\w+)", source
+    )
     edges = [
         "-1",
         "0.5",

@@ -7,12 +7,14 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
 #include "server/server.h"
+#include "tests/support/settings.h"
 
 enum { ROW_BYTES = 16384 };
 
@@ -238,7 +240,7 @@ int main(int argc, char **argv)
 {
     fv_config config;
     fovea_error err;
-    fovea_status status = fv_config_load(&config, FV_CONFIG_SERVER, &argc, argv, &err);
+    fovea_status status = read_server_settings(&config, argc, argv, &err);
     if (status == FOVEA_OK)
         status = fv_serve(&config, NULL, NULL, &err);
     if (status != FOVEA_OK)

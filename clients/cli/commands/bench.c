@@ -6,7 +6,7 @@
 #include "clients/cli/output/print.h"
 #include "clients/cli/output/stats.h"
 #include "clients/cli/request/model.h"
-#include "server/server.h"
+#include "config/text.h"
 
 enum { MAX_WORKLOADS = 64, MAX_SIDE = 16384, MAX_BATCH = 4096, MAX_RUNS = 1000, WARM_UP_RUNS = 2 };
 
@@ -19,8 +19,8 @@ static struct {
 static const fv_flag flags[] = {
     {"size", "WxH", "of each picture", .list = &given.sizes},
     {"batch", "N", "pictures in a batch (default 1)", .list = &given.batches},
-    {"runs", "N", "steady runs of each workload (default 15)", .integer = &given.runs, .least = 1,
-     .most = MAX_RUNS},
+    {"runs", "N", "steady runs of each workload (default 15)", .integer = &given.runs,
+     .allowed = {FV_WHOLE, 1, MAX_RUNS}},
     {"json", NULL, "print one JSON object for each workload, a line each", .on = &given.as_json},
     {0},
 };
@@ -38,9 +38,10 @@ typedef struct bench {
 
 static fovea_status parse_workload(const char *size, const char *batch, workload *out, fovea_error *err)
 {
-    int64_t count;
-    FV_TRY(fv_flag_size("size", size, MAX_SIDE, &out->width, &out->height, err));
-    FV_TRY(fv_flag_integer("batch", batch, 1, MAX_BATCH, &count, err));
+    static const fv_interval batches = {FV_WHOLE, .low = 1, .high = MAX_BATCH};
+    double count;
+    FV_TRY(fv_blame_flag("size", fv_read_size(size, MAX_SIDE, &out->width, &out->height, err), err));
+    FV_TRY(fv_blame_flag("batch", fv_read_number(batch, &batches, &count, err), err));
     out->batch = (int)count;
     return FOVEA_OK;
 }
@@ -167,6 +168,6 @@ const fv_command fv_bench_command = {
     .examples = {"fovea bench --model facebook/dinov2-small --size 224x224 --batch 1 --batch 128",
                  "fovea bench --model Qwen/Qwen3-VL-2B-Instruct --size 1024x1024 --batch 8 --json"},
     .groups = {{"Options", flags}},
-    .settings = FV_MODEL_SETTINGS,
+    .settings = FV_ENGINE_SETTINGS,
     .run = run,
 };

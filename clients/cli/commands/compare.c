@@ -14,11 +14,11 @@ static struct {
 
 static const fv_flag flags[] = {
     {"limit", "N", "of more files, take this many, evenly spread (default 256)", .integer = &given.limit,
-     .least = 1, .most = 100000},
-    {"batch", "N", "files at a time (default 8)", .integer = &given.batch, .least = 1,
-     .most = FV_EMBEDDER_MAX_ITEMS},
+     .allowed = {FV_WHOLE, 1, 100000}},
+    {"batch", "N", "files at a time (default 8)", .integer = &given.batch,
+     .allowed = {FV_WHOLE, 1, FV_EMBEDDER_MAX_ITEMS}},
     {"layer-seconds", "S", "time for finding the layers that lose most; 0 skips that (default 60)",
-     .real = &given.layer_seconds, .most = 86400, .or_zero = true},
+     .real = &given.layer_seconds, .allowed = {FV_SECONDS, 0, 86400}},
     {"json", NULL, "print one JSON object, with every layer", .on = &given.as_json},
     {0},
 };
@@ -143,8 +143,10 @@ const fv_command fv_compare_command = {
              "replies. Both models are in memory at once. Exits 3 if some files were left out.",
     .examples = {"fovea compare --model facebook/dinov2-small --precision fp8 ~/Pictures",
                  "fovea compare --model facebook/dinov2-small --precision fp32 --dtype binary ~/Pictures"},
-    .groups = {{"Options", flags}, {"Request", fv_request_flags}, {"Video and raw frames", fv_media_flags}},
-    .settings = FV_MODEL_SETTINGS,
+    .groups = {{"Options", flags},
+               {"Request", .make = fv_make_request_flag},
+               {"Video and raw frames", .make = fv_make_item_flag}},
+    .settings = FV_ENGINE_SETTINGS,
     .takes_operands = true,
     .run = run,
 };

@@ -24,10 +24,10 @@ static const fv_flag flags[] = {
     {"retry-skipped", NULL, "folder: try again the files that earlier runs skipped",
      .on = &given.retry_skipped},
     {"concurrency", "N", "folder: requests in flight, of up to 64 files each (default 4)",
-     .integer = &given.concurrency, .least = 1, .most = FV_INDEXER_MAX_CONCURRENCY},
+     .integer = &given.concurrency, .allowed = {FV_WHOLE, 1, FV_INDEXER_MAX_CONCURRENCY}},
     {"shard-files", "N",
      "folder: files in a shard, which also ends at 256 MiB or after a minute (default 16384)",
-     .integer = &given.shard_files, .least = 1, .most = 1 << 20},
+     .integer = &given.shard_files, .allowed = {FV_WHOLE, 1, 1 << 20}},
     {0},
 };
 
@@ -189,10 +189,10 @@ const fv_command fv_embed_command = {
          "fovea embed --model facebook/dinov2-small clip.mp4 --fps 1 --end 60 --out clip.npy --json",
          "fovea embed --server 127.0.0.1:5555 frame.yuv --format nv12 --size 1280x720 --out frame.npy"},
     .groups = {{"Options", flags},
-               {"Request", fv_request_flags},
-               {"Video and raw frames", fv_media_flags},
+               {"Request", .make = fv_make_request_flag},
+               {"Video and raw frames", .make = fv_make_item_flag},
                {"Connection", fv_remote_flags}},
-    .settings = FV_MODEL_SETTINGS,
+    .settings = FV_ENGINE_SETTINGS,
     .takes_operands = true,
     .run = run,
 };

@@ -6,7 +6,6 @@
 #include "clients/cli/output/print.h"
 #include "clients/cli/request/model.h"
 #include "clients/cli/request/remote.h"
-#include "server/server.h"
 
 static bool as_json;
 
@@ -131,6 +130,6 @@ const fv_command fv_info_command = {
     .examples = {"fovea info --model Qwen/Qwen3-VL-2B-Instruct --set max_pixels=1048576",
                  "fovea info --server tcp://127.0.0.1:5555 --json"},
     .groups = {{"Options", flags}, {"Connection", fv_remote_flags}},
-    .settings = FV_MODEL_SETTINGS,
+    .settings = FV_ENGINE_SETTINGS,
     .run = run,
 };

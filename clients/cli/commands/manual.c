@@ -2,6 +2,8 @@
 
 #include <fovea/fovea.h>
 
+#include "base/choice.h"
+#include "clients/cli/commands/commands.h"
 #include "clients/cli/usage/completion.h"
 #include "clients/cli/usage/help.h"
 
@@ -50,30 +52,30 @@ static void print_section(const fv_command *command)
     puts(".EE");
 }
 
-static void print_man_page(void)
+static void print_man_page(const fv_command *const *commands)
 {
     printf(".TH FOVEA 1 \"\" \"fovea %s\"\n.nh\n.ad l\n"
            ".SH NAME\nfovea \\- " FV_TAGLINE "\n"
            ".SH SYNOPSIS\n.B fovea\nCOMMAND [OPTION...]\n"
            ".SH COMMANDS\n",
            fovea_version());
-    for (const fv_command *const *command = fv_commands; *command; command++) {
+    for (const fv_command *const *command = commands; *command; command++) {
         printf(".TP 10\n.B %s\n", (*command)->name);
         print_roff((*command)->summary);
     }
-    for (const fv_command *const *command = fv_commands; *command; command++)
+    for (const fv_command *const *command = commands; *command; command++)
         print_section(*command);
     puts(".SH EXIT STATUS\n0 on success, 1 on failure, and 3 if some files were skipped.");
 }
 
 static fv_exit run(const fv_invocation *call, fovea_error *err)
 {
-    static void (*const printers[])(void) = {print_man_page, fv_print_bash_completion,
-                                             fv_print_zsh_completion, fv_print_fish_completion};
+    static void (*const printers[])(const fv_command *const *) = {
+        print_man_page, fv_print_bash_completion, fv_print_zsh_completion, fv_print_fish_completion};
     const int format = call->operands.count == 1 ? fv_choice_index(FORMATS, call->operands.at[0]) : -1;
     if (format < 0)
         return fv_exit_for(fv_fail(err, FOVEA_BAD_REQUEST, "name one of " FORMATS));
-    printers[format]();
+    printers[format](call->commands);
     return FV_EXIT_OK;
 }
 

@@ -2,7 +2,6 @@
 
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/output/progress.h"
-#include "server/server.h"
 
 static struct {
     const char *format, *out;
@@ -49,6 +48,6 @@ const fv_command fv_quantize_command = {
                  "fovea quantize --model Qwen/Qwen3-VL-2B-Instruct --format nvfp4 --keep-layers '*.down' "
                  "--out qwen-nvfp4"},
     .groups = {{"Options", flags}},
-    .settings = FV_MODEL_SETTINGS,
+    .settings = FV_ENGINE_SETTINGS,
     .run = run,
 };

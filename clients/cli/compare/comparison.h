@@ -3,6 +3,7 @@
 #define FV_CLI_COMPARISON_H
 
 #include <fovea/fovea.h>
+#include <jansson.h>
 
 #include "clients/cli/request/request_flags.h"
 

@@ -10,10 +10,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/choice.h"
 #include "base/clock.h"
 #include "clients/cli/index/manifest.h"
 #include "clients/cli/output/npy.h"
 #include "clients/cli/output/print.h"
+#include "protocol/encode.h"
 
 #define DRAFT_NAME FV_MANIFEST_NAME FV_PARTIAL_SUFFIX
 enum { SHARD_BYTES = 256 << 20, SHARD_MS = 60000, LONGEST_NAME = 40 };
@@ -98,6 +100,15 @@ static fovea_status claim_folder(fv_store *self, fovea_error *err)
     return FOVEA_OK;
 }
 
+/* Whatever else was asked for that shapes the vectors, by its name on the wire. Null if memory ran out. */
+static json_t *other_options(const fv_recipe *recipe)
+{
+    fovea_query query = recipe->query;
+    query.output = query.dtype = NULL; /* these three have places of their own in the header */
+    query.normalize = false;
+    return fv_encode_options(&query, &recipe->item);
+}
+
 static fovea_status make_header(fv_store *self, const fv_store_options *options, fovea_error *err)
 {
     if (!getcwd(self->cwd, sizeof self->cwd))
@@ -107,7 +118,7 @@ static fovea_status make_header(fv_store *self, const fv_store_options *options,
                              FV_MANIFEST_VERSION, "model", fv_json_text(options->model), "fingerprint",
                              fv_json_text(options->fingerprint), "numerics", fv_json_text(options->numerics),
                              "output", query->output, "dtype", query->dtype, "normalize", query->normalize,
-                             "options", fv_recipe_json(options->recipe));
+                             "options", other_options(options->recipe));
     return self->header && fv_manifest_set_path(self->header, "directory", self->cwd) ? FOVEA_OK
                                                                                       : fv_fail_memory(err);
 }

@@ -2,6 +2,8 @@
 #ifndef FV_CLI_TRAFFIC_H
 #define FV_CLI_TRAFFIC_H
 
+#include <jansson.h>
+
 #include "clients/cli/load/reply_checker.h"
 #include "clients/cli/request/request_flags.h"
 

@@ -9,7 +9,8 @@
 
 #include <fovea/fovea.h>
 
-#include "clients/cli/request/request_flags.h"
+#include "base/choice.h"
+#include "protocol/request.h"
 
 /* Room for any shape, so that the header can be written last. */
 enum { HEADER_BYTES = 192, MAGIC_BYTES = 10 };
@@ -75,7 +76,7 @@ static bool write_header(FILE *file, fovea_dtype dtype, int rank, const int64_t 
 
 fovea_status fv_npy_commit(fv_npy *npy, const char *dtype, int rank, const int64_t *shape, fovea_error *err)
 {
-    const fovea_dtype type = (fovea_dtype)fv_choice_index(FV_DTYPES, dtype);
+    const fovea_dtype type = (fovea_dtype)fv_choice_index(FV_WIRE_DTYPES, dtype);
     if (!write_header(npy->file, type, rank, shape) || fflush(npy->file) || fsync(fileno(npy->file)) ||
         rename(npy->partial, npy->path))
         return failure(npy->path, err);

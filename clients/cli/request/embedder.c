@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "clients/cli/request/request_flags.h"
+#include "protocol/encode.h"
+#include "protocol/parse.h"
 
 #define LOCAL_MAX_BYTES (UINT64_C(4) << 30)
 
@@ -70,46 +71,6 @@ const fv_embedder_info *fv_embedder_describe(const fv_embedder *embedder)
 
 /* ---- In this process ---- */
 
-static fovea_item item_of(const fovea_query_item *item, const fovea_payload *payloads)
-{
-    return (fovea_item){
-        .type = (fovea_item_type)(item->type ? fv_choice_index(FV_ITEM_TYPES, item->type) : 0),
-        .payloads = payloads,
-        .payload_count = FV_MAX(item->count, 1),
-        .fps = item->fps,
-        .num_frames = (int)item->num_frames,
-        .start = item->start,
-        .end = item->end,
-        .timestamps = item->timestamps,
-        .format = item->format,
-        .width = item->width,
-        .height = item->height,
-        .stride = item->stride,
-        .matrix = item->matrix,
-        .range = item->range,
-    };
-}
-
-static fovea_request request_of(const fovea_query *query, const fovea_item *items, size_t count)
-{
-    return (fovea_request){
-        .items = items,
-        .item_count = count,
-        .output = !query->output                     ? FOVEA_OUTPUT_DEFAULT
-                  : !strcmp(query->output, "pooled") ? FOVEA_OUTPUT_POOLED
-                                                     : FOVEA_OUTPUT_TOKENS,
-        .dtype = (fovea_dtype)fv_choice_index(FV_DTYPES, query->dtype),
-        .normalize = query->normalize,
-        .min_pixels = query->min_pixels,
-        .max_pixels = query->max_pixels,
-        .total_pixels = query->total_pixels,
-        .fit = query->fit && !strcmp(query->fit, "stretch") ? FOVEA_FIT_STRETCH : FOVEA_FIT_DEFAULT,
-        .fingerprint = query->fingerprint,
-        .priority = query->priority,
-        .deadline_ms = query->deadline_ms,
-    };
-}
-
 static fovea_array array_of(const fovea_result *result, const char *dtype)
 {
     fovea_array array = {
@@ -128,31 +89,39 @@ static fovea_array array_of(const fovea_result *result, const char *dtype)
     return array;
 }
 
+/* The query takes the way that it would take to a server, short of the socket, so that every field means the
+ * same in both places. */
+static fovea_status run_job(fv_embedder *self, const fovea_query *query, fv_payload_list payloads,
+                            fovea_error *err)
+{
+    json_t *header;
+    FV_TRY(fv_encode_query(query, NULL, &header, err));
+    fv_wire_request request;
+    fovea_status status = fv_wire_request_read(&request, header, payloads, FV_EMBEDDER_MAX_ITEMS, err);
+    if (status == FOVEA_OK)
+        status = (query->plan ? fovea_plan : fovea_embed)(self->engine, &request.embed, &self->job, err);
+    fv_wire_request_free(&request);
+    return status;
+}
+
 static fovea_status run_here(fv_embedder *self, const fovea_query *query, fovea_error *err)
 {
-    const size_t count = query->items ? query->item_count : query->file_count;
-    assert(count <= FV_EMBEDDER_MAX_ITEMS);
     fovea_payload *payloads = calloc(query->file_count, sizeof *payloads);
     if (!payloads)
         return fv_fail_memory(err);
     for (size_t i = 0; i < query->file_count; i++)
         payloads[i] = (fovea_payload){query->files[i].data, query->files[i].bytes};
-    fovea_item items[FV_EMBEDDER_MAX_ITEMS];
-    for (size_t i = 0, next = 0; i < count; next += items[i++].payload_count)
-        items[i] = item_of(query->items ? &query->items[i] : &(fovea_query_item){0}, payloads + next);
-    const fovea_request request = request_of(query, items, count);
-    const fovea_status status =
-        (query->plan ? fovea_plan : fovea_embed)(self->engine, &request, &self->job, err);
+    const fovea_status status = run_job(self, query, (fv_payload_list){payloads, query->file_count}, err);
     free(payloads);
     FV_TRY(status);
     if (self->job->error.status != FOVEA_OK)
         return fv_fail(err, self->job->error.status, "%s", self->job->error.message);
 
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < self->job->count; i++)
         self->arrays[i] = array_of(&self->job->results[i], query->dtype);
     self->view = (fovea_reply){
         .items = self->arrays,
-        .count = count,
+        .count = self->job->count,
         .fingerprint = self->job->fingerprint,
         .numerics = fovea_describe(self->engine)->numerics,
     };

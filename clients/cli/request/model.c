@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "clients/cli/output/progress.h"
-#include "server/server.h"
 
 fovea_options fv_options_for(const fv_config *config, const fv_recipe *recipe)
 {

@@ -4,7 +4,7 @@
 
 #include <fovea/client.h>
 
-#include "clients/cli/commands/commands.h"
+#include "clients/cli/usage/command.h"
 
 extern const fv_flag fv_remote_flags[];
 

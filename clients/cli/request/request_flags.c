@@ -1,128 +1,157 @@
 #include "clients/cli/request/request_flags.h"
 
-#include <math.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST_PIXELS (INT64_C(1) << 40)
-enum { MOST_SECONDS = 1000000000, MOST_FRAMES = 1 << 16, MOST_SIDE = 1 << 20 };
+#include "base/choice.h"
+#include "config/text.h"
+#include "protocol/fields.h"
+#include "protocol/request.h"
+#include "protocol/wire.h"
 
 static struct {
     fovea_query query;
     fovea_query_item item;
-    int64_t priority, split;
+    int64_t split;
     const char *size, *timestamps;
 } given = {.query.dtype = "f32"};
 
-const fv_flag fv_request_flags[] = {
-    {"output", "tokens|pooled", "a row for each token, or one vector", .text = &given.query.output},
-    {"dtype", FV_DTYPES, "the type of the values (default f32)", .text = &given.query.dtype},
-    {"normalize", NULL, "scale each row to unit length", .on = &given.query.normalize},
-    {"fit", "crop|stretch", "stretch keeps the whole picture, where the model would crop it",
-     .text = &given.query.fit},
-    {"min-pixels", "N", "enlarge smaller pictures to this area", .integer = &given.query.min_pixels,
-     .least = 1, .most = MOST_PIXELS},
-    {"max-pixels", "N", "shrink larger pictures to this area", .integer = &given.query.max_pixels, .least = 1,
-     .most = MOST_PIXELS},
-    {"total-pixels", "N", "the same for all the frames of a clip", .integer = &given.query.total_pixels,
-     .least = 1, .most = MOST_PIXELS},
-    {"fingerprint", "HEX", "fail unless the vectors would carry this one", .text = &given.query.fingerprint},
-    {"priority", "N", "higher goes first", .integer = &given.priority, .least = INT32_MIN, .most = INT32_MAX},
-    {"deadline-ms", "MS", "time allowed for each request", .real = &given.query.deadline_ms,
-     .most = INT32_MAX},
-    {0},
-};
+/* ---- Flags from the table of fields ---- */
 
-const fv_flag fv_media_flags[] = {
-    {"type", FV_ITEM_TYPES,
-     "what the files are; auto goes by content, video also plays GIF and WebP, and frames makes one clip of "
-     "them all",
-     .text = &given.item.type},
-    {"fps", "R", "frames to take from each second of a video; the rate of a list of frames (default 2)",
-     .real = &given.item.fps, .most = 100000},
-    {"num-frames", "N", "take this many from a video instead", .integer = &given.item.num_frames, .least = 1,
-     .most = MOST_FRAMES},
-    {"start", "S", "take frames from this second on", .real = &given.item.start, .most = MOST_SECONDS,
-     .or_zero = true},
-    {"end", "S", "take frames before this second", .real = &given.item.end, .most = MOST_SECONDS},
-    {"timestamps", "S,S,...", "the time of each frame in a list", .text = &given.timestamps},
-    {"format", "rgb|bgr|rgba|bgra|gray|nv12|i420|yuyv", "the files hold raw pixels",
-     .text = &given.item.format},
-    {"size", "WxH", "of a raw frame", .text = &given.size},
-    {"stride", "BYTES", "of a raw frame's rows, if they are padded", .integer = &given.item.stride,
-     .least = 1, .most = INT32_MAX},
-    {"matrix", "bt601|bt709|bt2020", "of raw YUV (default bt601)", .text = &given.item.matrix},
-    {"range", "limited|full", "of raw YUV (default limited)", .text = &given.item.range},
-    {"split", "N", "each file holds N raw frames of the list, end to end", .integer = &given.split,
-     .least = 1, .most = MOST_FRAMES},
-    {0},
-};
+static fovea_status take_number(const fv_flag *flag, const char *text, fovea_error *err)
+{
+    const fv_field *field = flag->row;
+    double value;
+    FV_TRY(fv_read_number(text, &field->allowed, &value, err));
+    fv_field_store(field, field->sent, flag->user, value);
+    return FOVEA_OK;
+}
+
+static fv_flag flag_for(const fv_field *field, void *base)
+{
+    fv_flag flag = {field->help ? field->name : NULL, field->form, field->help, .row = field, .user = base};
+    if (field->kind == FV_FIELD_NUMBER)
+        flag.take = take_number;
+    else if (field->kind == FV_FIELD_SWITCH)
+        flag.on = fv_member_at(field->sent, base);
+    else if (field->kind == FV_FIELD_TIMES)
+        flag.text = &given.timestamps;
+    else
+        flag.text = fv_member_at(field->sent, base);
+    return flag;
+}
+
+bool fv_make_request_flag(size_t row, void *user, fv_flag *flag)
+{
+    (void)user;
+    *flag = flag_for(&fv_request_fields[row], &given.query);
+    return fv_request_fields[row].name;
+}
+
+bool fv_make_item_flag(size_t row, void *user, fv_flag *flag)
+{
+    static const fv_flag more[] = {
+        {"size", "WxH", "of a raw frame", .text = &given.size},
+        {"split", "N", "each file holds N raw frames of the list, end to end", .integer = &given.split,
+         .allowed = {FV_WHOLE, 1, FV_WIRE_MAX_PAYLOADS}},
+        {0},
+    };
+    (void)user;
+    size_t fields = 0;
+    while (fv_item_fields[fields].name)
+        fields++;
+    *flag = row < fields ? flag_for(&fv_item_fields[row], &given.item) : more[row - fields];
+    return row < fields || flag->name;
+}
+
+/* ---- What they add up to ---- */
 
 static fovea_status read_timestamps(fv_recipe *recipe, const char *text, fovea_error *err)
 {
-    double *times = calloc(strlen(text), sizeof *times);
-    if (!times)
-        return fv_fail_memory(err);
+    const fv_interval *allowed = &fv_field_find(fv_item_fields, "timestamps")->allowed;
+    double *times = calloc(strlen(text) + 1, sizeof *times);
+    char *copy = strdup(text), *rest = copy;
     recipe->item.timestamps = times;
-    for (char *end;; text = end + 1) {
-        const double time = times[recipe->timestamp_count++] = strtod(text, &end);
-        if (end == text || (*end && (*end != ',' || !end[1])) || !isfinite(time) || time < 0)
-            return fv_fail(err, FOVEA_BAD_REQUEST,
-                           "--timestamps has \"%.20s\": expected seconds between commas", text);
-        if (!*end)
-            return FOVEA_OK;
+    fovea_status status = times && copy ? FOVEA_OK : fv_fail_memory(err);
+    while (status == FOVEA_OK && rest)
+        status = fv_read_number(strsep(&rest, ","), allowed, &times[recipe->timestamp_count++], err);
+    free(copy);
+    return fv_blame_flag("timestamps", status, err);
+}
+
+static fovea_status refuse_for_type(const fv_field *field, fovea_error *err)
+{
+    char shown[FV_FLAG_NAME_SIZE], types[sizeof FV_WIRE_ITEM_TYPES] = "";
+    const char *word;
+    for (int type = 0, length; (word = fv_choice_at(FV_WIRE_ITEM_TYPES, type, &length)); type++) {
+        const size_t used = strlen(types);
+        if (fv_field_applies(field, type))
+            snprintf(types + used, sizeof types - used, "%s%.*s", used ? "|" : "", length, word);
     }
+    return fv_fail(err, FOVEA_BAD_REQUEST, "--%s goes with --type %s", fv_flag_shown(field->name, shown),
+                   types);
 }
 
 /* Flags that would be ignored are mistakes. */
 static fovea_status check_combination(const fovea_query_item *item, fovea_error *err)
 {
-    const bool frames = fv_choice_index("frames", item->type) >= 0,
-               raw = fv_choice_index("raw", item->type) >= 0;
-    const bool sampled = fv_choice_index("auto|video", item->type) >= 0;
+    const int type = fv_choice_index(FV_WIRE_ITEM_TYPES, item->type);
     const struct {
         bool broken;
         const char *rule;
     } rules[] = {
-        {(raw || item->format || given.size) && !(item->format && given.size),
+        {(type == FOVEA_ITEM_RAW || item->format || given.size) && !(item->format && given.size),
          "raw pixels need --format and --size"},
-        {item->format && !raw && !frames, "--format goes with --type raw or frames"},
         {(item->stride || item->matrix || item->range) && !item->format,
          "--stride, --matrix and --range go with --format"},
-        {given.split && !(frames && item->format), "--split goes with --type frames and --format"},
-        {given.timestamps && !frames, "--timestamps goes with --type frames"},
-        {item->fps > 0 && !sampled && !frames, "--fps goes with videos and --type frames"},
-        {(item->num_frames || item->start > 0 || item->end > 0) && !sampled,
-         "--num-frames, --start and --end go with videos"},
-        {item->fps > 0 && (item->num_frames || given.timestamps),
+        {given.split && !(type == FOVEA_ITEM_FRAMES && item->format),
+         "--split goes with --type frames and --format"},
+        {item->fps > 0 && (item->num_frames || item->timestamps),
          "give one of --fps, --num-frames and --timestamps"},
         {item->end > 0 && item->end <= item->start, "--end must be after --start"},
     };
-    for (size_t i = 0; i < FV_COUNT(rules); i++)
+    for (size_t i = 0; i < FV_COUNT(rules); i++) {
         if (rules[i].broken)
             return fv_fail(err, FOVEA_BAD_REQUEST, "%s", rules[i].rule);
+    }
+    for (const fv_field *field = fv_item_fields; field->name; field++) {
+        if (fv_field_is_sent(field, item) && !fv_field_applies(field, type))
+            return refuse_for_type(field, err);
+    }
     return FOVEA_OK;
+}
+
+static bool says_only_its_type(fovea_query_item item)
+{
+    item.type = NULL;
+    for (const fv_field *field = fv_item_fields; field->name; field++) {
+        if (fv_field_is_sent(field, &item))
+            return false;
+    }
+    return true;
 }
 
 fovea_status fv_recipe_read(fv_recipe *recipe, fovea_error *err)
 {
     *recipe = (fv_recipe){.query = given.query, .item = given.item, .split = FV_MAX(given.split, 1)};
-    recipe->query.priority = (int)given.priority;
     fovea_query_item *item = &recipe->item;
     if (!item->type)
         item->type = item->format ? "raw" : "auto";
+    if (given.timestamps)
+        FV_TRY(read_timestamps(recipe, given.timestamps, err));
     FV_TRY(check_combination(item, err));
-    recipe->one_clip = !strcmp(item->type, "frames");
-    if (!strcmp(item->type, "auto") && item->fps == 0 && !item->num_frames && item->start == 0 &&
-        item->end == 0)
-        item->type = NULL;
     if (given.size) {
         int width, height;
-        FV_TRY(fv_flag_size("size", given.size, MOST_SIDE, &width, &height, err));
+        FV_TRY(fv_blame_flag("size", fv_read_size(given.size, INT_MAX, &width, &height, err), err));
         item->width = width;
         item->height = height;
     }
-    return given.timestamps ? read_timestamps(recipe, given.timestamps, err) : FOVEA_OK;
+    recipe->one_clip = !strcmp(item->type, "frames");
+    if (!strcmp(item->type, "auto") && says_only_its_type(*item))
+        item->type = NULL;
+    return FOVEA_OK;
 }
 
 void fv_recipe_free(fv_recipe *recipe)
@@ -155,35 +184,4 @@ fovea_query fv_recipe_apply(const fv_recipe *recipe, const fovea_file *files, si
     if (recipe->one_clip)
         items->count = count;
     return query;
-}
-
-static json_t *number_or_nothing(double value)
-{
-    return value == 0 ? NULL : value == floor(value) ? json_integer((json_int_t)value) : json_real(value);
-}
-
-json_t *fv_recipe_json(const fv_recipe *recipe)
-{
-    const fovea_query *query = &recipe->query;
-    const fovea_query_item *item = &recipe->item;
-    json_t *options = json_pack("{ss* ss* ss* ss* ss*}", "fit", query->fit, "type", item->type, "format",
-                                item->format, "matrix", item->matrix, "range", item->range);
-    const struct {
-        const char *name;
-        double value;
-    } numbers[] = {
-        {"min_pixels", (double)query->min_pixels},
-        {"max_pixels", (double)query->max_pixels},
-        {"total_pixels", (double)query->total_pixels},
-        {"fps", item->fps},
-        {"num_frames", (double)item->num_frames},
-        {"start", item->start},
-        {"end", item->end},
-        {"width", (double)item->width},
-        {"height", (double)item->height},
-        {"stride", (double)item->stride},
-    };
-    for (size_t i = 0; i < FV_COUNT(numbers); i++)
-        json_object_set_new(options, numbers[i].name, number_or_nothing(numbers[i].value));
-    return options;
 }

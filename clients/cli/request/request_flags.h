@@ -1,25 +1,23 @@
 /* The flags that `embed` and `load` share: what to ask for, and how to read the files. */
-#ifndef FV_CLI_RECIPE_H
-#define FV_CLI_RECIPE_H
+#ifndef FV_CLI_REQUEST_FLAGS_H
+#define FV_CLI_REQUEST_FLAGS_H
 
 #include <fovea/client.h>
-#include <jansson.h>
 
 #include "clients/cli/request/files.h"
 
-/* In the order of fovea_dtype and fovea_item_type. */
-#define FV_DTYPES "f32|f16|bf16|int8|fp8|binary"
-#define FV_ITEM_TYPES "auto|image|video|raw|frames"
-
-extern const fv_flag fv_request_flags[], fv_media_flags[];
+/* Flag groups' `make`: a flag for each field of a request, and of an item, that has help in
+ * protocol/fields.c. */
+bool fv_make_request_flag(size_t row, void *user, fv_flag *flag);
+bool fv_make_item_flag(size_t row, void *user, fv_flag *flag);
 
 /* A query, but for its files. */
 typedef struct fv_recipe {
     fovea_query query;
     fovea_query_item item; /* what each file is; without a type if no flag says */
     bool one_clip;         /* the files together are one item, its frames */
-    int64_t split;         /* frames in each of those files */
     size_t timestamp_count;
+    int64_t split; /* frames in each of those files */
 } fv_recipe;
 
 /* After parsing: what those flags said. Free it even after a failure. */
@@ -33,8 +31,5 @@ fovea_status fv_recipe_load(const fv_recipe *recipe, const fv_files *files, uint
 /* `items` has room for `count`, or for one if the files are one clip. */
 fovea_query fv_recipe_apply(const fv_recipe *recipe, const fovea_file *files, size_t count,
                             fovea_query_item *items);
-
-/* The options that were given and shape the vectors, by their names on the wire. */
-json_t *fv_recipe_json(const fv_recipe *recipe);
 
 #endif

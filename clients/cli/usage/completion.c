@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/choice.h"
 #include "clients/cli/usage/help.h"
 
 static bool takes_path(const fv_help_entry *entry)
@@ -58,7 +59,7 @@ static void bash_value(const fv_command *command, const fv_help_entry *entry)
     }
 }
 
-void fv_print_bash_completion(void)
+void fv_print_bash_completion(const fv_command *const *commands)
 {
     puts("# Where nothing is offered, bash offers file names.\n"
          "_fovea() {\n"
@@ -66,18 +67,18 @@ void fv_print_bash_completion(void)
          "    COMPREPLY=()\n"
          "    [[ $previous != = ]] || previous=${COMP_WORDS[COMP_CWORD - 2]}\n"
          "    case \"${COMP_WORDS[1]} $previous\" in");
-    for (const fv_command *const *command = fv_commands; *command; command++)
+    for (const fv_command *const *command = commands; *command; command++)
         fv_help_each_entry(*command, bash_value);
     fputs("    esac\n"
           "    if ((COMP_CWORD == 1)); then\n"
           "        words='--help --version",
           stdout);
-    for (const fv_command *const *command = fv_commands; *command; command++)
+    for (const fv_command *const *command = commands; *command; command++)
         printf(" %s", (*command)->name);
     puts("'\n"
          "    elif [[ -z $words && $word == -* ]]; then\n"
          "        case ${COMP_WORDS[1]} in");
-    for (const fv_command *const *command = fv_commands; *command; command++) {
+    for (const fv_command *const *command = commands; *command; command++) {
         printf("        %s) words='--help", (*command)->name);
         fv_help_each_entry(*command, bash_flag);
         puts("' ;;");
@@ -109,12 +110,12 @@ static void zsh_flag(const fv_command *command, const fv_help_entry *entry)
     putchar('\'');
 }
 
-void fv_print_zsh_completion(void)
+void fv_print_zsh_completion(const fv_command *const *commands)
 {
     puts("#compdef fovea\n"
          "if ((CURRENT == 2)); then\n"
          "    local -a subcommands=(");
-    for (const fv_command *const *command = fv_commands; *command; command++) {
+    for (const fv_command *const *command = commands; *command; command++) {
         printf("        '%s:", (*command)->name);
         print_quoted((*command)->summary, "");
         puts("'");
@@ -126,7 +127,7 @@ void fv_print_zsh_completion(void)
          "shift words\n"
          "((CURRENT--))\n"
          "case $words[1] in");
-    for (const fv_command *const *command = fv_commands; *command; command++) {
+    for (const fv_command *const *command = commands; *command; command++) {
         printf("%s) _arguments -S '--help[explain this command]'", (*command)->name);
         fv_help_each_entry(*command, zsh_flag);
         puts((*command)->takes_operands ? " \\\n    '*:file:_files' ;;" : " ;;");
@@ -156,9 +157,9 @@ static void fish_flag(const fv_command *command, const fv_help_entry *entry)
     fish_description(entry->help);
 }
 
-void fv_print_fish_completion(void)
+void fv_print_fish_completion(const fv_command *const *commands)
 {
-    for (const fv_command *const *command = fv_commands; *command; command++) {
+    for (const fv_command *const *command = commands; *command; command++) {
         printf("complete -c fovea -n __fish_use_subcommand -f -a %s", (*command)->name);
         fish_description((*command)->summary);
         fv_help_each_entry(*command, fish_flag);

@@ -2,8 +2,11 @@
 #ifndef FV_CLI_COMPLETION_H
 #define FV_CLI_COMPLETION_H
 
-void fv_print_bash_completion(void);
-void fv_print_zsh_completion(void);
-void fv_print_fish_completion(void);
+#include "clients/cli/usage/command.h"
+
+/* `commands` ends with null. */
+void fv_print_bash_completion(const fv_command *const *commands);
+void fv_print_zsh_completion(const fv_command *const *commands);
+void fv_print_fish_completion(const fv_command *const *commands);
 
 #endif

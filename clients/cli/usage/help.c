@@ -2,51 +2,24 @@
 
 #include <string.h>
 
-#include "config/settings.h"
-
 enum { LINE_COLUMNS = 100, HELP_COLUMN = 28 };
-
-static fv_help_entry entry_of(const char *heading, const char *name, const char *value, const char *help,
-                              const char *initial)
-{
-    fv_help_entry entry = {.heading = heading, .value = value ? value : ""};
-    snprintf(entry.name, sizeof entry.name, "%s", name);
-    for (char *underscore = entry.name; (underscore = strchr(underscore, '_'));)
-        *underscore = '-';
-    if (initial)
-        snprintf(entry.help, sizeof entry.help, "%s (default %s)", help, initial);
-    else
-        snprintf(entry.help, sizeof entry.help, "%s", help);
-    return entry;
-}
-
-static void each_setting(const fv_command *command, fv_help_entry_fn *visit)
-{
-    fv_help_entry entry =
-        entry_of("Settings", "config", "FILE",
-                 "a YAML file of settings, which FOVEA_KEY variables and flags override", NULL);
-    visit(command, &entry);
-    entry = entry_of(NULL, "set", "KEY=VALUE", "any setting, by its key in that file", NULL);
-    visit(command, &entry);
-    for (const fv_option *option = fv_options; option < fv_options + fv_option_count; option++) {
-        const char *value = option->kind == FV_OPTION_SWITCH ? NULL : option->form;
-        entry = entry_of(NULL, option->key, value, option->help, option->initial);
-        if (option->scope <= fv_command_scope(command))
-            visit(command, &entry);
-    }
-}
 
 void fv_help_each_entry(const fv_command *command, fv_help_entry_fn *visit)
 {
-    for (const fv_flag_group *group = command->groups; group->flags; group++) {
-        for (const fv_flag *flag = group->flags; flag->name; flag++) {
-            const fv_help_entry entry = entry_of(flag == group->flags ? group->heading : NULL, flag->name,
-                                                 flag->value, flag->help, NULL);
-            visit(command, &entry);
-        }
+    fv_command_flags flags;
+    fv_command_list_flags(command, &flags);
+    const fv_flag_group *previous = NULL;
+    for (fv_flag_cursor at = {.group = flags.groups}; fv_flag_next(&at); previous = at.group) {
+        const fv_flag *flag = &at.flag;
+        fv_help_entry entry = {.heading = at.group == previous ? NULL : at.group->heading,
+                               .value = flag->form ? flag->form : ""};
+        fv_flag_shown(flag->name, entry.name);
+        if (flag->initial)
+            snprintf(entry.help, sizeof entry.help, "%s (default %s)", flag->help, flag->initial);
+        else
+            snprintf(entry.help, sizeof entry.help, "%s", flag->help);
+        visit(command, &entry);
     }
-    if (command->settings)
-        each_setting(command, visit);
 }
 
 /* Prints `text` from column `indent`, where the cursor is, with a blank line between paragraphs. */
@@ -87,12 +60,12 @@ void fv_help_command(const fv_command *command)
         printf("  %s\n", command->examples[i]);
 }
 
-void fv_help_overview(FILE *out)
+void fv_help_overview(FILE *out, const fv_command *const *commands, const char *first_step)
 {
     fputs("usage: fovea COMMAND [OPTION...]\n\nfovea " FV_TAGLINE ".\n\n", out);
-    for (const fv_command *const *command = fv_commands; *command; command++)
+    for (const fv_command *const *command = commands; *command; command++)
         fprintf(out, "  %-9s %s\n", (*command)->name, (*command)->summary);
     fprintf(out,
             "\nfovea COMMAND --help explains each, and fovea --version names the release. To start:\n  %s\n",
-            fv_embed_command.examples[0]);
+            first_step);
 }

@@ -4,15 +4,15 @@
 
 #include <stdio.h>
 
-#include "clients/cli/commands/commands.h"
+#include "clients/cli/usage/command.h"
 
 #define FV_TAGLINE "turns pictures and video into vision-transformer embeddings"
 
-/* A flag or a setting. */
+/* A flag, as it is shown. */
 typedef struct fv_help_entry {
-    const char *heading; /* set on the first of each group */
-    char name[48];       /* without its dashes */
-    const char *value;   /* empty for a switch */
+    const char *heading;          /* set on the first of each group */
+    char name[FV_FLAG_NAME_SIZE]; /* without its dashes */
+    const char *value;            /* empty for a switch */
     char help[256];
 } fv_help_entry;
 
@@ -20,7 +20,8 @@ typedef void fv_help_entry_fn(const fv_command *command, const fv_help_entry *en
 
 void fv_help_each_entry(const fv_command *command, fv_help_entry_fn *visit);
 
-void fv_help_overview(FILE *out);
+/* Lists `commands`, which end with null, and suggests the command line `first_step`. */
+void fv_help_overview(FILE *out, const fv_command *const *commands, const char *first_step);
 void fv_help_command(const fv_command *command);
 
 #endif

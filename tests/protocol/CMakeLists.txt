@@ -1,0 +1,1 @@
+fovea_unit_test(fields fovea_protocol)
