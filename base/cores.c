@@ -25,7 +25,8 @@ static long read_number(const char *folder, const char *name, bool second)
     return second ? strtol(rest, NULL, 10) : first;
 }
 
-/* Rounded down: threads that outrun a quota are all stopped for the rest of its period. */
+/* A cgroup's quota in cores. It is rounded down, because threads that use up a quota are all stopped for the
+ * rest of its period. */
 static int own_quota(const char *folder)
 {
     long quota = read_number(folder, "cpu.max", false), period = read_number(folder, "cpu.max", true);

@@ -12,44 +12,45 @@
 #include "base/clock.h"
 
 /* A thread that sleeps between two of a model's operations wakes too late for the next, and another then does
- * its share as well. So it waits out the slowest task, but soon offers its core to whoever else wants it. */
+ * its share as well. So it spins for as long as the slowest task may take, but soon starts to yield its core
+ * to other threads. */
 static const double YIELD_AFTER_MS = 0.05, SLEEP_AFTER_MS = 3;
 
 enum { CACHE_LINE = 64 };
 
 /* A number that threads wait on, spinning and then sleeping, until it is positive. */
-typedef struct gate {
+typedef struct latch {
     _Alignas(CACHE_LINE) atomic_int value;
     _Alignas(CACHE_LINE) atomic_int sleepers;
     pthread_mutex_t lock;
     pthread_cond_t opened;
-} gate;
+} latch;
 
 struct fv_pool {
-    gate unclaimed; /* tasks nobody has started; overshoots below zero */
-    gate finished;  /* climbs from 1 - count, so the last task opens it */
+    latch unclaimed; /* tasks nobody has started; overshoots below zero */
+    latch finished;  /* climbs from 1 - count, so the last task opens it */
     /* The current loop. It cannot change while a claimed task is unfinished. */
     fv_pool_fn *task;
     void *context;
     int count;
 
-    pthread_mutex_t turn;
+    pthread_mutex_t caller_lock;
     atomic_bool closing;
     atomic_int workers_named;
     int threads;
     pthread_t workers[];
 };
 
-static void gate_init(gate *g)
+static void latch_init(latch *l)
 {
-    pthread_mutex_init(&g->lock, NULL);
-    pthread_cond_init(&g->opened, NULL);
+    pthread_mutex_init(&l->lock, NULL);
+    pthread_cond_init(&l->opened, NULL);
 }
 
-static void gate_destroy(gate *g)
+static void latch_destroy(latch *l)
 {
-    pthread_mutex_destroy(&g->lock);
-    pthread_cond_destroy(&g->opened);
+    pthread_mutex_destroy(&l->lock);
+    pthread_cond_destroy(&l->opened);
 }
 
 static void relax(void)
@@ -61,11 +62,11 @@ static void relax(void)
 #endif
 }
 
-static bool gate_spin(gate *g)
+static bool latch_spin(latch *l)
 {
     for (double start = 0;;) {
         for (int i = 0; i < 64; i++, relax())
-            if (g->value > 0)
+            if (l->value > 0)
                 return true;
         const double now = fv_now_ms();
         if (start == 0)
@@ -77,26 +78,26 @@ static bool gate_spin(gate *g)
     }
 }
 
-static void gate_wait(gate *g)
+static void latch_wait(latch *l)
 {
-    if (gate_spin(g))
+    if (latch_spin(l))
         return;
-    pthread_mutex_lock(&g->lock);
-    g->sleepers++;
-    while (g->value <= 0)
-        pthread_cond_wait(&g->opened, &g->lock);
-    g->sleepers--;
-    pthread_mutex_unlock(&g->lock);
+    pthread_mutex_lock(&l->lock);
+    l->sleepers++;
+    while (l->value <= 0)
+        pthread_cond_wait(&l->opened, &l->lock);
+    l->sleepers--;
+    pthread_mutex_unlock(&l->lock);
 }
 
 /* Call after raising the value. */
-static void gate_wake(gate *g)
+static void latch_wake(latch *l)
 {
-    if (g->sleepers == 0)
+    if (l->sleepers == 0)
         return;
-    pthread_mutex_lock(&g->lock);
-    pthread_cond_broadcast(&g->opened);
-    pthread_mutex_unlock(&g->lock);
+    pthread_mutex_lock(&l->lock);
+    pthread_cond_broadcast(&l->opened);
+    pthread_mutex_unlock(&l->lock);
 }
 
 static void run_tasks(fv_pool *pool, int worker)
@@ -105,7 +106,7 @@ static void run_tasks(fv_pool *pool, int worker)
     for (int left; (left = pool->unclaimed.value--) > 0 && !pool->closing; done++)
         pool->task(pool->context, pool->count - left, worker);
     if (done && atomic_fetch_add(&pool->finished.value, done) + done > 0)
-        gate_wake(&pool->finished);
+        latch_wake(&pool->finished);
 }
 
 static void *work(void *argument)
@@ -114,7 +115,7 @@ static void *work(void *argument)
     const int worker = ++pool->workers_named;
     pthread_setname_np(pthread_self(), "fovea-pool");
     while (!pool->closing) {
-        gate_wait(&pool->unclaimed);
+        latch_wait(&pool->unclaimed);
         run_tasks(pool, worker);
     }
     return NULL;
@@ -122,7 +123,7 @@ static void *work(void *argument)
 
 void fv_pool_run(fv_pool *pool, int count, fv_pool_fn *task, void *context)
 {
-    pthread_mutex_lock(&pool->turn);
+    pthread_mutex_lock(&pool->caller_lock);
     if (count <= 1 || pool->threads == 1) {
         for (int i = 0; i < count; i++)
             task(context, i, 0);
@@ -132,11 +133,11 @@ void fv_pool_run(fv_pool *pool, int count, fv_pool_fn *task, void *context)
         pool->count = count;
         pool->finished.value = 1 - count;
         pool->unclaimed.value = count;
-        gate_wake(&pool->unclaimed);
+        latch_wake(&pool->unclaimed);
         run_tasks(pool, 0);
-        gate_wait(&pool->finished);
+        latch_wait(&pool->finished);
     }
-    pthread_mutex_unlock(&pool->turn);
+    pthread_mutex_unlock(&pool->caller_lock);
 }
 
 fv_pool *fv_pool_create(int threads, fovea_error *err)
@@ -150,9 +151,9 @@ fv_pool *fv_pool_create(int threads, fovea_error *err)
         return NULL;
     }
     memset(pool, 0, bytes);
-    gate_init(&pool->unclaimed);
-    gate_init(&pool->finished);
-    pthread_mutex_init(&pool->turn, NULL);
+    latch_init(&pool->unclaimed);
+    latch_init(&pool->finished);
+    pthread_mutex_init(&pool->caller_lock, NULL);
     for (pool->threads = 1; pool->threads < threads; pool->threads++) {
         const int failure = pthread_create(&pool->workers[pool->threads], NULL, work, pool);
         if (failure) {
@@ -171,12 +172,12 @@ void fv_pool_destroy(fv_pool *pool)
         return;
     pool->closing = true;
     pool->unclaimed.value = INT_MAX;
-    gate_wake(&pool->unclaimed);
+    latch_wake(&pool->unclaimed);
     for (int i = 1; i < pool->threads; i++)
         pthread_join(pool->workers[i], NULL);
-    gate_destroy(&pool->unclaimed);
-    gate_destroy(&pool->finished);
-    pthread_mutex_destroy(&pool->turn);
+    latch_destroy(&pool->unclaimed);
+    latch_destroy(&pool->finished);
+    pthread_mutex_destroy(&pool->caller_lock);
     free(pool);
 }
 

@@ -1,6 +1,8 @@
 #include "protocol/encode.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/choice.h"
 #include "protocol/fields.h"
@@ -84,6 +86,17 @@ json_t *fv_encode_options(const fovea_query *query, const fovea_query_item *item
         return object;
     json_decref(object);
     return NULL;
+}
+
+json_t *fv_json_text(const char *text)
+{
+    char *copy = strdup(text);
+    if (!copy)
+        return NULL;
+    fv_sanitize_text(copy);
+    json_t *string = json_string(copy);
+    free(copy);
+    return string;
 }
 
 json_t *fv_encode_choice(const char *choices, int index)

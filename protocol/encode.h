@@ -15,6 +15,8 @@ fovea_status fv_encode_query(const fovea_query *query, const char *id, json_t **
 
 /* One object with those fields of a query and of an item that can change an array. */
 json_t *fv_encode_options(const fovea_query *query, const fovea_query_item *item);
+/* A JSON string of any text, such as a path, with '?' for control characters and broken UTF-8. */
+json_t *fv_json_text(const char *text);
 /* The word at place `index` among `choices`. */
 json_t *fv_encode_choice(const char *choices, int index);
 /* What every server of this release lists under `features`. */

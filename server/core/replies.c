@@ -146,17 +146,6 @@ char *fv_reply_part(const fv_wire_request *wire, const fv_arrays *arrays, size_t
 
 /* ---- The server ---- */
 
-/* A path need not be UTF-8, but JSON must. */
-static json_t *describe_path(const char *path)
-{
-    char *text = strdup(path);
-    if (text)
-        fv_sanitize_text(text);
-    json_t *string = json_string(text);
-    free(text);
-    return string;
-}
-
 static json_t *describe_limits(const fv_server_facts *facts)
 {
     const fovea_info *info = facts->model;
@@ -211,7 +200,7 @@ static json_t *describe_features(const fv_server_facts *facts)
 char *fv_reply_info(json_t *id, const fv_server_facts *facts)
 {
     const fovea_info *info = facts->model;
-    json_t *body = json_pack("{so ss ss ss}", "model", describe_path(info->model), "family", info->family,
+    json_t *body = json_pack("{so ss ss ss}", "model", fv_json_text(info->model), "family", info->family,
                              "fingerprint", info->fingerprint, "numerics", info->numerics);
     body = with(body, "dim", json_integer(info->dim));
     body = with(body, "deepstack", json_integer(info->deepstack));
@@ -228,6 +217,6 @@ char *fv_reply_info(json_t *id, const fv_server_facts *facts)
     body = with(body, "draining", json_boolean(facts->draining));
     body = with(body, "version", json_string(fovea_version()));
     if (facts->shm_socket)
-        body = with(body, "shm_socket", describe_path(facts->shm_socket));
+        body = with(body, "shm_socket", fv_json_text(facts->shm_socket));
     return finish(id, body);
 }

@@ -62,7 +62,8 @@ static fovea_status pair_workloads(bench *self, fovea_error *err)
     return FOVEA_OK;
 }
 
-/* Limits under which every workload is one batch of pictures that keep their size, for a model like `like`.
+/* Raises the limits until each workload fits one batch and its pictures keep their size. `like` gives the
+ * model's patch size and merge factor.
  */
 static fovea_options fitted_options(const bench *self, const fovea_info *like)
 {
@@ -97,7 +98,8 @@ static fovea_status open_timed(bench *self, fovea_options options, fovea_engine 
     return FOVEA_OK;
 }
 
-/* The patch size is known only once the model is open. A guess that suits most saves opening it twice. */
+/* The patch size is known only once the model is open. We guess the commonest, and open the model again
+ * only if that was wrong. */
 static fovea_status open_fitted(bench *self, fovea_engine **engine, fovea_error *err)
 {
     const fovea_options guess = fitted_options(self, &(fovea_info){.patch = 14, .merge = 2});

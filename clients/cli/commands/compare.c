@@ -30,12 +30,12 @@ static const char *text_at(const json_t *object, const char *name)
 
 static void print_damage(const json_t *report, const char *output)
 {
-    const json_t *damage = json_object_get(report, output);
+    const json_t *errors = json_object_get(report, output);
     char error[16] = "-";
-    if (json_is_number(json_object_get(damage, "error")))
-        snprintf(error, sizeof error, "%.3g%%", 100 * fv_json_number(damage, "error"));
-    printf("%-10s %10s %13.6f %15.6f   %s\n", output, error, fv_json_number(damage, "mean_cosine"),
-           fv_json_number(damage, "lowest_cosine"), text_at(damage, "lowest_path"));
+    if (json_is_number(json_object_get(errors, "error")))
+        snprintf(error, sizeof error, "%.3g%%", 100 * fv_json_number(errors, "error"));
+    printf("%-10s %10s %13.6f %15.6f   %s\n", output, error, fv_json_number(errors, "mean_cosine"),
+           fv_json_number(errors, "lowest_cosine"), text_at(errors, "lowest_path"));
 }
 
 static void print_side(const json_t *report, const char *name)
@@ -95,19 +95,19 @@ static size_t sample(fv_files *files)
     return count;
 }
 
-static fovea_status compare(const fv_invocation *call, fv_recipe *recipe, fv_files *files, json_t **report,
-                            fovea_error *err)
+static fovea_status compare(const fv_invocation *call, fv_request_flags *request, fv_files *files,
+                            json_t **report, fovea_error *err)
 {
     if (!call->config.precision)
         return fv_fail(err, FOVEA_BAD_REQUEST, "give the --precision to compare with fp32, such as fp8");
-    FV_TRY(fv_recipe_read(recipe, err));
-    if (recipe->one_clip || recipe->query.output)
+    FV_TRY(fv_request_flags_read(request, err));
+    if (request->one_clip || request->query.output)
         return fv_fail(
             err, FOVEA_BAD_REQUEST,
             "compare takes each file alone, and both outputs: leave out --type frames and --output");
     FV_TRY(fv_files_list(&call->operands, NULL, files, err));
-    const fv_comparison plan = {fv_options_for(&call->config, recipe),
-                                recipe,
+    const fv_comparison plan = {fv_options_for(&call->config, request),
+                                request,
                                 files->at,
                                 sample(files),
                                 (size_t)given.batch,
@@ -121,14 +121,14 @@ static fovea_status compare(const fv_invocation *call, fv_recipe *recipe, fv_fil
 
 static fv_exit run(const fv_invocation *call, fovea_error *err)
 {
-    fv_recipe recipe = {0};
+    fv_request_flags request = {0};
     fv_files files = {0};
     json_t *report = NULL;
-    const fovea_status status = compare(call, &recipe, &files, &report, err);
+    const fovea_status status = compare(call, &request, &files, &report, err);
     const bool skipped = fv_json_number(report, "skipped") + fv_json_number(report, "broken") > 0;
     json_decref(report);
     fv_files_free(&files);
-    fv_recipe_free(&recipe);
+    fv_request_flags_free(&request);
     return status == FOVEA_OK && skipped ? FV_EXIT_SKIPPED : fv_exit_for(status);
 }
 

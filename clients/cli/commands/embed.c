@@ -32,7 +32,7 @@ static const fv_flag flags[] = {
 };
 
 typedef struct embed {
-    fv_recipe recipe;
+    fv_request_flags request;
     fv_provider provider;
     fv_files files;
     size_t skipped;
@@ -80,11 +80,12 @@ static fovea_status report(const fovea_reply *reply, fovea_error *err)
 static fovea_status embed_one(embed *self, fovea_error *err)
 {
     FV_TRY(fv_embedder_open(&self->provider, &self->embedder, err));
-    FV_TRY(fv_recipe_load(&self->recipe, &self->files, fv_embedder_describe(self->embedder)->max_bytes,
-                          &self->contents, err));
+    FV_TRY(fv_request_flags_load(&self->request, &self->files,
+                                 fv_embedder_describe(self->embedder)->max_bytes, &self->contents, err));
     FV_TRY(fv_npy_create(given.out, &self->npy, err));
     fovea_query_item described;
-    fovea_query query = fv_recipe_apply(&self->recipe, self->contents.at, self->contents.count, &described);
+    fovea_query query =
+        fv_request_flags_apply(&self->request, self->contents.at, self->contents.count, &described);
     query.parts = given.parts;
     const fovea_reply *reply;
     const fovea_status status = fv_embedder_run(self->embedder, &query, save_part, self, &reply, err);
@@ -105,13 +106,13 @@ static fovea_status embed_one(embed *self, fovea_error *err)
 
 static fovea_status embed_many(embed *self, fovea_error *err)
 {
-    if (!self->recipe.query.output)
-        self->recipe.query.output = "pooled";
+    if (!self->request.query.output)
+        self->request.query.output = "pooled";
     const fv_index_plan plan = {
         .provider = &self->provider,
         .files = &self->files,
         .store = {.folder = given.out,
-                  .recipe = &self->recipe,
+                  .request = &self->request,
                   .shard_files = given.shard_files,
                   .retry_skipped = given.retry_skipped},
         .concurrency = (int)given.concurrency,
@@ -134,12 +135,12 @@ static fovea_status check_paths(embed *self, const fv_words *paths, fovea_error 
     if (!given.out)
         return fv_fail(err, FOVEA_BAD_REQUEST, "give --out X.npy for one file, or --out FOLDER");
     const bool one_array = names_npy(given.out);
-    if (!one_array && (self->recipe.one_clip || given.parts || given.as_json))
+    if (!one_array && (self->request.one_clip || given.parts || given.as_json))
         return fv_fail(err, FOVEA_BAD_REQUEST, "--type frames, --parts and --json go with --out X.npy");
     FV_TRY(fv_files_list(paths, given.out, &self->files, err));
     if (!one_array)
         return fv_store_check(given.out, err);
-    if (!self->recipe.one_clip && (paths->count > 1 || fv_is_folder(paths->at[0])))
+    if (!self->request.one_clip && (paths->count > 1 || fv_is_folder(paths->at[0])))
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "%s can hold one file's array: give --out a folder, or --type frames to make one clip",
                        given.out);
@@ -150,11 +151,11 @@ static fovea_status embed_files(embed *self, const fv_invocation *call, fovea_er
 {
     bool remote;
     FV_TRY(fv_remote_or_model(call, &remote, err));
-    FV_TRY(fv_recipe_read(&self->recipe, err));
+    FV_TRY(fv_request_flags_read(&self->request, err));
     FV_TRY(check_paths(self, &call->operands, err));
     self->provider.server = fv_remote_options(FV_OUTAGE_S, FV_TIMEOUT_S);
     if (!remote)
-        FV_TRY(fv_open_engine(fv_options_for(&call->config, &self->recipe), &self->provider.engine, err));
+        FV_TRY(fv_open_engine(fv_options_for(&call->config, &self->request), &self->provider.engine, err));
     return names_npy(given.out) ? embed_one(self, err) : embed_many(self, err);
 }
 
@@ -167,7 +168,7 @@ static fv_exit run(const fv_invocation *call, fovea_error *err)
     fovea_close(self.provider.engine);
     fv_contents_free(&self.contents);
     fv_files_free(&self.files);
-    fv_recipe_free(&self.recipe);
+    fv_request_flags_free(&self.request);
     return status == FOVEA_OK && self.skipped ? FV_EXIT_SKIPPED : fv_exit_for(status);
 }
 

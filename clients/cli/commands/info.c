@@ -25,11 +25,13 @@ static json_t *model_json(const fovea_info *info)
     json_t *plan = json_pack("{sI sI sI sI sI}", "weights", (json_int_t)memory->weights, "activations",
                              (json_int_t)memory->activations, "transfers", (json_int_t)memory->transfers,
                              "pinned", (json_int_t)memory->pinned, "decoding", (json_int_t)memory->decoding);
-    return json_pack("{so ss ss ss si si si si si sb so so}", "model", fv_json_text(info->model), "family",
+    /* token_cols is what a server calls it. token_columns is the same, and stays for programs that read it.
+     */
+    return json_pack("{so ss ss ss si si si si si si sb so so}", "model", fv_json_text(info->model), "family",
                      info->family, "fingerprint", info->fingerprint, "numerics", info->numerics, "dim",
-                     info->dim, "token_columns", info->token_cols, "deepstack", info->deepstack, "merge",
-                     info->merge, "patch", info->patch, "fixed_size", info->fixed_size, "limits", limits,
-                     "memory", plan);
+                     info->dim, "token_cols", info->token_cols, "token_columns", info->token_cols,
+                     "deepstack", info->deepstack, "merge", info->merge, "patch", info->patch, "fixed_size",
+                     info->fixed_size, "limits", limits, "memory", plan);
 }
 
 static void print_field(int indent, const char *key, json_t *value)

@@ -48,7 +48,7 @@ static const fv_flag flags[] = {
 
 typedef struct load {
     fv_traffic plan;
-    fv_recipe recipe;
+    fv_request_flags request;
     fv_files files;
     fv_contents contents;
     FILE *page;
@@ -65,7 +65,7 @@ static fovea_status complete_plan(load *self, fovea_error *err)
         return fv_fail(err, FOVEA_BAD_REQUEST, "give --requests or --duration, not both");
     if (sweep && (plan->rate > 0 || plan->requests))
         return fv_fail(err, FOVEA_BAD_REQUEST, "--sweep chooses the rates, and runs each for --duration");
-    if (self->recipe.one_clip && plan->batch > 1)
+    if (self->request.one_clip && plan->batch > 1)
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "--type frames sends all the files as one clip, so it takes no --batch");
     if (!plan->requests && plan->duration_s == 0)
@@ -74,8 +74,8 @@ static fovea_status complete_plan(load *self, fovea_error *err)
         plan->concurrency = DEFAULT_CONCURRENCY;
     plan->server = fv_remote_options(given.retry ? FV_OUTAGE_S : OUTAGE_S, TIMEOUT_S);
     plan->server.impatient = !given.retry;
-    self->recipe.query.stream = given.stream;
-    plan->recipe = &self->recipe;
+    self->request.query.stream = given.stream;
+    plan->request = &self->request;
     plan->files = &self->files;
     plan->contents = &self->contents;
     return FOVEA_OK;
@@ -115,11 +115,11 @@ static fovea_status present(const load *self, fovea_error *err)
 
 static fovea_status test(load *self, const fv_words *paths, fovea_error *err)
 {
-    FV_TRY(fv_recipe_read(&self->recipe, err));
+    FV_TRY(fv_request_flags_read(&self->request, err));
     FV_TRY(complete_plan(self, err));
     FV_TRY(fv_files_list(paths, NULL, &self->files, err));
     /* The files are read first, so that the test does not measure the disk. */
-    FV_TRY(fv_recipe_load(&self->recipe, &self->files, MAX_INPUT_BYTES, &self->contents, err));
+    FV_TRY(fv_request_flags_load(&self->request, &self->files, MAX_INPUT_BYTES, &self->contents, err));
     if (!given.no_check && !(self->plan.checker = fv_reply_checker_create(self->files.count)))
         return fv_fail_memory(err);
     if (given.html && !(self->page = fopen(given.html, "we")))
@@ -140,7 +140,7 @@ static fv_exit run(const fv_invocation *call, fovea_error *err)
     free(self.plan.checker);
     fv_contents_free(&self.contents);
     fv_files_free(&self.files);
-    fv_recipe_free(&self.recipe);
+    fv_request_flags_free(&self.request);
     return fv_exit_for(status);
 }
 

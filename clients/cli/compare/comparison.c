@@ -32,21 +32,21 @@ typedef struct batch {
     fovea_file contents[FV_EMBEDDER_MAX_ITEMS];
 } batch;
 
-typedef struct run {
+typedef struct comparison_run {
     const fv_comparison *plan;
     side sides[SIDES];
     size_t dim, compared, broken;
-    fv_damage damage[OUTPUTS];
+    fv_error_stats errors[OUTPUTS];
     batch first; /* good files, for measuring the layers */
     fv_progress progress;
-} run;
+} comparison_run;
 
 static bool is_quantized(const char *numerics)
 {
     return strstr(numerics, "fp8") || strstr(numerics, "nvfp4");
 }
 
-static void warn(run *self, const char *what, const char *path, const char *why)
+static void warn(comparison_run *self, const char *what, const char *path, const char *why)
 {
     fv_progress_clear(&self->progress);
     fv_log(FV_LOG_WARNING, "%s %s: %s", what, path, why);
@@ -60,7 +60,7 @@ static void close_side(side *self)
     self->provider.engine = NULL;
 }
 
-static fovea_status open_sides(run *self, fovea_error *err)
+static fovea_status open_sides(comparison_run *self, fovea_error *err)
 {
     fovea_options options = self->plan->options;
     FV_TRY(fv_open_engine(options, &self->sides[TESTED].provider.engine, err));
@@ -79,7 +79,7 @@ static fovea_status open_sides(run *self, fovea_error *err)
     self->dim = (size_t)tested->dim;
     for (side *each = self->sides; each < self->sides + SIDES; each++) {
         FV_TRY(fv_embedder_open(&each->provider, &each->embedder, err));
-        each->dtype = each == &self->sides[TESTED] ? self->plan->recipe->query.dtype : "f32";
+        each->dtype = each == &self->sides[TESTED] ? self->plan->request->query.dtype : "f32";
         each->vectors = calloc(self->plan->count * self->dim, sizeof(float));
         if (!each->vectors)
             return fv_fail_memory(err);
@@ -87,17 +87,19 @@ static fovea_status open_sides(run *self, fovea_error *err)
     return FOVEA_OK;
 }
 
-static fovea_status embed(const run *self, side *each, const batch *files, int output, fovea_error *err)
+static fovea_status embed(const comparison_run *self, side *each, const batch *files, int output,
+                          fovea_error *err)
 {
     fovea_query_item items[FV_EMBEDDER_MAX_ITEMS];
-    fovea_query query = fv_recipe_apply(self->plan->recipe, files->contents, files->count, items);
+    fovea_query query = fv_request_flags_apply(self->plan->request, files->contents, files->count, items);
     query.output = output_names[output];
     query.dtype = each->dtype;
     return fv_embedder_run(each->embedder, &query, NULL, NULL, &each->reply, err);
 }
 
-/* A video that has a row for each frame counts, as a neighbour, by their sum. */
-static fovea_status compare_item(run *self, const char *path, size_t index, int output, fovea_error *err)
+/* In the comparison of neighbours, a video that has a row for each frame stands as the sum of those rows. */
+static fovea_status compare_item(comparison_run *self, const char *path, size_t index, int output,
+                                 fovea_error *err)
 {
     const fovea_array *reference = &self->sides[REFERENCE].reply->items[index];
     const int64_t columns = reference->shape[reference->rank - 1];
@@ -114,14 +116,14 @@ static fovea_status compare_item(run *self, const char *path, size_t index, int 
         for (size_t i = 0; output == POOLED && i < count; i++)
             each->vectors[self->compared * self->dim + i % self->dim] += each->values[i];
     }
-    fv_damage_add(&self->damage[output], path, self->sides[REFERENCE].values, self->sides[TESTED].values,
-                  (int64_t)count / columns, columns);
+    fv_error_stats_add(&self->errors[output], path, self->sides[REFERENCE].values, self->sides[TESTED].values,
+                       (int64_t)count / columns, columns);
     self->compared += output == POOLED;
     return FOVEA_OK;
 }
 
 /* Clears the path of each file that fails. */
-static fovea_status compare_batch(run *self, batch *files, fovea_error *err)
+static fovea_status compare_batch(comparison_run *self, batch *files, fovea_error *err)
 {
     for (int output = 0; output < OUTPUTS && files->count; output++) {
         FV_TRY(embed(self, &self->sides[REFERENCE], files, output, err));
@@ -143,7 +145,7 @@ static fovea_status compare_batch(run *self, batch *files, fovea_error *err)
     return FOVEA_OK;
 }
 
-static fovea_status compare_files(run *self, fovea_error *err)
+static fovea_status compare_files(comparison_run *self, fovea_error *err)
 {
     const fv_comparison *plan = self->plan;
     const uint64_t limit = fv_embedder_describe(self->sides[TESTED].embedder)->max_bytes;
@@ -172,13 +174,13 @@ static fovea_status compare_files(run *self, fovea_error *err)
 
 /* ---- The report ---- */
 
-static double ms_per_file(const run *self, int which)
+static double ms_per_file(const comparison_run *self, int which)
 {
     return fovea_statistics(self->sides[which].provider.engine).compute_ms /
            (double)(OUTPUTS * (self->compared + self->broken));
 }
 
-static json_t *side_json(const run *self, int which)
+static json_t *side_json(const comparison_run *self, int which)
 {
     const fovea_info *info = fovea_describe(self->sides[which].provider.engine);
     const fovea_memory_plan *memory = &info->memory;
@@ -188,10 +190,11 @@ static json_t *side_json(const run *self, int which)
                      "device_bytes", (json_int_t)device_bytes);
 }
 
-static json_t *damage_json(const run *self, int output)
+static json_t *damage_json(const comparison_run *self, int output)
 {
-    json_t *object = fv_damage_json(&self->damage[output]);
-    if (!strcmp(self->sides[TESTED].dtype, "binary")) /* bits have a direction, but no length */
+    json_t *object = fv_error_stats_json(&self->errors[output]);
+    if (!strcmp(self->sides[TESTED].dtype,
+                "binary")) /* sign bits keep only a direction, so only cosines compare */
         json_object_set_new(object, "error", json_null());
     return object;
 }
@@ -202,7 +205,7 @@ static int by_loss(const void *a, const void *b)
     return (x < y) - (x > y);
 }
 
-static fovea_status feed_first_files(run *self, fovea_error *err)
+static fovea_status feed_first_files(comparison_run *self, fovea_error *err)
 {
     const double start = fv_now_ms(), allowed_ms = self->plan->layer_seconds * 1e3;
     for (size_t done = 0; done < self->first.count;) {
@@ -216,7 +219,7 @@ static fovea_status feed_first_files(run *self, fovea_error *err)
 }
 
 /* A measuring engine makes a pass for each layer, so it is opened only for this. */
-static fovea_status measure_layers(run *self, json_t *layers, fovea_error *err)
+static fovea_status measure_layers(comparison_run *self, json_t *layers, fovea_error *err)
 {
     side *tested = &self->sides[TESTED];
     if (!is_quantized(fovea_describe(tested->provider.engine)->numerics) || self->plan->layer_seconds == 0)
@@ -249,7 +252,7 @@ static fovea_status measure_layers(run *self, json_t *layers, fovea_error *err)
     return FOVEA_OK;
 }
 
-static fovea_status compare_all(run *self, json_t **report, fovea_error *err)
+static fovea_status compare_all(comparison_run *self, json_t **report, fovea_error *err)
 {
     FV_TRY(open_sides(self, err));
     FV_TRY(compare_files(self, err));
@@ -266,7 +269,7 @@ static fovea_status compare_all(run *self, json_t **report, fovea_error *err)
 
 fovea_status fv_compare(const fv_comparison *plan, json_t **report, fovea_error *err)
 {
-    run self = {.plan = plan};
+    comparison_run self = {.plan = plan};
     const fovea_status status = compare_all(&self, report, err);
     fv_progress_clear(&self.progress);
     for (side *each = self.sides; each < self.sides + SIDES; each++) {

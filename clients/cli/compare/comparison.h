@@ -8,8 +8,8 @@
 #include "clients/cli/request/request_flags.h"
 
 typedef struct fv_comparison {
-    fovea_options options;   /* of the engine to test */
-    const fv_recipe *recipe; /* its dtype is tested too */
+    fovea_options options;           /* of the engine to test */
+    const fv_request_flags *request; /* its dtype is tested too */
     const fv_input *files;
     size_t count;
     size_t batch;         /* files at a time; at most FV_EMBEDDER_MAX_ITEMS */

@@ -14,29 +14,29 @@ static double dot(const float *a, const float *b, size_t count)
     return sum;
 }
 
-void fv_damage_add(fv_damage *damage, const char *path, const float *reference, const float *tested,
-                   int64_t rows, int64_t columns)
+void fv_error_stats_add(fv_error_stats *errors, const char *path, const float *reference, const float *tested,
+                        int64_t rows, int64_t columns)
 {
     const size_t count = (size_t)columns;
     for (int64_t row = 0; row < rows; row++, reference += count, tested += count) {
         const double own = dot(reference, reference, count), lengths = sqrt(own * dot(tested, tested, count));
         const double cosine = lengths > 0 ? dot(reference, tested, count) / lengths : own == 0;
         for (size_t i = 0; i < count; i++)
-            damage->squared_error += ((double)tested[i] - reference[i]) * ((double)tested[i] - reference[i]);
-        damage->squared_norm += own;
-        damage->cosine_sum += cosine;
-        if (!damage->rows++ || cosine < damage->lowest_cosine) {
-            damage->lowest_cosine = cosine;
-            damage->lowest_path = path;
+            errors->squared_error += ((double)tested[i] - reference[i]) * ((double)tested[i] - reference[i]);
+        errors->squared_norm += own;
+        errors->cosine_sum += cosine;
+        if (!errors->rows++ || cosine < errors->lowest_cosine) {
+            errors->lowest_cosine = cosine;
+            errors->lowest_path = path;
         }
     }
 }
 
-json_t *fv_damage_json(const fv_damage *damage)
+json_t *fv_error_stats_json(const fv_error_stats *errors)
 {
-    return json_pack("{so? sf sf so}", "error", json_real(sqrt(damage->squared_error / damage->squared_norm)),
-                     "mean_cosine", damage->cosine_sum / (double)damage->rows, "lowest_cosine",
-                     damage->lowest_cosine, "lowest_path", fv_json_text(damage->lowest_path));
+    return json_pack("{so? sf sf so}", "error", json_real(sqrt(errors->squared_error / errors->squared_norm)),
+                     "mean_cosine", errors->cosine_sum / (double)errors->rows, "lowest_cosine",
+                     errors->lowest_cosine, "lowest_path", fv_json_text(errors->lowest_path));
 }
 
 static void normalize(float *vectors, size_t count, size_t dim)
@@ -48,7 +48,7 @@ static void normalize(float *vectors, size_t count, size_t dim)
     }
 }
 
-/* The `k` nearest to vector `query`, nearest first. Of equals, the earlier. */
+/* The `k` nearest to vector `query`, nearest first. A tie goes to the earlier vector. */
 static void find_nearest(const float *vectors, size_t count, size_t dim, size_t query, size_t k,
                          size_t *nearest)
 {
@@ -74,7 +74,7 @@ json_t *fv_neighbours_json(float *reference, float *tested, size_t count, size_t
         return json_null();
     normalize(reference, count, dim);
     normalize(tested, count, dim);
-    /* Lists that held most of the files would agree by chance. */
+    /* Lists of neighbours are kept short, since two that held most of the files would agree by chance. */
     const size_t k = FV_CLAMP(count / 4, 1, MOST_NEIGHBOURS), queries = FV_MIN(count, MOST_QUERIES);
     double same_nearest = 0, shared = 0;
     for (size_t i = 0; i < queries; i++) {

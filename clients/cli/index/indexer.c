@@ -13,7 +13,7 @@
 /* A request grows until it takes about this long, or until its files or its answer take this many bytes. */
 enum { AIM_MS = 1000, AIM_BYTES = 32 << 20 };
 
-typedef struct indexer {
+typedef struct index_run {
     const fv_index_plan *plan;
     double start_ms;
 
@@ -24,27 +24,27 @@ typedef struct indexer {
     fv_progress progress;
     fovea_error error;
     bool store_failed;
-} indexer;
+} index_run;
 
 typedef struct worker {
-    indexer *shared;
+    index_run *shared;
     fv_embedder *embedder;
     pthread_t thread;
-    size_t appetite;     /* files in its next request */
-    size_t first, count; /* the files that it has claimed */
+    size_t files_per_request; /* files in its next request */
+    size_t first, count;      /* the files that it has claimed */
     fovea_error unread[FV_EMBEDDER_MAX_ITEMS];
 } worker;
 
 static bool claim(worker *self)
 {
-    indexer *shared = self->shared;
+    index_run *shared = self->shared;
     const fv_files *files = shared->plan->files;
     const uint64_t limit = FV_MIN(fv_embedder_describe(self->embedder)->max_bytes, AIM_BYTES);
     pthread_mutex_lock(&shared->lock);
     const bool going = shared->error.status == FOVEA_OK && !fv_interrupted();
     uint64_t bytes = 0;
     self->first = shared->claimed;
-    for (self->count = 0; going && self->count < self->appetite && shared->claimed < files->count;
+    for (self->count = 0; going && self->count < self->files_per_request && shared->claimed < files->count;
          self->count++) {
         bytes += files->at[shared->claimed].bytes;
         if (self->count && bytes > limit)
@@ -62,7 +62,7 @@ static void adapt(worker *self, const fovea_reply *reply, double ms)
         bytes += reply->items[i].error.status == FOVEA_OK ? reply->items[i].bytes : 0;
     const double room = FV_MIN(AIM_MS / (ms + 1), AIM_BYTES / (double)bytes);
     const size_t wanted = (size_t)((double)reply->count * FV_MIN(room, 2));
-    self->appetite = FV_CLAMP(wanted, 1, fv_embedder_describe(self->embedder)->max_items);
+    self->files_per_request = FV_CLAMP(wanted, 1, fv_embedder_describe(self->embedder)->max_items);
 }
 
 /* *reply covers the files that could be read, and stays null if there were none. */
@@ -82,7 +82,7 @@ static fovea_status embed_files(worker *self, size_t first, size_t count, const 
     }
     if (!read)
         return FOVEA_OK;
-    const fovea_query query = fv_recipe_apply(plan->store.recipe, contents, read, items);
+    const fovea_query query = fv_request_flags_apply(plan->store.request, contents, read, items);
     const double start = fv_now_ms();
     const fovea_status status = fv_embedder_run(self->embedder, &query, NULL, NULL, reply, err);
     if (status == FOVEA_OK)
@@ -92,7 +92,7 @@ static fovea_status embed_files(worker *self, size_t first, size_t count, const 
     return status;
 }
 
-static void show_progress(indexer *self)
+static void show_progress(index_run *self)
 {
     const size_t total = self->plan->files->count;
     const double rate = (double)self->stored * 1e3 / (fv_now_ms() - self->start_ms);
@@ -102,7 +102,7 @@ static void show_progress(indexer *self)
                      left_s / 3600, left_s / 60 % 60, left_s % 60);
 }
 
-static fovea_status store_one(indexer *self, const fovea_array *item, fovea_error *err)
+static fovea_status store_one(index_run *self, const fovea_array *item, fovea_error *err)
 {
     const char *path = self->plan->files->at[self->stored].path;
     const fovea_status status = item->error.status;
@@ -136,7 +136,7 @@ static fovea_status store_files(const worker *self, size_t count, const fovea_re
 /* Embeds the files, and stores them when their turn comes. False if they are too large to go together. */
 static bool process(worker *self, size_t first, size_t count)
 {
-    indexer *shared = self->shared;
+    index_run *shared = self->shared;
     const fovea_reply *reply = NULL;
     fovea_error err;
     fovea_status status = embed_files(self, first, count, &reply, &err);
@@ -169,7 +169,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-static fovea_status run_workers(indexer *self, worker *workers, int count, fovea_error *err)
+static fovea_status run_workers(index_run *self, worker *workers, int count, fovea_error *err)
 {
     /* The calling thread is the first worker, so the job gets done even if no other starts. */
     int started = 1;
@@ -193,12 +193,12 @@ static fovea_status run_workers(indexer *self, worker *workers, int count, fovea
 }
 
 /* A plan for an empty file checks the options and gives their fingerprint, before anything is written. */
-static fovea_status open_store(indexer *self, fv_embedder *embedder, fovea_error *err)
+static fovea_status open_store(index_run *self, fv_embedder *embedder, fovea_error *err)
 {
     fv_store_options options = self->plan->store;
     const fovea_file empty = {"", 0};
     fovea_query_item item;
-    fovea_query query = fv_recipe_apply(options.recipe, &empty, 1, &item);
+    fovea_query query = fv_request_flags_apply(options.request, &empty, 1, &item);
     query.plan = true;
     const fovea_reply *reply;
     FV_TRY(fv_embedder_run(embedder, &query, NULL, NULL, &reply, err));
@@ -219,14 +219,14 @@ static fovea_status open_store(indexer *self, fv_embedder *embedder, fovea_error
 fovea_status fv_index(const fv_index_plan *plan, size_t *skipped, fovea_error *err)
 {
     assert(plan->concurrency > 0);
-    indexer self = {.plan = plan, .lock = PTHREAD_MUTEX_INITIALIZER, .advanced = PTHREAD_COND_INITIALIZER};
+    index_run self = {.plan = plan, .lock = PTHREAD_MUTEX_INITIALIZER, .advanced = PTHREAD_COND_INITIALIZER};
     worker *workers = calloc((size_t)plan->concurrency, sizeof *workers);
     if (!workers)
         return fv_fail_memory(err);
     fovea_status status = FOVEA_OK;
     for (int i = 0; i < plan->concurrency && status == FOVEA_OK; i++) {
         workers[i].shared = &self;
-        workers[i].appetite = 1;
+        workers[i].files_per_request = 1;
         status = fv_embedder_open(plan->provider, &workers[i].embedder, err);
     }
     if (status == FOVEA_OK)

@@ -9,7 +9,7 @@ enum { FV_INDEXER_MAX_CONCURRENCY = 64 };
 
 typedef struct fv_index_plan {
     const fv_provider *provider;
-    fv_files *files;        /* loses those that an earlier run did */
+    fv_files *files;        /* those that an earlier run did are removed from the list */
     fv_store_options store; /* but for what the model says of itself */
     int concurrency;
 } fv_index_plan;

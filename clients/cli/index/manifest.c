@@ -48,7 +48,7 @@ char *fv_manifest_get_path(const json_t *object, const char *name)
 typedef struct reading {
     fv_manifest *manifest;
     const char *folder;
-    int64_t rows;        /* that lines have named in the latest shard */
+    int64_t rows;        /* of the latest shard, named by the lines so far */
     size_t count_before; /* the manifest before its first line */
     off_t bytes_before;
 } reading;
@@ -177,13 +177,13 @@ void fv_manifest_free(fv_manifest *manifest)
 
 /* ---- Telling which files are done ---- */
 
-/* Neighbours in a list mostly share their folder, so the last one is remembered. */
+/* Consecutive paths mostly share their folder, so the last one resolved is remembered. */
 typedef struct resolver {
     const char *base;
     char given[PATH_MAX], real[PATH_MAX];
 } resolver;
 
-/* The path with its folder spelt in the one true way; from malloc. */
+/* The path with its folder made canonical, as by realpath. The caller frees it. */
 static char *resolve(resolver *self, const char *path)
 {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;

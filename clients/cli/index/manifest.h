@@ -26,7 +26,7 @@ typedef struct fv_manifest {
     fv_manifest_entry *entries;
     size_t count, capacity;
     int shards;
-    off_t bytes; /* of the file that hold all this; what follows was cut short */
+    off_t bytes; /* the length of the file's valid lines; a run that died may have left more */
 } fv_manifest;
 
 /* Reads the manifest, and checks it against the shards. The caller frees it, even after a failure. */
@@ -34,8 +34,8 @@ fovea_status fv_manifest_read(fv_manifest *manifest, const char *folder, FILE *f
 void fv_manifest_free(fv_manifest *manifest);
 
 /* Removes from `files` those that have an entry, however their folder is spelt; `base` is where the entries'
- * relative paths start. Counts in *failed the removed ones that had failed. Leaves the entries unfit for
- * more. */
+ * relative paths start. Counts in *failed the removed ones that had failed. It consumes the entries, so call
+ * it once. */
 fovea_status fv_manifest_subtract(fv_manifest *manifest, const char *base, fv_files *files, size_t *failed,
                                   fovea_error *err);
 

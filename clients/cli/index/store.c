@@ -33,7 +33,7 @@ struct fv_store {
     fv_npy *shard;
     int64_t shape[2], bytes; /* of the open shard */
 
-    FILE *waiting; /* lines that wait for it, in `text` */
+    FILE *waiting; /* the manifest's lines for the open shard, gathered in `text` */
     char *text;
     size_t text_bytes;
     int64_t waiting_count;
@@ -89,7 +89,7 @@ static fovea_status claim_folder(fv_store *self, fovea_error *err)
     snprintf(path, sizeof path, "%s/", self->folder);
     for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
-        mkdir(path, 0777); /* if this fails and matters, so does open */
+        mkdir(path, 0777); /* open reports any failure that matters */
         *slash = '/';
     }
     self->handle = open(self->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -101,24 +101,24 @@ static fovea_status claim_folder(fv_store *self, fovea_error *err)
 }
 
 /* Whatever else was asked for that shapes the vectors, by its name on the wire. Null if memory ran out. */
-static json_t *other_options(const fv_recipe *recipe)
+static json_t *other_options(const fv_request_flags *request)
 {
-    fovea_query query = recipe->query;
+    fovea_query query = request->query;
     query.output = query.dtype = NULL; /* these three have places of their own in the header */
     query.normalize = false;
-    return fv_encode_options(&query, &recipe->item);
+    return fv_encode_options(&query, &request->item);
 }
 
 static fovea_status make_header(fv_store *self, const fv_store_options *options, fovea_error *err)
 {
     if (!getcwd(self->cwd, sizeof self->cwd))
         return fv_fail(err, FOVEA_INTERNAL, "cannot tell the current folder: %s", strerror(errno));
-    const fovea_query *query = &options->recipe->query;
+    const fovea_query *query = &options->request->query;
     self->header = json_pack("{ss si so so so ss ss sb so}", "format", FV_MANIFEST_FORMAT, "version",
                              FV_MANIFEST_VERSION, "model", fv_json_text(options->model), "fingerprint",
                              fv_json_text(options->fingerprint), "numerics", fv_json_text(options->numerics),
                              "output", query->output, "dtype", query->dtype, "normalize", query->normalize,
-                             "options", other_options(options->recipe));
+                             "options", other_options(options->request));
     return self->header && fv_manifest_set_path(self->header, "directory", self->cwd) ? FOVEA_OK
                                                                                       : fv_fail_memory(err);
 }
@@ -237,7 +237,7 @@ fovea_status fv_store_open(const fv_store_options *options, fv_files *files, siz
     if (!self)
         return fv_fail_memory(err);
     *self = (fv_store){.folder = options->folder,
-                       .dtype = options->recipe->query.dtype,
+                       .dtype = options->request->query.dtype,
                        .shard_files = options->shard_files,
                        .handle = -1};
     const fovea_status status = start(self, options, files, skipped, err);
@@ -334,7 +334,7 @@ fovea_status fv_store_flush(fv_store *store, fovea_error *err)
         return FOVEA_OK;
     if (store->shard) {
         FV_TRY(fv_npy_commit(store->shard, store->dtype, 2, store->shape, err));
-        fsync(store->handle); /* for the rename, where the file system allows */
+        fsync(store->handle); /* makes the rename durable, where the file system allows */
         fv_npy_close(store->shard);
         store->shard = NULL;
         store->shard_count++;

@@ -11,7 +11,7 @@ typedef struct fv_store fv_store;
 
 typedef struct fv_store_options {
     const char *folder; /* borrowed, as are the rest */
-    const fv_recipe *recipe;
+    const fv_request_flags *request;
     const char *model, *fingerprint, *numerics;
     int64_t shard_files;
     bool retry_skipped; /* forget the files that failed in earlier runs */

@@ -43,7 +43,7 @@ typedef struct connection {
 
 static size_t input_of(const fv_traffic *plan, int64_t request, size_t item)
 {
-    return plan->recipe->one_clip ? 0 : ((size_t)(request * plan->batch) + item) % plan->contents->count;
+    return plan->request->one_clip ? 0 : ((size_t)(request * plan->batch) + item) % plan->contents->count;
 }
 
 static double due_ms(const run *self, int64_t request)
@@ -59,9 +59,9 @@ static void send_request(connection *self, int64_t request)
     for (size_t i = 0; i < (size_t)plan->batch; i++)
         self->files[i] = plan->contents->at[input_of(plan, request, i)];
     fovea_query query =
-        plan->recipe->one_clip
-            ? fv_recipe_apply(plan->recipe, plan->contents->at, plan->contents->count, self->items)
-            : fv_recipe_apply(plan->recipe, self->files, (size_t)plan->batch, self->items);
+        plan->request->one_clip
+            ? fv_request_flags_apply(plan->request, plan->contents->at, plan->contents->count, self->items)
+            : fv_request_flags_apply(plan->request, self->files, (size_t)plan->batch, self->items);
     query.tag = (uint64_t)request;
     if (fovea_client_send(self->client, &query, &self->error) != FOVEA_OK)
         self->shared->broken = true;
@@ -202,7 +202,7 @@ static size_t window_of(const run *self, int64_t index)
     size_t largest = 1;
     for (size_t i = 0; i < plan->contents->count; i++)
         largest = FV_MAX(largest, plan->contents->at[i].bytes);
-    const size_t files = plan->recipe->one_clip ? plan->contents->count : (size_t)plan->batch;
+    const size_t files = plan->request->one_clip ? plan->contents->count : (size_t)plan->batch;
     const size_t fits = MAX_UNANSWERED_BYTES / largest / FV_MAX(files, 1) / (size_t)self->connections;
     return FV_CLAMP(fits, 1, MAX_UNANSWERED);
 }

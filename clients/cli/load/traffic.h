@@ -11,7 +11,7 @@ enum { FV_TRAFFIC_MAX_CONNECTIONS = 256, FV_TRAFFIC_MAX_BATCH = 1024 };
 
 typedef struct fv_traffic {
     fovea_client_options server;
-    const fv_recipe *recipe;
+    const fv_request_flags *request;
     const fv_files *files;
     const fv_contents *contents; /* sent in turn, `batch` at a time, unless they are one clip */
     fv_reply_checker *checker;   /* may be null */

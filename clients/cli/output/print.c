@@ -14,17 +14,6 @@ fovea_status fv_print_json(json_t *object, fovea_error *err)
     return FOVEA_OK;
 }
 
-json_t *fv_json_text(const char *text)
-{
-    char *copy = strdup(text);
-    if (!copy)
-        return NULL;
-    fv_sanitize_text(copy);
-    json_t *string = json_string(copy);
-    free(copy);
-    return string;
-}
-
 static json_t *numbers_json(int count, const int64_t *longs, const int *ints, const double *reals)
 {
     json_t *list = json_array();

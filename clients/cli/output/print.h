@@ -6,12 +6,10 @@
 #include <jansson.h>
 
 #include "base/error.h"
+#include "protocol/encode.h"
 
 /* Prints one line and releases `object`. Null stands for a failure to build it. */
 fovea_status fv_print_json(json_t *object, fovea_error *err);
-
-/* A JSON string of `text`, with '?' for control characters and broken UTF-8. */
-json_t *fv_json_text(const char *text);
 
 /* 0 if it is missing or null. */
 static inline double fv_json_number(const json_t *object, const char *name)

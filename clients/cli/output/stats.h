@@ -6,7 +6,8 @@
 
 enum { FV_BUCKETS_PER_OCTAVE = 256, FV_OCTAVES = 36 };
 
-/* Any number of times in fixed memory, from a microsecond to a day, each to 0.14%. Start from zero. */
+/* A histogram of any number of times, from a microsecond to a day, each kept to within 0.14%. Start from
+ * zero. */
 typedef struct fv_times {
     int64_t count;
     double min, max, sum;

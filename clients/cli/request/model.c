@@ -4,11 +4,11 @@
 
 #include "clients/cli/output/progress.h"
 
-fovea_options fv_options_for(const fv_config *config, const fv_recipe *recipe)
+fovea_options fv_options_for(const fv_config *config, const fv_request_flags *request)
 {
     fovea_options options = fv_engine_options(config);
-    if (!options.max_pixels && recipe->query.max_pixels > 1 << 20) /* no device's default is lower */
-        options.max_pixels = recipe->query.max_pixels;
+    if (!options.max_pixels && request->query.max_pixels > 1 << 20) /* no device's default is lower */
+        options.max_pixels = request->query.max_pixels;
     return options;
 }
 

@@ -7,8 +7,9 @@
 #include "clients/cli/request/request_flags.h"
 #include "config/config.h"
 
-/* The options of an engine that serves this one recipe, and so may take its pixel limit from it. */
-fovea_options fv_options_for(const fv_config *config, const fv_recipe *recipe);
+/* The options of an engine that serves only this kind of request, whose max_pixels may therefore raise the
+ * engine's limit. */
+fovea_options fv_options_for(const fv_config *config, const fv_request_flags *request);
 
 /* Shows a download's progress, and says on standard error which device was chosen. */
 fovea_status fv_open_engine(fovea_options options, fovea_engine **engine, fovea_error *err);

@@ -68,15 +68,15 @@ bool fv_make_item_flag(size_t row, void *user, fv_flag *flag)
 
 /* ---- What they add up to ---- */
 
-static fovea_status read_timestamps(fv_recipe *recipe, const char *text, fovea_error *err)
+static fovea_status read_timestamps(fv_request_flags *request, const char *text, fovea_error *err)
 {
     const fv_interval *allowed = &fv_field_find(fv_item_fields, "timestamps")->allowed;
     double *times = calloc(strlen(text) + 1, sizeof *times);
     char *copy = strdup(text), *rest = copy;
-    recipe->item.timestamps = times;
+    request->item.timestamps = times;
     fovea_status status = times && copy ? FOVEA_OK : fv_fail_memory(err);
     while (status == FOVEA_OK && rest)
-        status = fv_read_number(strsep(&rest, ","), allowed, &times[recipe->timestamp_count++], err);
+        status = fv_read_number(strsep(&rest, ","), allowed, &times[request->timestamp_count++], err);
     free(copy);
     return fv_blame_flag("timestamps", status, err);
 }
@@ -133,14 +133,14 @@ static bool says_only_its_type(fovea_query_item item)
     return true;
 }
 
-fovea_status fv_recipe_read(fv_recipe *recipe, fovea_error *err)
+fovea_status fv_request_flags_read(fv_request_flags *request, fovea_error *err)
 {
-    *recipe = (fv_recipe){.query = given.query, .item = given.item, .split = FV_MAX(given.split, 1)};
-    fovea_query_item *item = &recipe->item;
+    *request = (fv_request_flags){.query = given.query, .item = given.item, .split = FV_MAX(given.split, 1)};
+    fovea_query_item *item = &request->item;
     if (!item->type)
         item->type = item->format ? "raw" : "auto";
     if (given.timestamps)
-        FV_TRY(read_timestamps(recipe, given.timestamps, err));
+        FV_TRY(read_timestamps(request, given.timestamps, err));
     FV_TRY(check_combination(item, err));
     if (given.size) {
         int width, height;
@@ -148,40 +148,40 @@ fovea_status fv_recipe_read(fv_recipe *recipe, fovea_error *err)
         item->width = width;
         item->height = height;
     }
-    recipe->one_clip = !strcmp(item->type, "frames");
+    request->one_clip = !strcmp(item->type, "frames");
     if (!strcmp(item->type, "auto") && says_only_its_type(*item))
         item->type = NULL;
     return FOVEA_OK;
 }
 
-void fv_recipe_free(fv_recipe *recipe)
+void fv_request_flags_free(fv_request_flags *request)
 {
-    free((void *)recipe->item.timestamps);
+    free((void *)request->item.timestamps);
 }
 
-fovea_status fv_recipe_load(const fv_recipe *recipe, const fv_files *files, uint64_t limit,
-                            fv_contents *contents, fovea_error *err)
+fovea_status fv_request_flags_load(const fv_request_flags *request, const fv_files *files, uint64_t limit,
+                                   fv_contents *contents, fovea_error *err)
 {
-    const size_t count = files->count * (size_t)recipe->split;
-    if (recipe->item.timestamps && recipe->timestamp_count != count)
+    const size_t count = files->count * (size_t)request->split;
+    if (request->item.timestamps && request->timestamp_count != count)
         return fv_fail(err, FOVEA_BAD_REQUEST, "--timestamps has %zu times for %zu frames",
-                       recipe->timestamp_count, count);
-    return fv_contents_read(files, recipe->split, limit, contents, err);
+                       request->timestamp_count, count);
+    return fv_contents_read(files, request->split, limit, contents, err);
 }
 
-fovea_query fv_recipe_apply(const fv_recipe *recipe, const fovea_file *files, size_t count,
-                            fovea_query_item *items)
+fovea_query fv_request_flags_apply(const fv_request_flags *request, const fovea_file *files, size_t count,
+                                   fovea_query_item *items)
 {
-    fovea_query query = recipe->query;
+    fovea_query query = request->query;
     query.files = files;
     query.file_count = count;
-    if (!recipe->item.type)
+    if (!request->item.type)
         return query;
     query.items = items;
-    query.item_count = recipe->one_clip ? 1 : count;
+    query.item_count = request->one_clip ? 1 : count;
     for (size_t i = 0; i < query.item_count; i++)
-        items[i] = recipe->item;
-    if (recipe->one_clip)
+        items[i] = request->item;
+    if (request->one_clip)
         items->count = count;
     return query;
 }

@@ -11,25 +11,25 @@
 bool fv_make_request_flag(size_t row, void *user, fv_flag *flag);
 bool fv_make_item_flag(size_t row, void *user, fv_flag *flag);
 
-/* A query, but for its files. */
-typedef struct fv_recipe {
+/* What the flags ask for: a query, but for its files. */
+typedef struct fv_request_flags {
     fovea_query query;
     fovea_query_item item; /* what each file is; without a type if no flag says */
     bool one_clip;         /* the files together are one item, its frames */
     size_t timestamp_count;
     int64_t split; /* frames in each of those files */
-} fv_recipe;
+} fv_request_flags;
 
 /* After parsing: what those flags said. Free it even after a failure. */
-fovea_status fv_recipe_read(fv_recipe *recipe, fovea_error *err);
-void fv_recipe_free(fv_recipe *recipe);
+fovea_status fv_request_flags_read(fv_request_flags *request, fovea_error *err);
+void fv_request_flags_free(fv_request_flags *request);
 
-/* Reads all the files as the recipe's payloads; see fv_contents_read. */
-fovea_status fv_recipe_load(const fv_recipe *recipe, const fv_files *files, uint64_t limit,
-                            fv_contents *contents, fovea_error *err);
+/* Reads all the files as the request's payloads; see fv_contents_read. */
+fovea_status fv_request_flags_load(const fv_request_flags *request, const fv_files *files, uint64_t limit,
+                                   fv_contents *contents, fovea_error *err);
 
 /* `items` has room for `count`, or for one if the files are one clip. */
-fovea_query fv_recipe_apply(const fv_recipe *recipe, const fovea_file *files, size_t count,
-                            fovea_query_item *items);
+fovea_query fv_request_flags_apply(const fv_request_flags *request, const fovea_file *files, size_t count,
+                                   fovea_query_item *items);
 
 #endif
