@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tests.pipeline.media import pictures
+from tests.support import pictures
 
 ROOT = Path(__file__).resolve().parents[2]
 PUBLIC, SECRET = (

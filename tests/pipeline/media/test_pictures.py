@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.pipeline.media import pictures, support
-from tests.pipeline.media.pictures import PICTURES
+from tests.pipeline.media import support
 from tests.pipeline.media.support import Refused, expected_picture, picture
+from tests.support import pictures
+from tests.support.pictures import PICTURES
 
 HEIF = (".heic", ".avif")
 

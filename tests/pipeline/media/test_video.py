@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from tests.pipeline.media import pictures, support
+from tests.pipeline.media import support
 from tests.pipeline.media.support import Refused, run_tool, video
+from tests.support import pictures
 
 H264 = "-c:v libx264 -g 12 -bf 3 -b_strategy 0"
 HEVC = "-c:v libx265 -x265-params log-level=none:pools=1:keyint=12:b-adapt=0"
