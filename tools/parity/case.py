@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -61,13 +62,9 @@ def _stored(files: list[str], output: str) -> list[Floats]:
     return [np.load(file)[output] for file in files]
 
 
-def _against_fp64(case: Case, output: str, index: int, ours: Floats) -> str:
-    """Tells a fault of ours from a picture on which fp32 itself is not good enough."""
+def _in_fp64(case: Case, output: str, index: int) -> Floats:
     references = References(Path(case.work), Path(case.model), "fp64", on_gpu=False)
-    exact = _stored([str(references.get(Path(case.pictures[index]), case.max_pixels))], output)
-    theirs = bounds.relative_error(_stored([case.references[index]], output), exact)
-    own = bounds.relative_error([ours], exact)
-    return f" (from transformers in fp64: ours {own:.2e}, its own fp32 {theirs:.2e})"
+    return _stored([str(references.get(Path(case.pictures[index]), case.max_pixels))], output)[0]
 
 
 def _judge(case: Case, output: str, ours: list[Floats], outcome: Outcome) -> tuple[float, float] | None:
@@ -81,16 +78,15 @@ def _judge(case: Case, output: str, ours: list[Floats], outcome: Outcome) -> tup
         outcome.notes.append(f"{output} {', simulated '.join(errors)}")
         if output == "pooled":  # too few values for a bound so close to the simulation's
             return None
-    if peer and output == "tokens":
+    if not peer:
+        measure, notes = bounds.worst_in_fp32(names, ours, reference, partial(_in_fp64, case, output))
+        outcome.notes += [f"{output} of {note}" for note in notes]
+    elif output == "tokens":
         measure = bounds.all_pictures(ours, reference, peer, bounds.TOKENS_RATIOS[case.precision])
     else:
-        measure = bounds.worst_picture(names, ours, reference, peer)
+        measure = bounds.worst_pooled(names, ours, reference, peer)
     if measure.share > 1:
-        miss = f"{output} of {measure.where}: {measure.error:.2e}, over {measure.bound:.2e}"
-        if not peer and measure.share < 10:
-            index = names.index(measure.where)
-            miss += _against_fp64(case, output, index, ours[index])
-        outcome.misses.append(miss)
+        outcome.misses.append(f"{output} of {measure.where}: {measure.error:.2e}, over {measure.bound:.2e}")
     return measure.error, measure.bound
 
 
