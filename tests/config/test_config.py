@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.support.server import BUILD, PATIENCE, ROOT, environment
+from tests.support.program import BUILD, ROOT, environment
+from tests.support.waiting import PATIENCE
 
 CLEAN = """\
 model: /home/a/Models/é

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tests.support import pictures
+from tests.support.program import GOLDEN, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 PUBLIC, SECRET = (
     "rq:rM>}U?@Lns47E1%kR.o@n%FcmmsL/@{H8]yf7",
     "JTKVSB%%)wK0E.X)V>+}o?pNmC{O&4W4b!Ni{Lh6",
@@ -21,7 +21,7 @@ PUBLIC, SECRET = (
 
 def checkpoints() -> Iterator[bytes]:
     names = ["config", "preprocessor_config", "processor_config", "video_preprocessor_config"]
-    for model in sorted((ROOT / "tests" / "golden" / "models").iterdir()):
+    for model in sorted((GOLDEN / "models").iterdir()):
         files = [model / f"{name}.json" for name in [*names, "model.safetensors.index"]]
         texts = [json.dumps(json.loads(file.read_text())) if file.exists() else "" for file in files]
         yield "\0".join([model.name, *texts]).encode()
@@ -105,7 +105,7 @@ def videos() -> Iterator[bytes]:
 
 # Each fuzzer's seeds, and the sources whose strings are its dictionary.
 FUZZERS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
-    "checkpoint": (checkpoints, ["pipeline/models/*.c", "pipeline/checkpoint/*.c"]),
+    "checkpoint": (checkpoints, ["pipeline/models/**/*.c", "pipeline/checkpoint/*.c"]),
     "config": (configs, ["config/*.[ch]"]),
     "exif": (exifs, ["pipeline/media/exif.c"]),
     "keys": (keys, ["protocol/keys.c"]),

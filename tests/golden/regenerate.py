@@ -5,7 +5,6 @@ python -m tests.golden.regenerate
 
 import hashlib
 import json
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,12 +13,11 @@ from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 from transformers.models.qwen3_vl.video_processing_qwen3_vl import smart_resize as smart_resize_clip
 from transformers.models.siglip2.image_processing_siglip2 import get_image_size_for_max_num_patches
 
+from tests.support import program
 from tools.reference import checkpoints, pictures, tensorfile
 from tools.reference.layouts import Json
 from tools.reference.recipes import GOLDEN
 from tools.reference.towers import Tower
-
-HERE = Path(__file__).parent
 
 # name: width, height, mode, EXIF orientation
 PICTURES = {
@@ -48,21 +46,23 @@ RESIZES = [
 
 
 def write_rows(name: str, rows: list[Json]) -> None:
-    (HERE / "expected" / name).write_text("[\n" + ",\n".join(json.dumps(row) for row in rows) + "\n]\n")
+    (program.GOLDEN / "expected" / name).write_text(
+        "[\n" + ",\n".join(json.dumps(row) for row in rows) + "\n]\n"
+    )
 
 
 def write_embeddings() -> None:
     for name, (width, height, mode, orientation) in PICTURES.items():
-        pictures.draw(HERE / "pictures" / name, width, height, mode, orientation)
-    pictures.draw_clip(HERE / "pictures" / "clip", 100, 70, frames=3)
+        pictures.draw(program.PICTURES / name, width, height, mode, orientation)
+    pictures.draw_clip(program.PICTURES / "clip", 100, 70, frames=3)
     for model, recipe in GOLDEN.items():
-        checkpoints.write(recipe, HERE / "models" / model)
-        tower, entries = Tower(HERE / "models" / model), {}
+        checkpoints.write(recipe, program.GOLDEN / "models" / model)
+        tower, entries = Tower(program.GOLDEN / "models" / model), {}
         for name in [*PICTURES, "clip"] if model.startswith("qwen") else PICTURES:
-            embedding = tower.encode(tower.preprocess(HERE / "pictures" / name))
+            embedding = tower.encode(tower.preprocess(program.PICTURES / name))
             entries[f"{name}/tokens"] = tensorfile.entry_of(embedding.tokens)
             entries[f"{name}/pooled"] = tensorfile.entry_of(embedding.pooled)
-        tensorfile.write(HERE / "expected" / f"{model}.safetensors", entries)
+        tensorfile.write(program.GOLDEN / "expected" / f"{model}.safetensors", entries)
 
 
 def noise(width: int, height: int) -> pictures.Pixels:
@@ -116,7 +116,7 @@ def write_geometry() -> None:
 
 
 def write_clips() -> None:
-    least = json.loads((HERE / "models/qwen3_vl/preprocessor_config.json").read_text())["size"][
+    least = json.loads((program.GOLDEN / "models/qwen3_vl/preprocessor_config.json").read_text())["size"][
         "shortest_edge"
     ]
     clips = [(1920, 1080, n) for n in (2, 3, 5, 20, 21, 120, 768)] + [(40, 9, 2), (20, 30, 7), (33, 33, 2)]
@@ -142,7 +142,7 @@ def write_naflex() -> None:
 
 def main() -> None:
     for folder in ("pictures", "expected"):
-        (HERE / folder).mkdir(exist_ok=True)
+        (program.GOLDEN / folder).mkdir(exist_ok=True)
     write_embeddings()
     write_resizes()
     write_geometry()

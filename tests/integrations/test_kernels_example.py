@@ -1,11 +1,11 @@
 import subprocess
 import sys
 
-from tests.support.program import PROGRAM, ROOT
+from tests.support.program import BUILD, ROOT
 
 
 def test_the_kernels_agree_with_pytorch():
-    library = PROGRAM.parents[1] / "lib" / "libfovea_kernels.so"
+    library = BUILD / "lib" / "libfovea_kernels.so"
     lines = subprocess.check_output(
         [sys.executable, ROOT / "examples" / "torch_kernels.py", library], text=True
     )

@@ -6,11 +6,10 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.support.program import BUILD, DINO, PHOTO, ROOT, expected, relative_error
+from tests.support.program import BUILD, DINO, PHOTO, ROOT, expected, is_bundle, relative_error, sanitizers
 
-CACHE = BUILD / "CMakeCache.txt"
 pytestmark = pytest.mark.skipif(
-    not CACHE.exists() or "FOVEA_SANITIZE:STRING=\n" not in CACHE.read_text(),
+    is_bundle() or bool(sanitizers()),
     reason="only a plain build folder is for installing",
 )
 CLIENT = """#include <fovea/client.h>

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.pipeline.media import support
 from tests.pipeline.media.engine import Engine
-from tools.measure.video import with_video_processor
+from tests.support import media
+from tests.support.needs import samples
+from tests.support.program import BUILD, GOLDEN
+from tools.reference.checkpoints import with_video_processor
 
-GOLDEN = support.ROOT / "tests" / "golden" / "models"
 SMALL_BUDGET = {"size": {"shortest_edge": 4096, "longest_edge": 300_000}}  # so that most clips shrink
 
 
@@ -26,7 +27,7 @@ class Pair:
 
         self.tower = Tower(folder)
         self.processor = transformers.AutoVideoProcessor.from_pretrained(folder)
-        self.engine = Engine(support.BUILD, folder, device="cpu")
+        self.engine = Engine(BUILD, folder, device="cpu")
         self.model_type = json.loads((folder / "config.json").read_text())["model_type"]
 
     def expect(self, ours, pooled, frames):
@@ -45,9 +46,9 @@ class Pair:
 def pair(request, tmp_path_factory):
     name, folder = request.param, tmp_path_factory.mktemp("model")
     if name == "qwen3_vl":
-        with_video_processor(GOLDEN / name, folder, **SMALL_BUDGET)
+        with_video_processor(GOLDEN / "models" / name, folder, **SMALL_BUDGET)
     else:
-        shutil.copytree(GOLDEN / name, folder, dirs_exist_ok=True)
+        shutil.copytree(GOLDEN / "models" / name, folder, dirs_exist_ok=True)
         settings = folder / "preprocessor_config.json"  # small frames, since these towers have small patches
         settings.write_text(json.dumps(json.loads(settings.read_text()) | {"max_pixels": 12_000}))
     made = Pair(folder)
@@ -80,14 +81,14 @@ def test_frame_list(pair, count, size):
 
 
 @pytest.mark.parametrize("options", [{}, {"num_frames": 2}])
-@pytest.mark.parametrize("path", support.samples("videos/*"))
+@pytest.mark.parametrize("path", samples("videos/*"))
 def test_sample_video(pair, path, options):
     """On fovea's own pixels, which tests/pipeline/media compares with FFmpeg's."""
     from transformers.video_utils import VideoMetadata
 
     ours = pair.engine.embed("video", [path.read_bytes()], **options)
     strided = pair.model_type != "qwen3_vl"
-    info, frames = support.video(path, stride_multiple=2 * strided, **options)
+    info, frames = media.video(path, stride_multiple=2 * strided, **options)
     assert info["indexes"] == ours.frames
     pair.expect(ours, pair.engine.embed("video", [path.read_bytes()], "pooled", **options), frames)
     if info["variable_rate"]:

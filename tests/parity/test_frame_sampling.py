@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.pipeline.media import support
+from tests.support import media
 
 
 @pytest.fixture(scope="module")
@@ -17,10 +17,10 @@ def test_indexes_and_times(total, rate, processor, tmp_path):
 
     source = f"color=s=16x16:r={rate[0]}/{rate[1]}"
     path = tmp_path / "x.mp4"
-    support.run_tool("ffmpeg", "-f", "lavfi", "-i", source, "-frames:v", total, "-c:v", "mpeg4", path)
+    media.ffmpeg("-f", "lavfi", "-i", source, "-frames:v", total, "-c:v", "mpeg4", path)
     metadata = VideoMetadata(total_num_frames=total, fps=rate[0] / rate[1])
     for options in [{}, {"fps": 0.3}, {"fps": 5}, *({"num_frames": n} for n in (1, 3, 11, 21, 768))]:
-        info, _ = support.dump("video", path, pixels=0, **options)
+        info, _ = media.dump("video", path, pixels=0, **options)
         expected = processor.sample_frames(metadata, **options).tolist()
         assert info["frames"] == [
             {**frame, "index": index, "time": index / metadata.fps}
@@ -35,10 +35,10 @@ def test_strided_indexes(total, tmp_path):
 
     path = tmp_path / "x.mp4"
     source = "color=s=16x16:r=25"
-    support.run_tool("ffmpeg", "-f", "lavfi", "-i", source, "-frames:v", total, "-c:v", "mpeg4", path)
+    media.ffmpeg("-f", "lavfi", "-i", source, "-frames:v", total, "-c:v", "mpeg4", path)
     metadata = VideoMetadata(total_num_frames=total, fps=25)
     for options in [{"fps": 2}, {"fps": 0.3}, {"fps": 7}, {"num_frames": 3}, {"num_frames": 5}]:
-        info, _ = support.dump("video", path, pixels=0, stride_multiple=2, **options)
+        info, _ = media.dump("video", path, pixels=0, stride_multiple=2, **options)
         assert [frame["index"] for frame in info["frames"]] == processor.sample_frames(
             metadata, **options
         ).tolist()

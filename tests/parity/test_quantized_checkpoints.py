@@ -2,32 +2,29 @@
 
 import ctypes
 import json
-import os
 import shutil
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
+from tests.support.program import BUILD, GOLDEN, PHOTO
 from tools.parity import bounds, library
 
 torch = pytest.importorskip("torch")
 safetensors = pytest.importorskip("safetensors.torch")
 
-TESTS = Path(__file__).parents[1]
-MODEL = TESTS / "golden/models/qwen2_5_vl"  # its MLP is 44 wide, which leaves a ragged block
-PICTURE = TESTS / "golden/pictures/wide.jpg"
+MODEL = GOLDEN / "models/qwen2_5_vl"  # its MLP is 44 wide, which leaves a ragged block
 E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
 
 @pytest.fixture(scope="module")
 def fovea():
-    return library.load(Path(os.environ.get("FOVEA_BUILD", TESTS.parent / "build")))
+    return library.load(BUILD)
 
 
 def embed(fovea, folder):
     with closing(library.Engine(fovea, model=str(folder), device="cpu")) as engine:
-        return engine.embed([PICTURE], library.TOKENS)
+        return engine.embed([PHOTO], library.TOKENS)
 
 
 def quantize(fovea, precision, folder):

@@ -1,13 +1,16 @@
 """CURVE and the allow-list. The key files are pyzmq's, which shows that the format is ZeroMQ's own."""
 
 import signal
+from contextlib import suppress
 
 import pytest
 import zmq
 import zmq.auth
 from zmq.utils.monitor import recv_monitor_message
 
-from tests.support.server import GOLDEN, PATIENCE, WIDE, refusal, wait_until
+from tests.support.program import GOLDEN
+from tests.support.server import WIDE, refusal
+from tests.support.waiting import PATIENCE, wait_until
 
 
 @pytest.fixture
@@ -28,11 +31,33 @@ def public_key(keys, name):
     return zmq.auth.load_certificate(keys / f"{name}.key")[0]
 
 
-def connect(server, keys, name):
+def credentials(keys, name):
     public, secret = zmq.auth.load_certificate(keys / f"{name}.key_secret")
-    return server.client(
-        curve_serverkey=public_key(keys, "server"), curve_publickey=public, curve_secretkey=secret
-    )
+    return {
+        "curve_serverkey": public_key(keys, "server"),
+        "curve_publickey": public,
+        "curve_secretkey": secret,
+    }
+
+
+def connect(server, keys, name):
+    return server.client(**credentials(keys, name))
+
+
+def assert_turned_away(server, **options):
+    """Sends a request, and follows the connection to its end, after which no answer can come."""
+    with zmq.Context.instance().socket(zmq.DEALER) as client, client.get_monitor_socket() as events:
+        client.linger, events.rcvtimeo = 0, PATIENCE * 1000
+        for name, value in options.items():
+            setattr(client, name, value)
+        client.connect(server.endpoint)
+        with suppress(zmq.Again):  # the refusal may come first, and the socket then has no peer
+            client.send_multipart([b'{"v":1}', WIDE], zmq.DONTWAIT)
+        while (event := recv_monitor_message(events)["event"]) != zmq.EVENT_DISCONNECTED:
+            assert event != zmq.EVENT_HANDSHAKE_SUCCEEDED
+        client.disable_monitor()
+        assert not client.poll(0)
+    assert server.metric('requests_total{op="embed"}') == 0
 
 
 def test_an_allowed_key_gets_what_a_plain_server_gives(guarded, keys, qwen):
@@ -42,22 +67,14 @@ def test_an_allowed_key_gets_what_a_plain_server_gives(guarded, keys, qwen):
 
 
 def test_another_key_is_turned_away_and_named(guarded, keys):
-    client = connect(guarded, keys, "stranger")
-    client.send(WIDE)
+    assert_turned_away(guarded, **credentials(keys, "stranger"))
     wait_until(lambda: public_key(keys, "stranger").decode() in guarded.log)
     connect(guarded, keys, "friend").sync()
     assert guarded.metric("denied_keys_total") > 0 and guarded.metric('requests_total{op="embed"}') == 0
 
 
 def test_a_client_without_curve_is_turned_away(guarded):
-    with zmq.Context.instance().socket(zmq.DEALER) as client, client.get_monitor_socket() as events:
-        client.linger, events.rcvtimeo = 0, PATIENCE * 1000
-        client.connect(guarded.endpoint)
-        client.send(b'{"v":1,"op":"info"}')
-        while (event := recv_monitor_message(events)["event"]) != zmq.EVENT_DISCONNECTED:
-            assert event != zmq.EVENT_HANDSHAKE_SUCCEEDED
-        client.disable_monitor()
-    assert guarded.metric('requests_total{op="info"}') == 0
+    assert_turned_away(guarded)
 
 
 def test_sighup_admits_and_revokes_keys_and_survives_a_bad_list(guarded, keys):
@@ -74,7 +91,7 @@ def test_sighup_admits_and_revokes_keys_and_survives_a_bad_list(guarded, keys):
     friend.send(WIDE)
     wait_until(lambda: "revoked" in guarded.log)
     connect(guarded, keys, "stranger").sync()
-    assert guarded.metric('requests_total{op="embed"}') == 0
+    assert not friend.socket.poll(0) and guarded.metric('requests_total{op="embed"}') == 0
 
 
 def test_the_list_may_be_one_file_as_people_save_it(serve, keys):
@@ -89,7 +106,7 @@ def test_the_list_may_be_one_file_as_people_save_it(serve, keys):
 def test_an_empty_list_admits_nobody(serve, keys):
     (keys / "list").write_text("# nobody yet\n")
     server = serve(curve_key=keys / "server.key_secret", curve_clients=keys / "list")
-    connect(server, keys, "friend")
+    assert_turned_away(server, **credentials(keys, "friend"))
     wait_until(lambda: server.metric("denied_keys_total") > 0)
 
 

@@ -2,7 +2,8 @@ import mmap
 
 import pytest
 
-from tests.support.server import GREY, MOCK_ROW, ODD, WIDE, wait_until
+from tests.support.server import GREY, MOCK_ROW, ODD, WIDE
+from tests.support.waiting import wait_until
 
 
 def hits(reply):
@@ -59,7 +60,7 @@ def test_the_least_recently_used_go_first_and_the_size_is_bounded(serve):
 
 
 def test_an_entry_outlives_its_eviction_until_it_is_sent(serve):
-    server = serve("mock", cache_bytes="16MiB")
+    server = serve("mock", cache_bytes="16MiB", stall_timeout_ms="1h")
     slow = server.client(rcvhwm=1, rcvbuf=65536)
     for r in range(30):
         slow.send(b"128 %d" % r, id=str(r))

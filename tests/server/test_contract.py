@@ -6,20 +6,8 @@ import numpy as np
 import pytest
 import zmq
 
-from tests.support.server import GOLDEN, GREY, ODD, WIDE, documented
-
-
-def expected(model, name):
-    file = (GOLDEN / "expected" / f"{model}.safetensors").read_bytes()
-    start = 8 + int.from_bytes(file[:8], "little")
-    tensor = json.loads(file[8:start])[name]
-    first, last = tensor["data_offsets"]
-    return np.frombuffer(file[start + first : start + last], "<f4").reshape(tensor["shape"])
-
-
-def relative_error(ours, reference):
-    assert ours.shape == reference.shape
-    return np.linalg.norm(ours - reference) / np.linalg.norm(reference)
+from tests.support.program import DINO, PHOTO, QWEN, expected, relative_error
+from tests.support.server import GREY, ODD, WIDE, documented
 
 
 @pytest.mark.parametrize(
@@ -30,16 +18,13 @@ def test_the_shortest_request_gives_the_references_tokens(qwen, kind, options):
     assert reply.header["v"] == 1
     assert reply.header["items"] == [{"shape": [20, 72], "dtype": "f32", "grid_thw": [1, 8, 10]}]
     assert set(reply.header["timing_ms"]) == {"decode", "queue", "encode", "total"}
-    assert relative_error(reply.array(), expected("qwen3_vl", "wide.jpg/tokens")) < 5e-5
+    assert relative_error(reply.array(), expected(QWEN, PHOTO, "tokens")) < 5e-5
 
 
 def test_a_fixed_size_model_pools_by_default_and_takes_no_pixel_bounds(serve):
     client = serve("dinov2").client()
-    assert relative_error(client.ask(WIDE).array(), expected("dinov2", "wide.jpg/pooled")) < 5e-5
-    assert (
-        relative_error(client.ask(WIDE, output="tokens").array(), expected("dinov2", "wide.jpg/tokens"))
-        < 5e-5
-    )
+    assert relative_error(client.ask(WIDE).array(), expected(DINO, PHOTO, "pooled")) < 5e-5
+    assert relative_error(client.ask(WIDE, output="tokens").array(), expected(DINO, PHOTO, "tokens")) < 5e-5
     assert client.ask(WIDE, max_pixels=4096).code == "unsupported"
 
 
@@ -92,11 +77,11 @@ def test_the_documented_examples_decode_every_dtype(qwen, output):
     names = {}
     example = documented("protocol.md", 0).replace("tcp://127.0.0.1:5555", qwen.endpoint)
     exec(
-        example.replace("photo.jpg", str(GOLDEN / "pictures" / "wide.jpg")) + documented("protocol.md", 1),
+        example.replace("photo.jpg", str(PHOTO)) + documented("protocol.md", 1),
         names,
     )
     names["server"].close()
-    assert relative_error(names["embedding"], expected("qwen3_vl", "wide.jpg/tokens")) < 5e-5
+    assert relative_error(names["embedding"], expected(QWEN, PHOTO, "tokens")) < 5e-5
 
     def decoded(dtype):
         reply = qwen.client().ask(WIDE, dtype=dtype, output=output)

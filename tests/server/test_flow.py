@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.server import MOCK_ROW, WIDE, wait_until
+from tests.support.server import MOCK_ROW, WIDE
+from tests.support.waiting import wait_until
 
 DEAF = {"rcvhwm": 1, "rcvbuf": 4096}  # socket options under which replies soon pile up at the server
 
@@ -12,7 +13,7 @@ def filled(rows, byte):
 
 
 def test_reused_memory_holds_each_reply_until_it_is_sent(serve):
-    server = serve("mock")
+    server = serve("mock", stall_timeout_ms="1h")
     clients = [server.client(rcvhwm=1) for _ in range(3)]
     for _ in range(2):
         for c, client in enumerate(clients):
@@ -54,7 +55,7 @@ def test_one_connections_requests_are_capped(serve):
 
 
 def test_a_client_that_does_not_read_delays_nobody_and_loses_nothing(serve):
-    server = serve("mock", queue_bytes="64MiB")
+    server = serve("mock", queue_bytes="64MiB", stall_timeout_ms="1h")
     deaf, other = server.client(**DEAF), server.client()
     for r in range(100):
         deaf.send(b"128 7", id=str(r))
@@ -80,7 +81,7 @@ def test_a_stalled_reader_is_disconnected_and_its_memory_freed(serve, tmp_path, 
 
 
 def test_unread_refusals_are_bounded_too(serve):
-    server = serve("mock")
+    server = serve("mock", stall_timeout_ms="1h")
     deaf = server.client(**DEAF)
     for _ in range(45):
         deaf.send(id="x" * 1_000_000)

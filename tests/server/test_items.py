@@ -1,28 +1,25 @@
 """Video, raw frames and lists of frames: each field must reach the engine, and each result the reply."""
 
-import io
-
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support.server import BUILD, ODD, WIDE
+from tests.support import pictures
+from tests.support.needs import need_module
+from tests.support.server import ODD, WIDE
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (20, 64, 96, 3), np.uint8)
 LAYOUT = {"format": "rgb", "width": 96, "height": 64}
 
 
 def saved(pixels, kind="PNG", **options):
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, kind, **options)
-    return file.getvalue()
+    return pictures.save(Image.fromarray(pixels), kind, **options)
 
 
 @pytest.fixture(scope="module")
 def clip():
     """FRAMES without loss, at five a second."""
-    if not (BUILD / "lib" / "fovea" / "webp.so").exists():
-        pytest.skip("the webp module was not built")
+    need_module("webp")
     rest = [Image.fromarray(frame) for frame in FRAMES[1:]]
     return saved(FRAMES[0], "WEBP", save_all=True, append_images=rest, duration=200, lossless=True, method=0)
 

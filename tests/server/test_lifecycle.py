@@ -5,10 +5,13 @@ import re
 import signal
 import socket
 import stat
+from itertools import takewhile
 
 import pytest
 
-from tests.support.server import GOLDEN, ODD, PATIENCE, ROOT, WIDE, refusal, wait_until
+from tests.support.program import GOLDEN, ROOT
+from tests.support.server import ODD, WIDE, refusal
+from tests.support.waiting import PATIENCE, growing_limits, wait_until
 
 
 @pytest.mark.parametrize(
@@ -62,6 +65,7 @@ def test_the_probes_and_metrics(serve):
     client = server.client()
     client.ask(WIDE, b"")
     client.ask(WIDE, dtype="f64")
+    client.sync()  # a reply may leave before it is counted
     assert server.metric('items_total{code="ok"}') == server.metric('items_total{code="bad_media"}') == 1
     assert server.metric('request_errors_total{code="bad_request"}') == 1
     assert server.metric('stage_seconds_bucket{stage="total",le="+Inf"}') == 1
@@ -102,7 +106,7 @@ def test_a_clients_text_stays_text_in_json_logs(serve):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_lets_admitted_work_finish(serve, number):
-    server = serve("mock", drain_timeout_ms="1min")
+    server = serve("mock", drain_timeout_ms="1min", stall_timeout_ms="1h")
     slow, late = server.client(rcvhwm=1), server.client()
     for r in range(20):
         slow.send(b"128 7", id=str(r))
@@ -161,11 +165,19 @@ def test_a_failed_device_is_reported_and_ends_the_process(serve):
 
 @pytest.mark.parametrize("fault", ["device:3", "hang:3"])
 def test_a_device_fault_answers_all_that_is_pending_and_ends_the_process(serve, qwen, fault):
-    server = serve(fault=fault, watchdog_ms="1s", batch_patches=160, batch_wait_ms="1min")
-    server.expected_status = 1
-    client, right = server.client(), qwen.client().ask(WIDE).frames
-    for _ in range(2):
-        assert client.ask(WIDE, WIDE).frames == right * 2
+    right = qwen.client().ask(WIDE).frames
+    for limit in growing_limits(1):
+        server = serve(fault=fault, watchdog_ms=limit * 1000, batch_patches=160, batch_wait_ms="1min")
+        server.expected_status = 1
+        client = server.client()
+        healthy = list(
+            takewhile(lambda reply: reply.code == "ok", (client.ask(WIDE, WIDE) for _ in range(2)))
+        )
+        if len(healthy) == 2:
+            break
+        server.process.wait(PATIENCE)
+        assert "watchdog_ms" in server.log  # it took a healthy batch on a busy machine for a hang
+    assert [reply.frames for reply in healthy] == [right * 2] * 2
     client.send(WIDE, id="a")
     client.sync()
     client.send(*[WIDE] * 5, id="b")

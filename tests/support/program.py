@@ -1,18 +1,23 @@
-"""Runs the `fovea` program, and reads what it writes."""
+"""Where the build and the inputs are, how to run the `fovea` program, and how to read what it writes."""
 
 import json
 import os
+import re
 import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tests.support.server import environment
+from tests.support.waiting import PATIENCE
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("FOVEA_BUILD", "build")
 PROGRAM = BUILD / "bin" / "fovea"
+SAMPLES = Path(os.environ["FOVEA_SAMPLES"]).resolve() if os.environ.get("FOVEA_SAMPLES") else None
+
 GOLDEN = ROOT / "tests" / "golden"
 PICTURES = GOLDEN / "pictures"
 CLIP = PICTURES / "clip"
@@ -20,20 +25,50 @@ PHOTO = PICTURES / "wide.jpg"
 QWEN = GOLDEN / "models" / "qwen3_vl"
 DINO = GOLDEN / "models" / "dinov2"
 
+COMMAND_PATIENCE = 5 * PATIENCE  # a whole command may do much work, and under a sanitizer
 
-def fovea(*arguments: object, code: int = 0, **options: Any) -> "subprocess.CompletedProcess[str]":
-    command = [str(word) for word in (PROGRAM, *arguments)]
+
+def is_bundle() -> bool:
+    return not (BUILD / "CMakeCache.txt").exists()
+
+
+def sanitizers() -> str:
+    """The build's value for -fsanitize=, which is empty in a plain build."""
+    cache = "" if is_bundle() else (BUILD / "CMakeCache.txt").read_text()
+    return "".join(re.findall(r"^FOVEA_SANITIZE:STRING=(.*)", cache, re.MULTILINE))
+
+
+def environment() -> dict[str, str]:
+    """This process's variables, without the user's own settings for fovea."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("FOVEA_")}
+    suppressions = f"suppressions={Path(__file__).with_name('tsan.supp')}"
+    return kept | {"TSAN_OPTIONS": f"{kept.get('TSAN_OPTIONS', '')} {suppressions}"}
+
+
+def fovea(
+    *arguments: object, code: int | None = 0, wrapper: Sequence[str] = (), **options: Any
+) -> "subprocess.CompletedProcess[str]":
+    """Runs the program to its end. It must exit with `code`, unless that is None."""
+    command = [str(word) for word in (*wrapper, PROGRAM, *arguments)]
     options.setdefault("env", environment())
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
-    assert done.returncode == code, done.stderr
+    done = subprocess.run(command, capture_output=True, text=True, timeout=COMMAND_PATIENCE, **options)
+    assert code in (None, done.returncode), done.stderr
     assert "Sanitizer" not in done.stderr, done.stderr  # its exit code is that of an ordinary failure
     return done
 
 
-def start(*arguments: object, **options: Any) -> "subprocess.Popen[str]":
+@contextmanager
+def start(*arguments: object, **options: Any) -> "Iterator[subprocess.Popen[str]]":
+    """Runs the program beside the test, and kills it if it outlasts the block."""
     command = [str(word) for word in (PROGRAM, *arguments)]
     pipe = subprocess.PIPE
-    return subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, env=environment(), **options)
+    with subprocess.Popen(
+        command, stdout=pipe, stderr=pipe, text=True, env=environment(), **options
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def embed_one(folder: Path, *arguments: object) -> Any:

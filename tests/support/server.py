@@ -9,10 +9,10 @@ import re
 import signal
 import socket
 import subprocess
-import time
 import urllib.error
 import urllib.request
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,34 +21,20 @@ import numpy as np
 import numpy.typing as npt
 import zmq
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = ROOT / os.environ.get("FOVEA_BUILD", "build")
-GOLDEN = ROOT / "tests" / "golden"
-PATIENCE = 60  # seconds; only a failing test waits this long
-MOCK_ROW = 16384  # bytes
+from tests.support.program import BUILD, GOLDEN, PICTURES, PROGRAM, ROOT, environment, fovea
+from tests.support.waiting import PATIENCE, wait_until
 
-WIDE = (GOLDEN / "pictures" / "wide.jpg").read_bytes()
-ODD = (GOLDEN / "pictures" / "odd.png").read_bytes()
-GREY = (GOLDEN / "pictures" / "grey.png").read_bytes()
+MOCK_ROW = 16384  # bytes in each row of the mock engine's results
 
-
-def environment() -> dict[str, str]:
-    """This process's, without the user's own settings."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("FOVEA_")}
-    suppressions = f"suppressions={Path(__file__).with_name('tsan.supp')}"
-    return kept | {"TSAN_OPTIONS": f"{kept.get('TSAN_OPTIONS', '')} {suppressions}"}
+WIDE = (PICTURES / "wide.jpg").read_bytes()
+ODD = (PICTURES / "odd.png").read_bytes()
+GREY = (PICTURES / "grey.png").read_bytes()
 
 
-def fovea(*arguments: str | Path, wrapper: Sequence[str] = ()) -> subprocess.CompletedProcess[str]:
-    command: list[str | Path] = [*wrapper, BUILD / "bin" / "fovea", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=PATIENCE)
-
-
-def refusal(*arguments: str | Path, wrapper: Sequence[str] = ()) -> str:
+def refusal(*arguments: object, wrapper: Sequence[str] = ()) -> str:
     """What `fovea serve` says as it fails to start."""
-    run = fovea(
-        "serve", "--model", GOLDEN / "models" / "vit", "--bind=tcp://127.0.0.1:0", *arguments, wrapper=wrapper
-    )
+    usual = ["--model", GOLDEN / "models" / "vit", "--bind=tcp://127.0.0.1:0"]
+    run = fovea("serve", *usual, *arguments, code=None, wrapper=wrapper)
     assert run.returncode > 0 and "ready on" not in run.stderr
     return run.stderr
 
@@ -56,13 +42,6 @@ def refusal(*arguments: str | Path, wrapper: Sequence[str] = ()) -> str:
 def documented(page: str, index: int) -> str:
     """One of a page's Python examples."""
     return str(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[index])
-
-
-def wait_until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
 
 
 @dataclass
@@ -152,7 +131,7 @@ class Server:
     """`fovea serve` on a golden model or an absolute path, or on the mock engine if the model is "mock"."""
 
     def __init__(self, log: Path, model: str, settings: dict[str, object]) -> None:
-        command = [f"{BUILD}/bin/fovea-mock"] if model == "mock" else [f"{BUILD}/bin/fovea", "serve"]
+        command = [f"{BUILD}/bin/fovea-mock"] if model == "mock" else [str(PROGRAM), "serve"]
         usual = {"bind": "tcp://127.0.0.1:0", "http": "127.0.0.1:0", "device": "cpu", "threads": 2}
         command += ["--model", str(GOLDEN / "models" / model)]
         command += [f"--set={key}={value}" for key, value in (usual | settings).items()]
@@ -203,6 +182,11 @@ class Server:
         while self.opened:
             self.opened.pop().close()
 
+    def end_with(self, number: signal.Signals) -> None:
+        """Sends the signal and waits for the exit, whose status is then no failure."""
+        self.process.send_signal(number)
+        self.expected_status = self.process.wait(PATIENCE)
+
     def stop(self) -> None:
         """A sanitizer's finding shows here, in the exit status."""
         self.hang_up()
@@ -211,3 +195,15 @@ class Server:
             assert self.process.wait(PATIENCE) == self.expected_status, self.log
         finally:
             self.process.kill()
+
+
+@contextmanager
+def serving(log: Path, model: str, settings: dict[str, object], ready: bool = True) -> Iterator[Server]:
+    """A server for the length of the block, which must then stop cleanly."""
+    server = Server(log, model, settings)
+    try:
+        if ready:
+            server.wait_ready()
+        yield server
+    finally:
+        server.stop()

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.server import GOLDEN
+from tests.support.program import QWEN
 from tools.drills import faults, load, memory, transport
 from tools.drills.rig import Drill, Rig
 
@@ -31,9 +31,7 @@ def main() -> int:
     by_name = {drill.__name__: drill for drill in DRILLS}
     parser = argparse.ArgumentParser(prog="./run drills", description=__doc__)
     parser.add_argument("drills", nargs="*", metavar="DRILL", help=f"of {', '.join(by_name)}; default: all")
-    parser.add_argument(
-        "--model", type=Path, default=GOLDEN / "models" / "qwen3_vl", help="a checkpoint's folder"
-    )
+    parser.add_argument("--model", type=Path, default=QWEN, help="a checkpoint's folder")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seconds", type=float, default=60, help="of overload; other loads take a third")
     parser.add_argument("--requests", type=int, default=100_000, help="of the soak")

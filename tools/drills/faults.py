@@ -5,7 +5,8 @@ import struct
 import time
 import zlib
 
-from tests.support.server import PATIENCE, refusal, wait_until
+from tests.support.server import refusal
+from tests.support.waiting import PATIENCE, wait_until
 from tools.drills.rig import Findings, Rig, Traffic, memory_bytes, picture
 
 

@@ -9,7 +9,8 @@ from collections.abc import Callable
 import numpy as np
 import zmq
 
-from tests.support.server import PATIENCE, Client, Region, Server, wait_until
+from tests.support.server import Client, Region, Server
+from tests.support.waiting import PATIENCE, wait_until
 from tools.drills.rig import Findings, Rig, cpu_seconds, memory_bytes, picture
 
 MB = 1e6

@@ -6,7 +6,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,7 +15,8 @@ import numpy as np
 import zmq
 from PIL import Image
 
-from tests.support.server import PATIENCE, Client, Reply, Server
+from tests.support.server import Client, Reply, Server, serving
+from tests.support.waiting import PATIENCE
 
 Findings = Iterator[tuple[bool, str]]  # whether a bound was kept, and the figures
 
@@ -43,13 +44,12 @@ class Rig:
     @contextmanager
     def serve(self, model: str = "", **settings: object) -> Iterator[Server]:
         usual = {"device": self.device, "threads": "auto"}
-        with running_on(self.server_cores):
-            server = Server(self.folder / "log", model or str(self.model), usual | settings)
-        try:
-            server.wait_ready()
+        with ExitStack() as stack:
+            with running_on(self.server_cores):
+                server = stack.enter_context(
+                    serving(self.folder / "log", model or str(self.model), usual | settings)
+                )
             yield server
-        finally:
-            server.stop()
 
 
 Drill = Callable[[Rig], Findings]

@@ -2,7 +2,8 @@
 
 import json
 
-from tests.support.server import MOCK_ROW, fovea
+from tests.support.program import fovea
+from tests.support.server import MOCK_ROW
 from tools.drills.rig import Findings, Rig, cpu_seconds
 
 ROWS = 300  # a 2B tower's tokens for 640 x 480, in bf16
@@ -19,7 +20,9 @@ def replies(rig: Rig) -> Findings:
     for name, settings in ways:
         with rig.serve("mock", **settings) as server:
             cpu = cpu_seconds(server)
-            run = fovea("load", "--server", server.endpoint, rig.folder / "a.jpg", "--duration=5", "--json")
+            run = fovea(
+                "load", "--server", server.endpoint, rig.folder / "a.jpg", "--duration=5", "--json", code=None
+            )
             cpu = cpu_seconds(server) - cpu
         result = json.loads(run.stdout)
         rate = result["per_second"] * ROWS * MOCK_ROW

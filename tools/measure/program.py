@@ -11,8 +11,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +19,13 @@ import numpy as np
 from PIL import Image
 
 from tests.support.program import PHOTO, PROGRAM, start
-from tests.support.server import MOCK_ROW, Server
+from tests.support.server import MOCK_ROW, Server, serving
 
 IN_FLIGHT, BATCH = 4, 64  # as `embed` has by default
 
 
-@contextmanager
-def serving(folder: Path, model: str, **settings: object) -> Iterator[Server]:
-    server = Server(folder / f"{time.monotonic_ns()}.log", model, settings)
-    try:
-        server.wait_ready()
-        yield server
-    finally:
-        server.stop()
+def serve(folder: Path, model: str, **settings: object) -> AbstractContextManager[Server]:
+    return serving(folder / f"{time.monotonic_ns()}.log", model, settings)
 
 
 def load(*arguments: object) -> Any:
@@ -70,7 +63,7 @@ def index(folder: Path, options: argparse.Namespace) -> None:
     """`embed`, its listing and writing included, against `load` on the same files, in turns."""
     photos, count = folder / "photos", options.pictures
     write_pictures(photos, count)
-    with serving(folder, "qwen3_vl") as server:
+    with serve(folder, "qwen3_vl") as server:
         source = ["--server", server.endpoint, photos, "--output", "pooled", "--min-pixels", options.side**2]
         ratios = []
         for turn in range(options.turns):
@@ -91,19 +84,17 @@ def restarts(folder: Path, options: argparse.Namespace) -> None:
     """Two replicas, restarted in turn under a closed loop."""
     for ending in signal.SIGTERM, signal.SIGKILL:
         with ExitStack() as stack:
-            replicas = [stack.enter_context(serving(folder, "dinov2", threads=1)) for _ in range(2)]
+            replicas = [stack.enter_context(serve(folder, "dinov2", threads=1)) for _ in range(2)]
             endpoints = ",".join(replica.endpoint for replica in replicas)
             tester = stack.enter_context(
                 start("load", "--server", endpoints, PHOTO, "--concurrency", 32, "--duration", 300, "--json")
             )
-            stack.callback(tester.kill)
             for turn in range(options.restarts):
                 old = replicas[turn % 2]
                 time.sleep([1, 0, 0.3][turn % 3])  # sometimes the moment that the other is ready
-                old.process.send_signal(ending)
-                old.expected_status = old.process.wait(60)
+                old.end_with(ending)
                 replicas[turn % 2] = stack.enter_context(
-                    serving(folder, "dinov2", threads=1, bind=old.endpoint)
+                    serve(folder, "dinov2", threads=1, bind=old.endpoint)
                 )
             tester.send_signal(signal.SIGINT)
             report = json.loads(tester.communicate(timeout=120)[0])
@@ -114,7 +105,7 @@ def restarts(folder: Path, options: argparse.Namespace) -> None:
 def bandwidth(folder: Path, options: argparse.Namespace) -> None:
     """What large replies cost the load tester, from a server that computes nothing."""
     (folder / "order").write_text(f"{(16 << 20) // MOCK_ROW} 1")
-    with serving(folder, "mock") as server:
+    with serve(folder, "mock") as server:
         for flags in [], ["--no-shm"], ["--no-shm", "--no-check"]:
             report = load(
                 "--server", server.endpoint, folder / "order", "--warmup", 1, "--duration", 3, *flags

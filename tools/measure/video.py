@@ -7,7 +7,6 @@ import argparse
 import json
 import multiprocessing
 import re
-import shutil
 import statistics
 import subprocess
 import time
@@ -18,26 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from tests.pipeline.media.engine import Engine
-from tests.pipeline.media.support import BUILD, ROOT
-from tools.reference.checkpoints import seeded
+from tests.support.program import BUILD, QWEN
+from tools.reference.checkpoints import seeded, with_video_processor
 
 FRAMES = 120  # what a minute gives at 2 a second
-VIDEO_PROCESSOR = {
-    "video_processor_type": "Qwen3VLVideoProcessor",
-    "size": {"shortest_edge": 4096, "longest_edge": 25165824},
-    "patch_size": 16,
-    "temporal_patch_size": 2,
-    "merge_size": 2,
-    "image_mean": [0.5, 0.5, 0.5],
-    "image_std": [0.5, 0.5, 0.5],
-}
-
-
-def with_video_processor(source: Path, folder: Path, **changes: object) -> Path:
-    """A checkpoint's copy, with the video settings that Qwen3-VL is published with."""
-    shutil.copytree(source, folder, dirs_exist_ok=True)
-    (folder / "video_preprocessor_config.json").write_text(json.dumps(VIDEO_PROCESSOR | changes))
-    return folder
 
 
 def make_video(work: Path, minutes: int) -> Path:
@@ -58,7 +41,7 @@ def make_video(work: Path, minutes: int) -> Path:
 
 
 def tiny_model(work: Path) -> Path:
-    return with_video_processor(ROOT / "tests" / "golden" / "models" / "qwen3_vl", work / "tiny")
+    return with_video_processor(QWEN, work / "tiny")
 
 
 def timed(function: Callable[[], object]) -> dict[str, float]:

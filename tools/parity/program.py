@@ -11,13 +11,13 @@ from dataclasses import asdict
 from multiprocessing import get_context
 from pathlib import Path
 
+from tests.support.program import BUILD, ROOT, SAMPLES
 from tools.parity import bounds, inputs, library
 from tools.parity.case import Case, Outcome
 from tools.parity.inputs import PictureSet, References
 from tools.reference import checkpoints
 from tools.reference.recipes import FULL_WIDTH, GOLDEN, RECIPES
 
-ROOT = Path(__file__).resolve().parents[2]
 DEFAULT_MODELS = [
     "tiny",
     *(name for name in FULL_WIDTH if name.endswith("-shallow")),
@@ -35,12 +35,7 @@ ROW = "{:<28} {:<10} {:<5} {:<7} {:>18} {:>18} {:<7} {:>5}  {}\n"
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="parity", description=__doc__)
     add = parser.add_argument
-    add(
-        "--build",
-        type=Path,
-        default=os.environ.get("FOVEA_BUILD", ROOT / "build"),
-        help="holds lib/libfovea.so",
-    )
+    add("--build", type=Path, default=BUILD, help="holds lib/libfovea.so")
     add("--work", type=Path, help="keeps checkpoints and references for reuse (default: BUILD/parity)")
     add("--device", default="cpu", help="cpu, cuda or cuda:N")
     add(
@@ -54,7 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--pictures",
         nargs="+",
-        help="folders, or 'synthetic' (the default; without --models, the samples too)",
+        help="folders, or 'synthetic' (the default; without --models, FOVEA_SAMPLES too)",
     )
     add("--max-pixels", type=int, help="default: a megapixel for synthetic pictures, 448 x 448 for others")
     add("--jobs", type=int, help="cases at once, and models prepared at once (default: 6 on a GPU, else 1)")
@@ -68,9 +63,8 @@ def parse_arguments() -> argparse.Namespace:
     args.precisions = args.precisions or (["bf16", "fp16", "fp32"] if args.gpu else ["fp32"])
     args.jobs = args.jobs or (6 if args.gpu else 1)
     args.timeout = args.timeout or (120 if args.gpu else None)
-    samples = Path(os.environ.get("FOVEA_SAMPLES", ROOT.parent / "shared" / "samples"))
     if not args.pictures:
-        args.pictures = ["synthetic"] + ([str(samples)] if not args.models and samples.is_dir() else [])
+        args.pictures = ["synthetic"] + ([str(SAMPLES)] if SAMPLES and not args.models else [])
     args.models = [
         name for given in args.models or DEFAULT_MODELS for name in (GOLDEN if given == "tiny" else [given])
     ]

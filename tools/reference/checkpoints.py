@@ -24,6 +24,16 @@ PLANTED_CHANNELS = [7, 300, 777]
 PLANTED_BIASES = [60.0, -25.0, 10.0]
 PLANTED_GAIN = 100.0
 
+VIDEO_PROCESSOR = {
+    "video_processor_type": "Qwen3VLVideoProcessor",
+    "size": {"shortest_edge": 4096, "longest_edge": 25165824},
+    "patch_size": 16,
+    "temporal_patch_size": 2,
+    "merge_size": 2,
+    "image_mean": [0.5, 0.5, 0.5],
+    "image_std": [0.5, 0.5, 0.5],
+}
+
 
 def _draw(name: str, normal: Normal, planted: bool) -> Floats:
     values = np.random.default_rng(zlib.crc32(name.encode())).standard_normal(normal.shape, dtype=np.float32)
@@ -89,6 +99,13 @@ def seeded(name: str, work: Path) -> Path:
         if not stamp.exists() or stamp.read_text() != repr(recipe):
             write(recipe, folder)
             stamp.write_text(repr(recipe))
+    return folder
+
+
+def with_video_processor(source: Path, folder: Path, **changes: object) -> Path:
+    """A checkpoint's copy, with the video settings that Qwen3-VL is published with."""
+    shutil.copytree(source, folder, dirs_exist_ok=True)
+    (folder / "video_preprocessor_config.json").write_text(json.dumps(VIDEO_PROCESSOR | changes))
     return folder
 
 

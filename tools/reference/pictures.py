@@ -19,14 +19,22 @@ def _rgba(image: Image.Image) -> Pixels:
     return np.dstack([samples >> 8] * 3 + [alpha]).astype(np.uint8)
 
 
-def decode(path: Path) -> Pixels:
-    """Upright RGB, with transparency over white."""
-    with Image.open(path) as image:
-        rgba = _rgba(ImageOps.exif_transpose(image) or image)
+def over_white(rgba: Pixels) -> Pixels:
     if rgba[..., 3].min() == 255:
         return rgba[..., :3].copy()
     colour, alpha = rgba[..., :3].astype(np.uint32), rgba[..., 3:].astype(np.uint32)
     return np.asarray((colour * alpha + 255 * (255 - alpha) + 127) // 255, np.uint8)
+
+
+def flatten(image: Image.Image) -> Pixels:
+    """Upright RGB, with transparency over white, as docs/formats.md describes."""
+    return over_white(_rgba(ImageOps.exif_transpose(image) or image))
+
+
+def decode(path: Path) -> Pixels:
+    # Given a path, Pillow maps some uncompressed files into memory, and then turns them wrongly.
+    with path.open("rb") as file, Image.open(file) as image:
+        return flatten(image)
 
 
 def draw(path: Path, width: int, height: int, mode: str = "RGB", orientation: int = 1, turn: int = 0) -> None:

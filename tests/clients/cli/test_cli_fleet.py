@@ -8,7 +8,7 @@ import pytest
 import zmq.auth
 
 from tests.support.program import PHOTO, QWEN, embed_one, expected, fovea, info, relative_error, start
-from tests.support.server import wait_until
+from tests.support.waiting import PATIENCE, growing_limits, wait_until
 
 
 def test_replicas_that_restart_in_turn_fail_no_request(serve, tmp_path):
@@ -18,16 +18,13 @@ def test_replicas_that_restart_in_turn_fail_no_request(serve, tmp_path):
     def await_work(replica):
         wait_until(lambda: replica.metric("patches_total") > 100)
 
-    with start("load", "--server", ",".join(endpoints), PHOTO, "--duration", 120, "--json") as load:
-        try:
-            for replica, ending in zip(replicas, [signal.SIGTERM, signal.SIGKILL], strict=True):
-                await_work(replica)
-                replica.process.send_signal(ending)
-                replica.expected_status = replica.process.wait(60)
-                await_work(serve("dinov2", bind=replica.endpoint, threads=1))
-        finally:
-            load.send_signal(signal.SIGINT)
-        report = json.loads(load.communicate(timeout=60)[0])
+    with start("load", "--server", ",".join(endpoints), PHOTO, "--duration", 3600, "--json") as load:
+        for replica, ending in zip(replicas, [signal.SIGTERM, signal.SIGKILL], strict=True):
+            await_work(replica)
+            replica.end_with(ending)
+            await_work(serve("dinov2", bind=replica.endpoint, threads=1))
+        load.send_signal(signal.SIGINT)
+        report = json.loads(load.communicate(timeout=PATIENCE)[0])
     assert (report["failed"], report["lost"], report["wrong"]) == (0, 0, 0)
     assert sorted(report["endpoints"]) == endpoints
     assert report["shared"] > 0
@@ -38,10 +35,9 @@ def test_a_request_outlives_its_server_but_not_its_model(successor, serve, tmp_p
     first = serve(bind=f"ipc://{tmp_path}/a", batch_wait_ms="1min")
     with start("embed", "--server", first.endpoint, PHOTO, "--out", tmp_path / "x.npy") as embed:
         wait_until(lambda: first.metric("queued_patches"))
-        first.process.kill()
-        first.expected_status = first.process.wait(60)
+        first.end_with(signal.SIGKILL)
         serve(successor, bind=first.endpoint)
-        message = embed.communicate(timeout=60)[1]
+        message = embed.communicate(timeout=PATIENCE)[1]
     assert (tmp_path / "x.npy").exists() == (embed.returncode == 0) == (successor == "qwen3_vl"), message
     assert ("serves fingerprint" in message) == (successor == "qwen3_5")
 
@@ -49,7 +45,7 @@ def test_a_request_outlives_its_server_but_not_its_model(successor, serve, tmp_p
 def test_replicas_must_agree(server, serve):
     other = serve("dinov2")
     message = fovea(
-        "info", "--server", server.endpoint, "--server", other.endpoint, "--wait", 60, code=1
+        "info", "--server", server.endpoint, "--server", other.endpoint, "--wait", PATIENCE, code=1
     ).stderr
     assert server.endpoint in message
     assert other.endpoint in message
@@ -94,7 +90,10 @@ def test_only_the_right_keys_get_in(serve, tmp_path):
     assert json.loads(fovea("load", PHOTO, *friend, "--no-shm", "--requests", 9, "--json").stdout)["ok"] == 9
     assert "does not allow this client's key" in refusal(*keys("server.key", "stranger.key_secret"))
     assert "holds no secret key" in refusal(*keys("server.key", "friend.key"))
-    assert "is its public key the one given?" in refusal(
-        *keys("friend.key", "friend.key_secret"), "--wait", 1
-    )
-    assert "does it need a key?" in refusal("--server", server.endpoint, "--wait", 1)
+
+    # A server hangs up on these two without a word, so the client goes on trying until its time is up.
+    for flags, hint in [
+        (keys("friend.key", "friend.key_secret"), "is its public key the one given?"),
+        (["--server", server.endpoint], "does it need a key?"),
+    ]:
+        assert any(hint in refusal(*flags, "--wait", limit) for limit in growing_limits(0.25))

@@ -1,10 +1,12 @@
 import os
 import shutil
 import signal
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
+import zmq
 from PIL import Image
 
 from tests.support.program import (
@@ -20,7 +22,7 @@ from tests.support.program import (
     relative_error,
     start,
 )
-from tests.support.server import wait_until
+from tests.support.waiting import PATIENCE, wait_until
 
 
 @pytest.mark.parametrize("output", ["pooled", "tokens"])
@@ -132,16 +134,49 @@ def snapshot(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-def test_stopped_runs_add_up_to_an_unbroken_one(album, tmp_path):
-    command = ["embed", *on_cpu(DINO), album[0], "--shard-files", 1, "--concurrency", 1, "--out", tmp_path]
-    for shard, ending in (1, signal.SIGKILL), (8, signal.SIGINT), (30, signal.SIGKILL):
-        with start(*command) as process:
-            wait_until((tmp_path / f"shard-{shard:05}.npy").exists)
-            process.send_signal(ending)
-            message = process.communicate(timeout=60)[1]
-        if ending == signal.SIGINT and process.returncode:  # unless it was quicker than we were
-            assert f"{60 - len(contents(tmp_path)[0])} files are left, and the same" in message
-    fovea(*command)
+class Relay:
+    """Passes requests to a server only when told to, so that a client cannot get ahead of the test."""
+
+    def __init__(self, server):
+        self.back = server.client().socket
+        self.front = zmq.Context.instance().socket(zmq.ROUTER)
+        self.front.bind("tcp://127.0.0.1:0")
+        self.endpoint = self.front.last_endpoint.decode()
+
+    def pass_on_until(self, condition):
+        def step():
+            # In this order, no request is passed on that was sent after the condition came true.
+            asked, done = self.front.poll(0), condition()
+            if asked and not done:
+                peer, *request = self.front.recv_multipart()
+                self.back.send_multipart(request)
+                self.front.send_multipart([peer, *self.back.recv_multipart()])
+            return done
+
+        wait_until(step)
+
+    def close(self):
+        self.front.close(linger=0)
+
+
+def test_stopped_runs_add_up_to_an_unbroken_one(album, serve, tmp_path):
+    """Each signal finds its run unfinished, since a request holds at most twice the files of the last."""
+    command = ["embed", album[0], "--shard-files", 1, "--concurrency", 1, "--out", tmp_path]
+    with closing(Relay(serve("dinov2"))) as relay:
+        for shard, ending in (1, signal.SIGKILL), (6, signal.SIGINT), (30, signal.SIGKILL):
+            milestone = tmp_path / f"shard-{shard:05}.npy"
+            assert not milestone.exists()
+            with start(*command, "--server", relay.endpoint, "--no-shm") as process:
+                relay.pass_on_until(milestone.exists)
+                process.send_signal(ending)
+                relay.pass_on_until(lambda: process.poll() is not None)
+                message = process.communicate()[1]
+            assert process.returncode == (1 if ending == signal.SIGINT else -ending), message
+            if ending == signal.SIGINT:
+                assert (
+                    f"interrupted; {60 - len(contents(tmp_path)[0])} files are left, and the same" in message
+                )
+    assert "resuming: " in fovea(*command, *on_cpu(DINO)).stderr
     assert contents(tmp_path) == album[1]
 
 
@@ -228,11 +263,8 @@ def test_a_damaged_index_is_left_alone(old, new, message, tmp_path):
 def test_a_dead_server_stops_the_run_and_skips_nothing(waiting, tmp_path):
     """Until then the run holds its folder, as the server holds its request."""
     with start("embed", "--server", waiting.endpoint, "--outage", 0.1, PHOTO, "--out", tmp_path) as first:
-        try:
-            wait_until(lambda: waiting.metric("queued_patches"))
-            assert "another fovea" in fovea("embed", *on_cpu(QWEN), PHOTO, "--out", tmp_path, code=1).stderr
-        finally:
-            waiting.process.kill()
-            waiting.expected_status = waiting.process.wait(60)
-        assert "1 files are left" in first.communicate(timeout=60)[1]
+        wait_until(lambda: waiting.metric("queued_patches"))
+        assert "another fovea" in fovea("embed", *on_cpu(QWEN), PHOTO, "--out", tmp_path, code=1).stderr
+        waiting.end_with(signal.SIGKILL)
+        assert "1 files are left" in first.communicate(timeout=PATIENCE)[1]
     assert read_store(tmp_path)[1] == []

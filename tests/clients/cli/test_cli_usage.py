@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support.program import DINO, PHOTO, QWEN, ROOT, fovea, info, on_cpu
+from tests.support.program import DINO, PHOTO, QWEN, ROOT, environment, fovea, info, on_cpu
 
 COMMANDS = ["serve", "embed", "load", "bench", "pull", "info", "quantize", "compare", "keygen", "manual"]
 
@@ -132,8 +132,8 @@ def test_a_hub_name_resolves_to_the_cache(tmp_path):
     shutil.copytree(DINO, cached / "snapshots" / commit)
     (cached / "refs").mkdir()
     (cached / "refs" / "main").write_text(commit)
-    environment = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
-    assert json.loads(fovea("info", "--model", "some/tower", "--json", env=environment).stdout)["dim"] == 64
+    variables = environment() | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    assert json.loads(fovea("info", "--model", "some/tower", "--json", env=variables).stdout)["dim"] == 64
 
 
 def test_bench_prints_one_object():

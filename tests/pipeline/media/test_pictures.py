@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.pipeline.media import support
-from tests.pipeline.media.support import Refused, expected_picture, picture
-from tests.support import pictures
+from tests.pipeline.media.support import by_heif_convert, mean_error
+from tests.support import media, pictures
+from tests.support.media import Refused, picture
+from tests.support.needs import run_tool, samples
 from tests.support.pictures import PICTURES
+from tools.reference.pictures import decode
 
 HEIF = (".heic", ".avif")
 
@@ -23,24 +25,16 @@ def write(tmp_path):
 
 
 def assert_like_heif_convert(path, tmp_path):
-    support.run_tool("heif-convert", path, tmp_path / "out.png")
-    # It writes every image of the file, numbered, and keeps EXIF that it has already obeyed.
-    listing = [
-        line for line in support.run_tool("heif-info", path).splitlines() if line.startswith(b"image:")
-    ]
-    number = 1 + [b"primary" in line for line in listing].index(True)
-    with Image.open(tmp_path / (f"out-{number}.png" if len(listing) > 1 else "out.png")) as primary:
-        expected = support.over_white(np.asarray(primary.convert("RGBA")))
-    assert support.mean_error(picture(path), expected) <= 1
+    assert mean_error(picture(path), by_heif_convert(path, tmp_path)) <= 1
 
 
 @pytest.mark.parametrize("name", PICTURES)
 def test_generated_picture_equals_pillow(name, write):
     path = write(name)
-    np.testing.assert_array_equal(picture(path), expected_picture(path))
+    np.testing.assert_array_equal(picture(path), decode(path))
 
 
-@pytest.mark.parametrize("path", support.samples("photos/*", "formats/*"))
+@pytest.mark.parametrize("path", samples("photos/*", "formats/*"))
 def test_sample_equals_reference(path, tmp_path):
     if "12bit" in path.name:
         with pytest.raises(Refused, match="unsupported: 12-bit JPEG"):
@@ -48,7 +42,7 @@ def test_sample_equals_reference(path, tmp_path):
     elif path.suffix in HEIF:
         assert_like_heif_convert(path, tmp_path)
     else:
-        np.testing.assert_array_equal(picture(path), expected_picture(path))
+        np.testing.assert_array_equal(picture(path), decode(path))
 
 
 def encode_heif(source, suffix):
@@ -56,7 +50,7 @@ def encode_heif(source, suffix):
     codec = (
         ["-A", "-b", 12] if suffix == ".avif" else ["-b", 10]
     )  # Debian 12's heif-enc aborts on 10-bit AVIF
-    support.run_tool("heif-enc", *codec, source, "-o", path)
+    run_tool("heif-enc", *codec, source, "-o", path)
     return path
 
 
@@ -72,7 +66,7 @@ def test_heif_memory_follows_the_coded_size(suffix, write):
     data = bytearray(path.read_bytes())
     struct.pack_into(">II", data, data.index(b"ispe") + 8, 64, 64)
     lying = write("lying" + suffix, data)
-    honest, claimed = (support.dump("picture", p, decode=0)[0]["decoding_bytes"] for p in (path, lying))
+    honest, claimed = (media.dump("picture", p, decode=0)[0]["decoding_bytes"] for p in (path, lying))
     assert claimed == honest
     with pytest.raises(Refused, match="bad_media"):
         picture(lying)
@@ -81,7 +75,7 @@ def test_heif_memory_follows_the_coded_size(suffix, write):
 @pytest.mark.parametrize("suffix", HEIF)
 def test_damaged_heif_headers_are_survived(suffix, write):
     path = encode_heif(write("RGBA.png"), suffix)
-    assert support.dump("picture", path, mangle=300, decode=0)[0]["bad_media"] > 0
+    assert media.dump("picture", path, mangle=300, decode=0)[0]["bad_media"] > 0
 
 
 def test_png_key_is_compared_at_16_bits(write):
@@ -154,7 +148,7 @@ def test_thousands_of_scans_are_refused(write):
     ("name", "plain"), [("RGB.jpg", True), ("L.jpg", True), ("CMYK.jpg", False), ("progressive.jpg", False)]
 )
 def test_plain_jpeg(name, plain, write):
-    assert support.dump("picture", write(name))[0]["plain_jpeg"] == plain
+    assert media.dump("picture", write(name))[0]["plain_jpeg"] == plain
 
 
 @pytest.mark.parametrize(
@@ -171,21 +165,21 @@ def test_plain_jpeg(name, plain, write):
 )
 def test_decoding_bytes_is_a_bound(name, mode, options, write):
     data = pictures.save(pictures.scene(mode, (2000, 1500)), name[2:], **options)
-    cost = support.cost("picture", write(name, data))
+    cost = media.cost("picture", write(name, data))
     library_code = 1 << 20
     assert cost["grew_bytes"] <= cost["decoding_bytes"] + library_code
 
 
 def test_missing_module_is_named(write, tmp_path):
     (tmp_path / "bin").mkdir()
-    alone = shutil.copy(support.DUMP, tmp_path / "bin")
+    alone = shutil.copy(media.DUMP, tmp_path / "bin")
     with pytest.raises(Refused, match="unsupported: cannot decode WebP: the webp module is not available"):
-        support.dump("picture", write("x", PICTURES["lossy.webp"]()), alone)
-    assert support.dump("picture", write("P.gif"), alone)[0]["width"] == pictures.WIDTH
+        media.dump("picture", write("x", PICTURES["lossy.webp"]()), alone)
+    assert media.dump("picture", write("P.gif"), alone)[0]["width"] == pictures.WIDTH
 
 
 @pytest.mark.parametrize("name", [name for name in PICTURES if not name.startswith("turn") or "6" in name])
 def test_damage_is_survived(name, write):
-    outcomes, _ = support.dump("picture", write(name), mangle=200)
+    outcomes, _ = media.dump("picture", write(name), mangle=200)
     assert outcomes["bad_media"] > 0
     assert outcomes["internal"] == 0

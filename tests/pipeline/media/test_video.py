@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from tests.pipeline.media import support
-from tests.pipeline.media.support import Refused, run_tool, video
-from tests.support import pictures
+from tests.pipeline.media.support import by_ffmpeg, mean_error
+from tests.support import media, pictures
+from tests.support.media import Refused, encoded, ffmpeg, video
+from tests.support.needs import need_module, run_tool, samples
+from tests.support.program import BUILD, DINO
+from tools.reference.pictures import flatten
 
 H264 = "-c:v libx264 -g 12 -bf 3 -b_strategy 0"
 HEVC = "-c:v libx265 -x265-params log-level=none:pools=1:keyint=12:b-adapt=0"
@@ -49,38 +52,30 @@ CLIPS = {
 }
 
 
-def ffmpeg(*arguments):
-    return run_tool("ffmpeg", "-v", "error", "-y", *arguments)
-
-
-def encode(path, options, size="96x64", seconds=2):
+def source(size="96x64", seconds=2):
     """Every frame differs from its neighbours by far more than the tolerance."""
-    source = f"testsrc2=s={size}:r=25:d={seconds},hue=h=47*n"
-    ffmpeg("-f", "lavfi", "-i", source, "-threads", 1, *options.split(), path)
-    return path
+    return f"testsrc2=s={size}:r=25:d={seconds},hue=h=47*n"
 
 
-@pytest.fixture(scope="module")
-def clip(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("clips")
-    return lambda name: folder / name if (folder / name).exists() else encode(folder / name, CLIPS[name])
+def clip(name):
+    return encoded(name, source(), CLIPS[name])
 
 
 def assert_like_ffmpeg(path, *choices):
-    rgb = ffmpeg("-i", path, "-an", "-fps_mode", "passthrough", "-f", "rawvideo", "-pix_fmt", "rgb24", "-")
+    rgb = by_ffmpeg(path)
     seen = {}
     for options in choices or [{}]:
         info, frames = video(path, **options)
         expected = np.frombuffer(rgb, np.uint8).reshape(-1, *frames.shape[1:])
         assert info["frame_count"] == len(expected)
         for index, frame in zip(info["indexes"], frames, strict=True):
-            assert support.mean_error(frame, expected[index]) <= 2, index
+            assert mean_error(frame, expected[index]) <= 2, index
             np.testing.assert_array_equal(frame, seen.setdefault(index, frame))
     return info
 
 
 @pytest.mark.parametrize("name", CLIPS)
-def test_frames_equal_ffmpeg_however_they_are_reached(name, clip):
+def test_frames_equal_ffmpeg_however_they_are_reached(name):
     info = assert_like_ffmpeg(
         clip(name), {"num_frames": 77}, {"num_frames": 9}, {"start": 0.9, "end": 1.5}, {}
     )
@@ -89,7 +84,7 @@ def test_frames_equal_ffmpeg_however_they_are_reached(name, clip):
     assert info["index_bytes"] < 10000, "packets were copied"
 
 
-@pytest.mark.parametrize("path", support.samples("videos/*"))
+@pytest.mark.parametrize("path", samples("videos/*"))
 def test_sample_equals_ffmpeg(path):
     info = assert_like_ffmpeg(path)
     assert info["variable_rate"] == ("vfr" in path.name)
@@ -102,7 +97,7 @@ def test_sample_equals_ffmpeg(path):
         assert info["indexes"] == np.linspace(0, total - 1, count).round().tolist()
 
 
-def test_packets_before_a_keyframe_are_never_decoded(clip, tmp_path):
+def test_packets_before_a_keyframe_are_never_decoded(tmp_path):
     data = bytearray(clip("h264.mp4").read_bytes())
     start = data.index(b"mdat") + 1000
     data[start : start + 2000] = bytes(2000)
@@ -115,7 +110,7 @@ def test_packets_before_a_keyframe_are_never_decoded(clip, tmp_path):
 @pytest.mark.parametrize("x", [1, -1])
 @pytest.mark.parametrize("y", [1, -1])
 @pytest.mark.parametrize("transposed", [False, True])
-def test_display_matrix(x, y, transposed, clip, tmp_path):
+def test_display_matrix(x, y, transposed, tmp_path):
     data = bytearray(clip("h264.mp4").read_bytes())
     a, b, c, d = (0, y, x, 0) if transposed else (x, 0, 0, y)
     struct.pack_into(">5i", data, data.index(b"tkhd") + 44, a << 16, b << 16, 0, c << 16, d << 16)
@@ -123,26 +118,27 @@ def test_display_matrix(x, y, transposed, clip, tmp_path):
     assert_like_ffmpeg(tmp_path / "x.mp4")
 
 
-def test_edit_list_hides_frames(clip, tmp_path):
+def test_edit_list_hides_frames(tmp_path):
     ffmpeg("-ss", 0.7, "-i", clip("h264.mp4"), "-c", "copy", tmp_path / "x.mp4")
     assert assert_like_ffmpeg(tmp_path / "x.mp4")["frame_count"] == 32
 
 
 @pytest.mark.parametrize("name", ["open_gop.mp4", "hevc.mp4"])
-def test_copy_cut_at_an_open_group(name, clip, tmp_path):
+def test_copy_cut_at_an_open_group(name, tmp_path):
     ffmpeg("-ss", 0.7, "-i", clip(name), "-c", "copy", tmp_path / "x.mkv")
     assert_like_ffmpeg(tmp_path / "x.mkv", {"num_frames": 77}, {})
 
 
 def test_vp8_hidden_frames_are_not_counted(tmp_path):
     options = f"-c:v libvpx -auto-alt-ref 1 -lag-in-frames 16 -passlogfile {tmp_path}/log -vf loop=50:1 -pass"
+    path = tmp_path / "x.webm"
     for number in (1, 2):
-        path = encode(tmp_path / "x.webm", f"{options} {number}")
+        ffmpeg("-f", "lavfi", "-i", source(), "-threads", 1, *options.split(), number, path)
     packets = run_tool("ffprobe", "-show_entries", "packet=size", "-of", "csv", path).count(b"packet")
     assert assert_like_ffmpeg(path)["frame_count"] < packets
 
 
-def test_header_count_is_ignored(clip, tmp_path):
+def test_header_count_is_ignored(tmp_path):
     data = bytearray(clip("mjpeg.avi").read_bytes())
     struct.pack_into("<I", data, data.index(b"avih") + 24, 9999)
     struct.pack_into("<I", data, data.index(b"strh") + 40, 9999)
@@ -152,7 +148,7 @@ def test_header_count_is_ignored(clip, tmp_path):
 
 def joined(tmp_path, *sizes):
     options = "-c:v libx264 -preset ultrafast"
-    parts = [encode(tmp_path / "part.h264", options, size, 0.16).read_bytes() for size in sizes]
+    parts = [encoded("part.h264", source(size, 0.16), options).read_bytes() for size in sizes]
     (tmp_path / "all.h264").write_bytes(b"".join(parts))
     ffmpeg("-i", tmp_path / "all.h264", "-c", "copy", tmp_path / "x.avi")
     return tmp_path / "x.avi"
@@ -168,10 +164,10 @@ def test_small_header_cannot_hide_huge_frames(tmp_path):
         video(joined(tmp_path, "96x64", "2560x1440"))
 
 
-def test_variable_rate_is_sampled_by_time(tmp_path):
+def test_variable_rate_is_sampled_by_time():
     slow_then_fast = "-vf select=gte(t\\,3)+not(mod(n\\,25)) -fps_mode vfr"
     info = assert_like_ffmpeg(
-        encode(tmp_path / "x.mkv", f"{H264} {slow_then_fast}", seconds=4), {"num_frames": 4}
+        encoded("x.mkv", source(seconds=4), f"{H264} {slow_then_fast}"), {"num_frames": 4}
     )
     assert info["variable_rate"]
     assert [frame["time"] for frame in info["frames"]] == pytest.approx([0, 1, 2, 3.96])
@@ -183,7 +179,7 @@ def test_animation_equals_pillow(name, tmp_path):
     info, frames = video(tmp_path / name, num_frames=8)
     assert (info["frame_count"], info["fps"], info["duration"]) == pytest.approx((6, 5, 1.2))
     with Image.open(tmp_path / name) as image:
-        expected = np.stack([support.flatten(frame) for frame in ImageSequence.Iterator(image)])
+        expected = np.stack([flatten(frame) for frame in ImageSequence.Iterator(image)])
     np.testing.assert_array_equal(frames, expected[info["indexes"]])
 
 
@@ -196,20 +192,20 @@ def test_animation_equals_pillow(name, tmp_path):
         ({"total_pixels": 300000}, "49 frames of 96x64; the limit is 300000 pixels in all"),
     ],
 )
-def test_limits(limit, message, clip):
+def test_limits(limit, message):
     with pytest.raises(Refused, match=f"too_large: .*{message}"):
         video(clip("h264.mp4"), **limit)
 
 
 @pytest.mark.parametrize("name", ["h264.mp4", "fragmented.mp4", "h264.mkv", "vp9.webm", "mjpeg.avi", "x.gif"])
-def test_truncation(name, clip, tmp_path):
+def test_truncation(name, tmp_path):
     data = pictures.PICTURES["animated.gif"]() if name == "x.gif" else clip(name).read_bytes()
     (tmp_path / name).write_bytes(data[: len(data) * 3 // 5])
     with pytest.raises(Refused, match=r"bad_media: .*(ends after \d+ bytes|cut off)"):
         video(tmp_path / name)
 
 
-def test_huge_sample_table_is_refused_unread(clip, tmp_path):
+def test_huge_sample_table_is_refused_unread(tmp_path):
     data = bytearray(clip("mjpeg.mov").read_bytes())
     struct.pack_into(">II", data, data.rindex(b"stsz") + 8, 1, 80_000_000)
     (tmp_path / "x.mov").write_bytes(data)
@@ -217,15 +213,15 @@ def test_huge_sample_table_is_refused_unread(clip, tmp_path):
         video(tmp_path / "x.mov")
 
 
-def test_long_uncompressed_audio_is_no_huge_table(clip, tmp_path):
+def test_long_uncompressed_audio_is_no_huge_table(tmp_path):
     audio = ["-f", "lavfi", "-i", "anullsrc=r=48000:cl=mono:d=90", "-c:a", "pcm_s16le"]
     ffmpeg("-i", clip("h264.mp4"), *audio, "-c:v", "copy", tmp_path / "x.mov")
     assert video(tmp_path / "x.mov")[0]["frame_count"] == 50
 
 
-def test_unknown_codec(tmp_path):
+def test_unknown_codec():
     with pytest.raises(Refused, match="unsupported: video codec ffv1"):
-        video(encode(tmp_path / "x.mkv", "-c:v ffv1"))
+        video(encoded("x.mkv", source(), "-c:v ffv1"))
 
 
 def test_audio_only(tmp_path):
@@ -234,7 +230,7 @@ def test_audio_only(tmp_path):
         video(tmp_path / "x.m4a")
 
 
-def test_playlists_open_nothing(clip, tmp_path):
+def test_playlists_open_nothing(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         for target in (f"http://127.0.0.1:{listener.getsockname()[1]}/x.mp4", clip("h264.mp4")):
             for text in (
@@ -248,9 +244,9 @@ def test_playlists_open_nothing(clip, tmp_path):
 
 
 def test_memory_does_not_grow_with_length(tmp_path):
-    short = encode(tmp_path / "short.mp4", H264 + " -preset veryfast", "640x360", 1)
+    short = encoded("short.mp4", source("640x360", 1), H264 + " -preset veryfast")
     ffmpeg("-stream_loop", 9, "-i", short, "-c", "copy", tmp_path / "long.mp4")
-    costs = [support.cost("video", path, num_frames=20) for path in (short, tmp_path / "long.mp4")]
+    costs = [media.cost("video", path, num_frames=20) for path in (short, tmp_path / "long.mp4")]
     assert costs[1]["grew_bytes"] <= min(1.2 * costs[0]["grew_bytes"], costs[1]["reader_bytes"])
 
 
@@ -258,8 +254,8 @@ def test_memory_does_not_grow_with_length(tmp_path):
     "name",
     ["h264.mp4", "h264.mkv", "h264.avi", "hevc.mp4", "vp8.webm", "vp9_odd.webm", "av1.mp4", "mjpeg.avi"],
 )
-def test_damage_is_survived(name, clip):
-    outcomes, _ = support.dump("video", clip(name), mangle=100)
+def test_damage_is_survived(name):
+    outcomes, _ = media.dump("video", clip(name), mangle=100)
     assert outcomes["bad_media"] > 0
     assert outcomes["ok"] > 0
 
@@ -267,15 +263,14 @@ def test_damage_is_survived(name, clip):
 @pytest.mark.parametrize("name", ["animated.gif", "animated.webp"])
 def test_damaged_animation_is_survived(name, tmp_path):
     (tmp_path / name).write_bytes(pictures.PICTURES[name]())
-    assert support.dump("video", tmp_path / name, mangle=200)[0]["bad_media"] > 0
+    assert media.dump("video", tmp_path / name, mangle=200)[0]["bad_media"] > 0
 
 
-def test_the_example_finds_a_cut(tmp_path):
-    support.need_module("ffmpeg")
+def test_the_example_finds_a_cut():
+    need_module("ffmpeg")
     scenes = "smptebars=s=96x64:d=2[a];rgbtestsrc=s=96x64:d=2[b];[a][b]concat"
-    ffmpeg("-f", "lavfi", "-i", scenes, "-c:v", "mjpeg", tmp_path / "x.avi")
-    model = support.ROOT / "tests" / "golden" / "models" / "dinov2"
-    lines = run_tool(support.BUILD / "bin" / "example_video", model, tmp_path / "x.avi").decode().splitlines()
+    path = encoded("x.avi", scenes, "-c:v mjpeg")
+    lines = run_tool(BUILD / "bin" / "example_video", DINO, path).decode().splitlines()
     rows = [line.split() for line in lines]
     assert len(rows) == 7
     assert [time for time, _, cosine in rows if float(cosine) < 0.99] == ["2.28"]
