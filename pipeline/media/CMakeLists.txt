@@ -34,7 +34,7 @@ function(fovea_media_module name)
     add_dependencies(fovea_media fovea_module_${name})
 endfunction()
 
-fovea_media_module(webp NEEDS libwebp libwebpdemux SOURCES webp/animation.c webp/still.c exif.c)
+fovea_media_module(webp NEEDS libwebp libwebpdemux SOURCES webp/animation.c webp/module.c webp/still.c exif.c)
 fovea_media_module(tiff NEEDS libtiff-4>=4.1 SOURCES tiff/source.c tiff/tiff.c exif.c)
 fovea_media_module(heif NEEDS libheif>=1.12 SOURCES heif/coded.c heif/heif.c)
 fovea_media_module(ffmpeg NEEDS libavformat>=59.27 libavcodec libavutil libswscale

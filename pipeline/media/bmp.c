@@ -160,7 +160,7 @@ static fovea_status decode_runs(const canvas *c, const uint8_t *file, size_t byt
     enum { END_OF_ROW, END_OF_PICTURE, MOVE };
     const bitmap *b = c->bitmap;
     const size_t width = (size_t)b->width, height = (size_t)b->height;
-    for (size_t i = 0; i < width * height; i++) /* for what the runs pass over */
+    for (size_t i = 0; i < width * height; i++) /* pixels that the runs skip */
         memcpy(c->out + 3 * i, c->palette[0], 3);
 
     for (size_t at = b->pixels, x = 0, y = 0; y + (x >= width) < height;) {

@@ -2,10 +2,10 @@
 #ifndef FV_PIPELINE_MEDIA_CODEC_H
 #define FV_PIPELINE_MEDIA_CODEC_H
 
-#include "pipeline/media/picture.h"
-#include "pipeline/media/video.h"
+#include "pipeline/media/picture_info.h"
+#include "pipeline/media/video_info.h"
 
-/* Of fv_media_module, and of the structures that pass through it. */
+/* The version of fv_media_module, and of the structures that pass through it. */
 #define FV_MEDIA_MODULE_VERSION 1
 
 typedef struct fv_picture_codec {
@@ -20,7 +20,8 @@ extern const fv_picture_codec fv_jpeg_codec, fv_png_codec, fv_gif_codec, fv_bmp_
 
 /* The contracts are those of video.h. What an open function stores is closed even if it then fails. */
 typedef struct fv_video_codec {
-    /* Fills all of a zeroed `info` but `variable_rate`; `fps` is the header's, or 0. No limit is zero. */
+    /* Fills all of a zeroed `info` but `variable_rate`; `fps` is the header's, or 0. The limits have their
+     * defaults filled in. */
     fovea_status (*open)(const uint8_t *file, size_t bytes, const fv_video_limits *limits, void **clip,
                          fv_video_info *info, fovea_error *err);
     void (*close)(void *clip);
@@ -59,7 +60,8 @@ static inline fv_pixels fv_picture_pixels(const fv_picture_info *info, const uin
     };
 }
 
-/* A header's side as an int. What saturates is far beyond FV_PICTURE_MAX_SIDE. */
+/* Converts a width or height from a header to an int. It saturates far beyond FV_PICTURE_MAX_SIDE, so the
+ * size check still fails. */
 static inline int fv_picture_side(uint32_t side)
 {
     return (int)FV_MIN(side, (uint32_t)INT32_MAX);

@@ -12,7 +12,7 @@
 /* A scan of a dozen bytes can cost a pass over the whole picture. Encoders write about ten. */
 enum { MAX_SCANS = 100 };
 
-typedef struct decoder {
+typedef struct jpeg_decoder {
     struct jpeg_decompress_struct jpeg;
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
@@ -20,9 +20,9 @@ typedef struct decoder {
     size_t bytes;
     fovea_status status;
     fovea_error *err;
-} decoder;
+} jpeg_decoder;
 
-static _Noreturn void give_up(decoder *d, fovea_status status)
+static _Noreturn void give_up(jpeg_decoder *d, fovea_status status)
 {
     d->status = status;
     longjmp(d->escape, 1);
@@ -30,7 +30,7 @@ static _Noreturn void give_up(decoder *d, fovea_status status)
 
 static void on_error(j_common_ptr jpeg)
 {
-    decoder *d = jpeg->client_data;
+    jpeg_decoder *d = jpeg->client_data;
     if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY)
         give_up(d, fv_fail_memory(d->err));
     char message[JMSG_LENGTH_MAX];
@@ -41,7 +41,7 @@ static void on_error(j_common_ptr jpeg)
 /* libjpeg only warns of truncation, and pads with grey. Pillow refuses that, and ignores other warnings. */
 static void on_message(j_common_ptr jpeg, int level)
 {
-    decoder *d = jpeg->client_data;
+    jpeg_decoder *d = jpeg->client_data;
     if (level >= 0 || jpeg->err->msg_code != JWRN_JPEG_EOF)
         return;
     if (d->jpeg.input_scan_number > 1 || d->jpeg.progressive_mode)
@@ -51,7 +51,7 @@ static void on_message(j_common_ptr jpeg, int level)
                        d->jpeg.output_scanline, d->jpeg.image_height));
 }
 
-static void limit_scans(decoder *d, int scans)
+static void limit_scans(jpeg_decoder *d, int scans)
 {
     if (scans > MAX_SCANS)
         give_up(d, fv_fail(d->err, FOVEA_TOO_LARGE, "JPEG has more than %d scans", MAX_SCANS));
@@ -60,7 +60,7 @@ static void limit_scans(decoder *d, int scans)
 /* While it recovers from damage, libjpeg can meet scans that counting the markers did not. */
 static void on_progress(j_common_ptr jpeg)
 {
-    decoder *d = jpeg->client_data;
+    jpeg_decoder *d = jpeg->client_data;
     limit_scans(d, d->jpeg.input_scan_number);
 }
 
@@ -88,7 +88,7 @@ static void read_cmyk_rows(j_decompress_ptr jpeg, uint8_t *out)
     }
 }
 
-static void run(decoder *d, const uint8_t *file, const fv_picture_info *info, uint8_t *out)
+static void run(jpeg_decoder *d, const uint8_t *file, const fv_picture_info *info, uint8_t *out)
 {
     j_decompress_ptr jpeg = &d->jpeg;
     jpeg_create_decompress(jpeg);
@@ -109,7 +109,7 @@ static void run(decoder *d, const uint8_t *file, const fv_picture_info *info, ui
 }
 
 /* The decoder lives in the caller's frame, where longjmp leaves its fields intact. */
-static void run_guarded(decoder *d, const uint8_t *file, const fv_picture_info *info, uint8_t *out)
+static void run_guarded(jpeg_decoder *d, const uint8_t *file, const fv_picture_info *info, uint8_t *out)
 {
     if (setjmp(d->escape) == 0)
         run(d, file, info, out);
@@ -118,7 +118,7 @@ static void run_guarded(decoder *d, const uint8_t *file, const fv_picture_info *
 static fovea_status decode(const uint8_t *file, size_t bytes, const fv_picture_info *info, uint8_t *out,
                            fovea_error *err)
 {
-    decoder d = {.bytes = bytes, .err = err, .progress.progress_monitor = on_progress};
+    jpeg_decoder d = {.bytes = bytes, .err = err, .progress.progress_monitor = on_progress};
     d.jpeg.err = jpeg_std_error(&d.errors);
     d.jpeg.client_data = &d;
     d.errors.error_exit = on_error;

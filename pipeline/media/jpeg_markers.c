@@ -79,7 +79,7 @@ static int component_count(const segment *frame)
     return frame->data[5];
 }
 
-/* Its id, then its sampling factors. */
+/* Points to a component's id, which its sampling factors follow. */
 static const uint8_t *component(const segment *frame, int index)
 {
     return frame->data + 6 + 3 * (size_t)index;

@@ -2,7 +2,7 @@
 #ifndef FV_PIPELINE_MEDIA_JPEG_MARKERS_H
 #define FV_PIPELINE_MEDIA_JPEG_MARKERS_H
 
-#include "pipeline/media/picture.h"
+#include "pipeline/media/picture_info.h"
 
 /* Reads as far as the first scan. */
 fovea_status fv_jpeg_probe(const uint8_t *file, size_t bytes, fv_picture_info *info, fovea_error *err);

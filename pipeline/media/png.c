@@ -5,7 +5,7 @@
 #include "pipeline/media/codec.h"
 #include "pipeline/media/png_chunks.h"
 
-typedef struct decoder {
+typedef struct png_decoder {
     png_structp png;
     png_infop header;
     const uint8_t *file;
@@ -13,11 +13,11 @@ typedef struct decoder {
     int row, height;
     fovea_status status;
     fovea_error *err;
-} decoder;
+} png_decoder;
 
 static void on_error(png_structp png, png_const_charp message)
 {
-    decoder *d = png_get_error_ptr(png);
+    png_decoder *d = png_get_error_ptr(png);
     d->status = fv_fail(d->err, FOVEA_BAD_MEDIA, "PNG is damaged at byte %zu: %s", d->at, message);
     png_longjmp(png, 1);
 }
@@ -30,7 +30,7 @@ static void on_warning(png_structp png, png_const_charp message)
 
 static void on_read(png_structp png, png_bytep out, size_t count)
 {
-    decoder *d = png_get_io_ptr(png);
+    png_decoder *d = png_get_io_ptr(png);
     if (count > d->bytes - d->at) {
         d->status = fv_fail(d->err, FOVEA_BAD_MEDIA, "PNG ends after %zu bytes, at row %d of %d", d->bytes,
                             d->row, d->height);
@@ -40,7 +40,7 @@ static void on_read(png_structp png, png_bytep out, size_t count)
     d->at += count;
 }
 
-static void run(decoder *d, const fv_picture_info *info, uint8_t *out)
+static void run(png_decoder *d, const fv_picture_info *info, uint8_t *out)
 {
     png_structp png = d->png;
     png_set_read_fn(png, d, on_read);
@@ -66,7 +66,7 @@ static void run(decoder *d, const fv_picture_info *info, uint8_t *out)
 }
 
 /* The decoder lives in the caller's frame, where longjmp leaves its fields intact. */
-static void run_guarded(decoder *d, const fv_picture_info *info, uint8_t *out)
+static void run_guarded(png_decoder *d, const fv_picture_info *info, uint8_t *out)
 {
     if (setjmp(png_jmpbuf(d->png)) == 0)
         run(d, info, out);
@@ -75,7 +75,7 @@ static void run_guarded(decoder *d, const fv_picture_info *info, uint8_t *out)
 static fovea_status decode(const uint8_t *file, size_t bytes, const fv_picture_info *info, uint8_t *out,
                            fovea_error *err)
 {
-    decoder d = {.file = file, .bytes = bytes, .height = info->height, .err = err};
+    png_decoder d = {.file = file, .bytes = bytes, .height = info->height, .err = err};
     d.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &d, on_error, on_warning);
     d.header = png_create_info_struct(d.png);
     if (d.header)

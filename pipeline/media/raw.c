@@ -15,7 +15,7 @@ static const char *const formats[] = {
 static const char *const matrices[] = {[FV_BT601] = "bt601", [FV_BT709] = "bt709", [FV_BT2020] = "bt2020"};
 static const char *const ranges[] = {"limited", "full"};
 
-/* No name means the first; an unknown one gives -1. */
+/* Returns the name's index: 0 for a null name, and -1 for an unknown one. */
 static int find(const char *name, const char *const *names, size_t count)
 {
     for (size_t i = 0; i < count; i++)

@@ -15,7 +15,8 @@ typedef struct fv_raw_layout {
 } fv_raw_layout;
 
 /* Points `pixels` into `data`, which is neither read nor copied. A wrong layout is FOVEA_BAD_REQUEST, a size
- * beyond picture.h's FOVEA_TOO_LARGE, and any length but that of all rows of all planes FOVEA_BAD_MEDIA. */
+ * beyond picture_info.h's bounds is FOVEA_TOO_LARGE, and any length but that of all rows of all planes is
+ * FOVEA_BAD_MEDIA. */
 fovea_status fv_raw_describe(const fv_raw_layout *layout, const uint8_t *data, size_t bytes,
                              fv_pixels *pixels, fovea_error *err);
 

@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Seconds: more than arithmetic on times can be off, and less than any frame lasts. */
+/* A tolerance in seconds. It is larger than any rounding error in a time, and shorter than any frame. */
 static const double SLACK = 1e-6;
 
-/* At a constant rate the reference ignores the container's rounded times. */
+/* At a constant rate transformers ignores the container's rounded times. */
 static double time_of(const fv_video_info *video, int index)
 {
     if (index == video->frame_count)
@@ -65,7 +65,7 @@ static int count_frames(const fv_sampling *s, double seconds, int total)
     return FV_MAX(FV_MIN(groups, s->max_frames / multiple) * multiple, 1);
 }
 
-/* Element i of numpy.linspace(0, span, count), to the bit: ties must round as the reference's do. */
+/* Element i of numpy.linspace(0, span, count), to the bit: ties must round as they do in transformers. */
 static double spaced(double span, int i, int count)
 {
     return i == 0 ? 0 : i == count - 1 ? span : i * (span / (count - 1));

@@ -4,7 +4,7 @@
 
 #include "pipeline/media/video.h"
 
-/* Zero asks for the default. */
+/* A zero field asks for its default, which ends its comment. */
 typedef struct fv_sampling {
     double fps;                 /* frames to take per second: 2 */
     int num_frames;             /* or exactly this many, up to max_frames; frames repeat if there are fewer */
@@ -19,12 +19,12 @@ typedef struct fv_frame_choice {
     int count;     /* at least 1, and not padded to whole temporal patches */
     int *indexes;  /* ascending, perhaps with repeats: what fv_video_reader_open takes */
     double *times; /* of those frames, in seconds from the start of the video, whatever `start` is */
-    double fps;    /* the count over the time that it stands for */
+    double fps;    /* the sampled rate: `count` divided by the time that it covers */
 } fv_frame_choice;
 
-/* At a constant rate, indexes are evenly spaced from the first frame to the last. At a variable rate, moments
- * are, and each takes the frame then on show. Contradictory settings and an empty window are
- * FOVEA_BAD_REQUEST. On success the caller frees `choice`. */
+/* At a constant rate, indexes are evenly spaced from the first frame to the last. At a variable rate, times
+ * are evenly spaced instead, and each takes the frame that is showing then. Contradictory settings and an
+ * empty window are FOVEA_BAD_REQUEST. On success the caller frees `choice`. */
 fovea_status fv_sample_frames(const fv_video_info *video, const fv_sampling *sampling,
                               fv_frame_choice *choice, fovea_error *err);
 /* Sets the count, and zeroes the rest. */

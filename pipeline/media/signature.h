@@ -2,7 +2,7 @@
 #ifndef FV_PIPELINE_MEDIA_SIGNATURE_H
 #define FV_PIPELINE_MEDIA_SIGNATURE_H
 
-#include "pipeline/media/picture.h"
+#include "pipeline/media/picture_info.h"
 
 typedef enum fv_container {
     FV_CONTAINER_NONE,

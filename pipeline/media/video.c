@@ -58,8 +58,8 @@ static fv_video_limits with_defaults(const fv_video_limits *given)
     };
 }
 
-/* The header's rate stands if the times bear it out: it is exact where they are rounded, and it is the one
- * that the reference samples by. */
+/* Keeps the header's frame rate if the frames' times agree with it. That rate is exact where the times are
+ * rounded, and transformers samples by it. */
 static void settle_rate(fv_video_info *info)
 {
     const int steps = info->frame_count - 1;

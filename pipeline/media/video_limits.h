@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "pipeline/media/video.h"
+#include "pipeline/media/video_info.h"
 
 /* For a codec to call with what it has seen so far, before it allocates for more. */
 static inline fovea_status fv_video_check_limits(const fv_video_limits *limits, int width, int height,

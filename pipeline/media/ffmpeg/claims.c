@@ -4,7 +4,7 @@
 
 #include "pipeline/media/bytes.h"
 
-/* In all tracks together. libavformat's index takes up to 64 bytes for each. */
+/* The most samples in all tracks together. libavformat's index takes up to 64 bytes for each. */
 enum { MAX_SAMPLES = 4000000 };
 
 fovea_status fv_check_length(size_t bytes, uint64_t declared, fovea_error *err)
@@ -48,7 +48,7 @@ static size_t gif_palette_bytes(int flags)
     return flags & 0x80 ? (size_t)6 << (flags & 7) : 0;
 }
 
-/* To the end of the last block that begins in the file. */
+/* The length up to the end of the last block that begins in the file. */
 static uint64_t gif_length(const uint8_t *file, size_t bytes)
 {
     size_t at = 13 + (bytes > 10 ? gif_palette_bytes(file[10]) : 0);
@@ -63,7 +63,7 @@ static uint64_t gif_length(const uint8_t *file, size_t bytes)
 
 typedef struct sample_count {
     uint64_t all, indexed;
-    bool sound, unit_steps; /* both: uncompressed audio, which is indexed by chunks and not by samples */
+    bool sound, unit_steps; /* together they mean PCM audio, which is indexed by chunk, not by sample */
 } sample_count;
 
 /* libavformat accepts a table at any depth, so this searches rather than descends. */
@@ -111,7 +111,8 @@ static fovea_status check_mp4(const uint8_t *file, size_t bytes, fovea_error *er
     if (n.indexed > MAX_SAMPLES)
         return fv_fail(err, FOVEA_TOO_LARGE, "the video's tracks claim %" PRIu64 " samples; the limit is %d",
                        n.indexed, MAX_SAMPLES);
-    /* ADPCM and its kin pack several samples into a byte. */
+    /* A huge number of audio samples is believed only if the file could hold them. ADPCM and similar codecs
+     * pack up to four into a byte. */
     return fv_check_length(bytes, n.all > MAX_SAMPLES ? n.all / 4 : 0, err);
 }
 

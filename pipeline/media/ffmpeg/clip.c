@@ -27,7 +27,7 @@ typedef struct showing {
     int packet;
 } showing;
 
-typedef struct indexer {
+typedef struct packet_indexer {
     fv_clip *clip;
     const fv_video_limits *limits;
     fv_demuxer demuxer;
@@ -39,7 +39,7 @@ typedef struct indexer {
     size_t packet_bytes, kept_bytes;
     double first_time;
     bool sized, has_b_frames, reordered;
-} indexer;
+} packet_indexer;
 
 static int frames_held(enum AVCodecID id)
 {
@@ -57,7 +57,7 @@ static bool is_skippable(const AVCodecParameters *p)
     return p->codec_id == AV_CODEC_ID_H264;
 }
 
-static fovea_status start_indexing(indexer *x, fovea_error *err)
+static fovea_status start_indexing(packet_indexer *x, fovea_error *err)
 {
     fv_clip *clip = x->clip;
     const AVCodecParameters *p = x->demuxer.stream->codecpar;
@@ -87,7 +87,7 @@ static fovea_status start_indexing(indexer *x, fovea_error *err)
 }
 
 /* The stream's own headers overrule the container's. */
-static void parse_headers(indexer *x)
+static void parse_headers(packet_indexer *x)
 {
     uint8_t *data;
     int bytes;
@@ -106,14 +106,14 @@ static void parse_headers(indexer *x)
 }
 
 /* Where timestamps show no reordering, only the headers tell of B-frames, and the first may come late. */
-static bool needs_parsing(const indexer *x)
+static bool needs_parsing(const packet_indexer *x)
 {
     const enum AVCodecID id = x->clip->parameters->codec_id;
     const bool may_reorder = id == AV_CODEC_ID_H264 || id == AV_CODEC_ID_HEVC || id == AV_CODEC_ID_MPEG4;
     return x->clip->packet_count < PARSED_PACKETS || (may_reorder && !x->has_b_frames && !x->reordered);
 }
 
-static fovea_status make_room(indexer *x, fovea_error *err)
+static fovea_status make_room(packet_indexer *x, fovea_error *err)
 {
     if (x->clip->packet_count < x->capacity)
         return FOVEA_OK;
@@ -140,7 +140,7 @@ static const uint8_t *find_in_file(const fv_demuxer *d, const AVPacket *packet)
     return NULL;
 }
 
-static fovea_status store_packet(indexer *x, fovea_error *err)
+static fovea_status store_packet(packet_indexer *x, fovea_error *err)
 {
     const AVPacket *packet = x->packet;
     const bool new_parameters = av_packet_get_side_data(packet, AV_PKT_DATA_NEW_EXTRADATA, NULL);
@@ -163,29 +163,29 @@ static fovea_status store_packet(indexer *x, fovea_error *err)
     return FOVEA_OK;
 }
 
-/* Not shown: what an edit list cuts, VP8's hidden references, and frames that lean on a group before the
- * file's first. */
-static bool is_shown(const indexer *x, double time)
+/* A packet is not shown if an edit list cuts it, if it is one of VP8's hidden references, or if it depends on
+ * a GOP before the file's first. */
+static bool is_shown(const packet_indexer *x, double time)
 {
     const bool hidden = x->clip->parameters->codec_id == AV_CODEC_ID_VP8 && !(x->packet->data[0] & 0x10);
     return !hidden && !(x->packet->flags & AV_PKT_FLAG_DISCARD) && time >= x->first_time;
 }
 
 /* AVI has only decoding times; the others that libavformat offers for it are guesses. */
-static int64_t timestamp(const indexer *x)
+static int64_t timestamp(const packet_indexer *x)
 {
     const bool guessed = strcmp(x->demuxer.format->iformat->name, "avi") == 0;
     return guessed || x->packet->pts == AV_NOPTS_VALUE ? x->packet->dts : x->packet->pts;
 }
 
-/* A copy that was cut at an open group has frames from before its start, for which Matroska has no time. */
-static bool precedes_start(const indexer *x)
+/* A copy that was cut at an open GOP has frames from before its start, for which Matroska has no time. */
+static bool precedes_start(const packet_indexer *x)
 {
     return x->clip->frame_count == 1 && x->packet->pts == AV_NOPTS_VALUE &&
            strncmp(x->demuxer.format->iformat->name, "matroska", 8) == 0;
 }
 
-static fovea_status add_packet(indexer *x, fovea_error *err)
+static fovea_status add_packet(packet_indexer *x, fovea_error *err)
 {
     fv_clip *clip = x->clip;
     const AVPacket *packet = x->packet;
@@ -217,7 +217,7 @@ static fovea_status add_packet(indexer *x, fovea_error *err)
     return store_packet(x, err);
 }
 
-static fovea_status read_packets(indexer *x, fovea_error *err)
+static fovea_status read_packets(packet_indexer *x, fovea_error *err)
 {
     int result;
     while ((result = av_read_frame(x->demuxer.format, x->packet)) >= 0) {
@@ -241,7 +241,7 @@ static int by_time(const void *left, const void *right)
     return a->time < b->time ? -1 : a->time > b->time ? 1 : a->packet - b->packet;
 }
 
-static fovea_status number_frames(indexer *x, fovea_error *err)
+static fovea_status number_frames(packet_indexer *x, fovea_error *err)
 {
     fv_clip *clip = x->clip;
     const size_t count = (size_t)clip->frame_count;
@@ -267,7 +267,8 @@ static fovea_status number_frames(indexer *x, fovea_error *err)
     return FOVEA_OK;
 }
 
-/* Samples, and a byte a pixel for motion vectors and the like. An unknown format counts as the deepest. */
+/* Counts the samples, and a byte for each pixel for motion vectors and the like. An unknown format counts as
+ * the deepest. */
 static size_t decoded_frame_bytes(const fv_clip *clip)
 {
     const AVCodecParameters *p = clip->parameters;
@@ -276,7 +277,7 @@ static size_t decoded_frame_bytes(const fv_clip *clip)
     return ((size_t)p->width + 128) * ((size_t)p->height + 128) * (bits + 8) / 8;
 }
 
-static void describe(const indexer *x, fv_video_info *info)
+static void describe(const packet_indexer *x, fv_video_info *info)
 {
     const fv_clip *clip = x->clip;
     const AVCodecParameters *p = clip->parameters;
@@ -299,8 +300,8 @@ static void describe(const indexer *x, fv_video_info *info)
     };
 }
 
-/* Video calls start small and grow; but a small header must not smuggle in huge frames. Decoders count their
- * padding against this limit. */
+/* Recorded video calls start small and grow, so some growth is allowed. But a small size in the header must
+ * not admit huge frames. Decoders count their padding against this limit. */
 static int64_t growth_limit(const AVCodecParameters *p, const fv_video_limits *limits)
 {
     const int64_t padded = ((int64_t)p->width + 128) * ((int64_t)p->height + 128);
@@ -308,7 +309,7 @@ static int64_t growth_limit(const AVCodecParameters *p, const fv_video_limits *l
     return FV_MAX(padded, FV_MIN(grown, limits->frame_pixels));
 }
 
-static fovea_status build_index(indexer *x, const uint8_t *file, size_t bytes, fv_video_info *info,
+static fovea_status build_index(packet_indexer *x, const uint8_t *file, size_t bytes, fv_video_info *info,
                                 fovea_error *err)
 {
     FV_TRY(fv_demuxer_open(&x->demuxer, file, bytes, err));
@@ -334,7 +335,7 @@ fovea_status fv_clip_open(const uint8_t *file, size_t bytes, const fv_video_limi
     *clip = calloc(1, sizeof(fv_clip));
     if (!*clip)
         return fv_fail_memory(err);
-    indexer x = {.clip = *clip, .limits = limits};
+    packet_indexer x = {.clip = *clip, .limits = limits};
     const fovea_status status = build_index(&x, file, bytes, info, err);
     free(x.showings);
     av_parser_close(x.parser);

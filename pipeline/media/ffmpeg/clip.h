@@ -5,7 +5,7 @@
 
 #include <libavcodec/avcodec.h>
 
-#include "pipeline/media/video.h"
+#include "pipeline/media/video_info.h"
 
 enum { FV_NOT_SHOWN = -1 };
 
@@ -25,7 +25,7 @@ typedef struct fv_clip {
     bool alpha;
     bool seekable;  /* decoding may start at any key packet */
     bool skippable; /* no frame depends on one that the decoder takes for a non-reference */
-    bool unordered; /* the container lacks the order of showing, which only decoding everything reveals */
+    bool unordered; /* the container lacks the display order, so every frame must be decoded */
 
     fv_packet *packets; /* in decoding order */
     int packet_count, frame_count;

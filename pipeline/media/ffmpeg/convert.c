@@ -60,7 +60,7 @@ static fovea_status allocate_padded(fv_converter *c, const fv_pixels *p, fovea_e
     return av_frame_get_buffer(c->padded, 0) < 0 ? fv_fail_memory(err) : FOVEA_OK;
 }
 
-/* With the settings of FFmpeg's own program. */
+/* Sets libswscale up as the ffmpeg program does. */
 static fovea_status prepare_scaler(fv_converter *c, const AVFrame *frame, const fv_pixels *p,
                                    fovea_error *err)
 {

@@ -36,7 +36,7 @@ static int refuse_to_open(AVFormatContext *format, AVIOContext **io, const char 
     return AVERROR(EPERM);
 }
 
-/* As FFmpeg's program does: the largest of the default streams, or else of all. */
+/* Ranks streams as the ffmpeg program does: default streams first, and then by size. */
 static int64_t merit(const AVStream *s)
 {
     const int64_t pixels = FV_MIN((int64_t)s->codecpar->width * s->codecpar->height, INT32_MAX);

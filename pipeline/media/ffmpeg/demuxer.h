@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-/* Stays where it is while open. */
+/* It must not be moved while it is open, since libavformat points to it. */
 typedef struct fv_demuxer {
     const uint8_t *file;
     size_t bytes, at;

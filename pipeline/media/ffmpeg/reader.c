@@ -6,7 +6,7 @@
 #include "pipeline/media/codec.h"
 #include "pipeline/media/ffmpeg/convert.h"
 
-typedef struct reader {
+typedef struct clip_reader {
     const fv_clip *clip;
     const int *next, *end; /* the frames still to return */
     const int *unsent;     /* the first of them whose packet the decoder has not had */
@@ -18,31 +18,31 @@ typedef struct reader {
     int cursor;    /* the next packet */
     int keyframe;  /* the frame at which this run of packets began */
     int received;  /* frames out of this run */
-    bool thorough; /* a shortcut failed, so take none */
-} reader;
+    bool thorough; /* seeking or skipping failed once, so decode every packet */
+} clip_reader;
 
 static int compare_ints(const void *a, const void *b)
 {
     return *(const int *)a - *(const int *)b;
 }
 
-static bool is_wanted(const reader *r, int frame)
+static bool is_wanted(const clip_reader *r, int frame)
 {
     return bsearch(&frame, r->next, (size_t)(r->end - r->next), sizeof frame, compare_ints);
 }
 
-static int keyframe_for(const reader *r, int frame)
+static int keyframe_for(const clip_reader *r, int frame)
 {
     return r->thorough ? 0 : r->clip->keyframes[frame];
 }
 
 /* Frame 0 may need hidden packets before its own. */
-static int first_packet(const reader *r, int keyframe)
+static int first_packet(const clip_reader *r, int keyframe)
 {
     return keyframe ? r->clip->packet_of[keyframe] : 0;
 }
 
-static void start_run(reader *r)
+static void start_run(clip_reader *r)
 {
     avcodec_flush_buffers(r->decoder);
     r->keyframe = keyframe_for(r, *r->next);
@@ -52,7 +52,7 @@ static void start_run(reader *r)
 }
 
 /* Whether the next packet leads to no wanted frame, because there are no more or a keyframe lies between. */
-static bool run_is_over(reader *r)
+static bool run_is_over(clip_reader *r)
 {
     if (r->cursor == r->clip->packet_count)
         return true;
@@ -63,7 +63,7 @@ static bool run_is_over(reader *r)
     return r->unsent == r->end || first_packet(r, keyframe_for(r, *r->unsent)) > r->cursor;
 }
 
-static int send_packet(reader *r)
+static int send_packet(clip_reader *r)
 {
     const fv_packet *from = &r->clip->packets[r->cursor++];
     AVPacket *packet = r->packet;
@@ -84,7 +84,7 @@ static int send_packet(reader *r)
 }
 
 /* Leaves the run's next frame in r->frame, or returns AVERROR_EOF once the run is drained. */
-static int receive_frame(reader *r)
+static int receive_frame(clip_reader *r)
 {
     int result;
     while ((result = avcodec_receive_frame(r->decoder, r->frame)) == AVERROR(EAGAIN))
@@ -94,13 +94,13 @@ static int receive_frame(reader *r)
 }
 
 /* Decoders conceal damage, and references that a false keyframe lacks, without returning an error. */
-static bool is_sound(const reader *r)
+static bool is_sound(const clip_reader *r)
 {
     const bool false_start = r->keyframe && r->received == 0 && r->frame->pict_type != AV_PICTURE_TYPE_I;
     return !false_start && !r->frame->decode_error_flags && !(r->frame->flags & AV_FRAME_FLAG_CORRUPT);
 }
 
-static int decode_next(reader *r)
+static int decode_next(clip_reader *r)
 {
     while (r->held < *r->next) {
         const int result = receive_frame(r);
@@ -108,7 +108,7 @@ static int decode_next(reader *r)
             start_run(r);
         } else if (result < 0) {
             return result;
-        } else if (r->frame->pts >= r->keyframe) { /* earlier ones lean on packets before the run */
+        } else if (r->frame->pts >= r->keyframe) { /* earlier ones depend on packets before the run */
             if (!is_sound(r))
                 return AVERROR_INVALIDDATA;
             r->held = r->clip->unordered ? r->received : (int)r->frame->pts;
@@ -118,7 +118,7 @@ static int decode_next(reader *r)
     return r->held == *r->next ? 0 : AVERROR_EOF;
 }
 
-static fovea_status explain(const reader *r, int result, fovea_error *err)
+static fovea_status explain(const clip_reader *r, int result, fovea_error *err)
 {
     if (result == AVERROR(ENOMEM))
         return fv_fail_memory(err);
@@ -134,9 +134,10 @@ static fovea_status explain(const reader *r, int result, fovea_error *err)
 
 static fovea_status read_frame(void *state, uint8_t *buffer, fv_pixels *pixels, fovea_error *err)
 {
-    reader *r = state;
+    clip_reader *r = state;
     int result = decode_next(r);
-    /* Some keyframes are none: gradual refresh, parameters sent only once, or a careless muxer. */
+    /* Decoding cannot start at every packet that is marked as a keyframe, because of gradual refresh,
+     * parameter sets that are sent only once, or a careless muxer. */
     if (result < 0 && !r->thorough && (r->keyframe || r->clip->skippable)) {
         r->thorough = true;
         r->held = FV_NOT_SHOWN;
@@ -153,8 +154,9 @@ static void configure(AVCodecContext *decoder, const fv_clip *clip)
 {
     decoder->thread_count = 1;
     decoder->max_pixels = clip->max_pixels;
-    /* H.264 flags damaged frames, and would explode on harmless flaws in metadata; it must be told not to
-     * guess how deeply frames are reordered, or it drops some. The others hide damage unless told. */
+    /* The H.264 decoder flags damaged frames itself, and with AV_EF_EXPLODE it would fail on harmless flaws
+     * in metadata. It drops frames if it is left to guess their reordering depth. The other decoders hide
+     * damage unless they are told to fail. */
     if (decoder->codec_id == AV_CODEC_ID_H264)
         decoder->strict_std_compliance = FF_COMPLIANCE_STRICT;
     else
@@ -164,10 +166,10 @@ static void configure(AVCodecContext *decoder, const fv_clip *clip)
 static fovea_status open_reader(const void *clip, const int *indexes, int count, void **state,
                                 fovea_error *err)
 {
-    reader *r = *state = calloc(1, sizeof *r);
+    clip_reader *r = *state = calloc(1, sizeof *r);
     if (!r)
         return fv_fail_memory(err);
-    *r = (reader){.clip = clip, .next = indexes, .end = indexes + count, .held = FV_NOT_SHOWN};
+    *r = (clip_reader){.clip = clip, .next = indexes, .end = indexes + count, .held = FV_NOT_SHOWN};
     r->decoder = avcodec_alloc_context3(r->clip->decoder);
     r->packet = av_packet_alloc();
     r->frame = av_frame_alloc();
@@ -185,7 +187,7 @@ static fovea_status open_reader(const void *clip, const int *indexes, int count,
 
 static void close_reader(void *state)
 {
-    reader *r = state;
+    clip_reader *r = state;
     fv_converter_release(&r->converter);
     av_frame_free(&r->frame);
     av_packet_free(&r->packet);

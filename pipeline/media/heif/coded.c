@@ -5,18 +5,18 @@
 enum { LEADING_UNITS = 16, MAX_ITEMS = 1 << 12, OBU_SEQUENCE_HEADER = 1, NAL_SPS = 33, SPS_BYTES = 160 };
 
 /* Reads bits from the highest on. Past the end there are only zeros. */
-typedef struct cursor {
+typedef struct bit_cursor {
     const uint8_t *data;
     size_t bytes;
     uint64_t bit;
-} cursor;
+} bit_cursor;
 
-static size_t left(const cursor *c)
+static size_t left(const bit_cursor *c)
 {
     return c->bytes - FV_MIN(c->bit / 8, c->bytes);
 }
 
-static uint64_t bits(cursor *c, uint64_t count)
+static uint64_t bits(bit_cursor *c, uint64_t count)
 {
     uint64_t value = 0;
     for (; count; count--, c->bit++)
@@ -24,7 +24,7 @@ static uint64_t bits(cursor *c, uint64_t count)
     return value;
 }
 
-static uint64_t golomb(cursor *c)
+static uint64_t golomb(bit_cursor *c)
 {
     int zeros = 0;
     while (zeros < 32 && !bits(c, 1))
@@ -32,16 +32,16 @@ static uint64_t golomb(cursor *c)
     return zeros < 32 ? (UINT64_C(1) << zeros) - 1 + bits(c, zeros) : UINT32_MAX;
 }
 
-static cursor take(cursor *c, uint64_t bytes)
+static bit_cursor take(bit_cursor *c, uint64_t bytes)
 {
-    const cursor part = {c->data + (c->bytes - left(c)), FV_MIN(bytes, left(c)), 0};
+    const bit_cursor part = {c->data + (c->bytes - left(c)), FV_MIN(bytes, left(c)), 0};
     c->bit += 8 * part.bytes;
     return part;
 }
 
 /* ---- Coded data ---- */
 
-static void skip_operating_points(cursor *c)
+static void skip_operating_points(bit_cursor *c)
 {
     uint64_t delay_bits = 0;
     if (bits(c, 1)) { /* timing */
@@ -65,7 +65,7 @@ static void skip_operating_points(cursor *c)
     }
 }
 
-static uint64_t av1_sequence_pixels(cursor c)
+static uint64_t av1_sequence_pixels(bit_cursor c)
 {
     if (bits(&c, 5) & 1) /* the reduced header has a level alone */
         c.bit += 5;
@@ -76,7 +76,7 @@ static uint64_t av1_sequence_pixels(cursor c)
     return width * (bits(&c, height_bits) + 1);
 }
 
-static uint64_t leb128(cursor *c)
+static uint64_t leb128(bit_cursor *c)
 {
     uint64_t value = 0, byte = 128;
     for (int shift = 0; shift < 56 && byte & 128; shift += 7)
@@ -84,25 +84,25 @@ static uint64_t leb128(cursor *c)
     return value;
 }
 
-static uint64_t av1_pixels(cursor c)
+static uint64_t av1_pixels(bit_cursor c)
 {
     uint64_t most = 0;
     for (int i = 0; i < LEADING_UNITS && left(&c); i++) {
         const uint64_t header = bits(&c, 8);
         c.bit += header & 4 ? 8 : 0;
-        const cursor unit = take(&c, header & 2 ? leb128(&c) : SIZE_MAX);
+        const bit_cursor unit = take(&c, header & 2 ? leb128(&c) : SIZE_MAX);
         const uint64_t pixels = (header >> 3 & 15) == OBU_SEQUENCE_HEADER ? av1_sequence_pixels(unit) : 0;
         most = FV_MAX(most, pixels);
     }
     return most;
 }
 
-static uint64_t hevc_unit_pixels(cursor unit)
+static uint64_t hevc_unit_pixels(bit_cursor unit)
 {
     if (!unit.bytes || (unit.data[0] >> 1 & 63) != NAL_SPS)
         return 0;
     uint8_t plain[SPS_BYTES];
-    cursor c = {plain, 0, 20};
+    bit_cursor c = {plain, 0, 20};
     for (size_t i = 0; i < unit.bytes && c.bytes < sizeof plain; i++)
         if (i < 2 || !FV_HAS(unit.data, unit.bytes, i - 2, "\0\0\3"))
             plain[c.bytes++] = unit.data[i];
@@ -119,7 +119,7 @@ static uint64_t hevc_unit_pixels(cursor unit)
     return width * golomb(&c);
 }
 
-static uint64_t hevc_pixels(cursor *c, uint64_t units, int length_bits)
+static uint64_t hevc_pixels(bit_cursor *c, uint64_t units, int length_bits)
 {
     uint64_t most = 0;
     for (; units && left(c); units--) {
@@ -129,7 +129,7 @@ static uint64_t hevc_pixels(cursor *c, uint64_t units, int length_bits)
     return most;
 }
 
-static uint64_t hevc_configuration_pixels(cursor c)
+static uint64_t hevc_configuration_pixels(bit_cursor c)
 {
     uint64_t most = 0;
     take(&c, 22);
@@ -140,7 +140,7 @@ static uint64_t hevc_configuration_pixels(cursor c)
     return most;
 }
 
-static uint64_t grid_pixels(cursor c)
+static uint64_t grid_pixels(bit_cursor c)
 {
     const int side_bits = bits(&c, 32) >> 16 & 1 ? 32 : 16;
     const uint64_t width = bits(&c, side_bits);
@@ -150,19 +150,19 @@ static uint64_t grid_pixels(cursor c)
 /* ---- The container ---- */
 
 /* Returns the contents of the next box of this type, or nothing. */
-static cursor next_box(cursor *c, const char *type)
+static bit_cursor next_box(bit_cursor *c, const char *type)
 {
     while (left(c) >= 8) {
         const uint64_t size = bits(c, 32);
-        const cursor name = take(c, 4);
-        const cursor box = take(c, size == 1 ? bits(c, 64) - 16 : size ? size - 8 : SIZE_MAX);
+        const bit_cursor name = take(c, 4);
+        const bit_cursor box = take(c, size == 1 ? bits(c, 64) - 16 : size ? size - 8 : SIZE_MAX);
         if (memcmp(name.data, type, 4) == 0 && box.bytes)
             return box;
     }
     return take(c, 0);
 }
 
-static cursor find_box(cursor c, const char *type)
+static bit_cursor find_box(bit_cursor c, const char *type)
 {
     return next_box(&c, type);
 }
@@ -172,11 +172,11 @@ typedef struct item {
     char type[4];
 } item;
 
-static size_t read_items(cursor list, item items[MAX_ITEMS])
+static size_t read_items(bit_cursor list, item items[MAX_ITEMS])
 {
     size_t count = 0;
     take(&list, bits(&list, 32) >> 24 ? 4 : 2);
-    for (cursor entry; count < MAX_ITEMS && (entry = next_box(&list, "infe")).bytes;) {
+    for (bit_cursor entry; count < MAX_ITEMS && (entry = next_box(&list, "infe")).bytes;) {
         items[count].id = (uint32_t)bits(&entry, bits(&entry, 32) >> 24 > 2 ? 32 : 16);
         take(&entry, 2);
         if (left(&entry) >= 4)
@@ -185,7 +185,7 @@ static size_t read_items(cursor list, item items[MAX_ITEMS])
     return count;
 }
 
-static uint64_t item_pixels(const item *items, size_t count, uint64_t id, cursor data)
+static uint64_t item_pixels(const item *items, size_t count, uint64_t id, bit_cursor data)
 {
     for (const item *i = items; i < items + count; i++)
         if (i->id == id)
@@ -197,19 +197,19 @@ static uint64_t item_pixels(const item *items, size_t count, uint64_t id, cursor
 }
 
 /* Looks at the start of each item's first extent. */
-static uint64_t located_pixels(cursor file, cursor meta)
+static uint64_t located_pixels(bit_cursor file, bit_cursor meta)
 {
     item items[MAX_ITEMS];
     const size_t count = read_items(find_box(meta, "iinf"), items);
-    const cursor inner = find_box(meta, "idat");
-    cursor c = find_box(meta, "iloc");
+    const bit_cursor inner = find_box(meta, "idat");
+    bit_cursor c = find_box(meta, "iloc");
     const uint64_t version = bits(&c, 32) >> 24, id_bits = version < 2 ? 16 : 32;
     const uint64_t offset_bits = 8 * bits(&c, 4), length_bits = 8 * bits(&c, 4), base_bits = 8 * bits(&c, 4);
     const uint64_t index_bits = (version ? 8 : 0) * bits(&c, 4), declared = bits(&c, id_bits);
     uint64_t most = 0;
     for (uint64_t i = 0; i < FV_MIN(declared, MAX_ITEMS) && left(&c); i++) {
         const uint64_t id = bits(&c, id_bits);
-        cursor source = version && (bits(&c, 16) & 15) == 1 ? inner : file;
+        bit_cursor source = version && (bits(&c, 16) & 15) == 1 ? inner : file;
         c.bit += 16;
         const uint64_t base = bits(&c, base_bits), extents = bits(&c, 16);
         if (!extents)
@@ -226,12 +226,12 @@ static uint64_t located_pixels(cursor file, cursor meta)
 
 uint64_t fv_heif_coded_pixels(const uint8_t *file, size_t bytes)
 {
-    const cursor whole = {file, bytes, 0};
-    cursor meta = find_box(whole, "meta");
+    const bit_cursor whole = {file, bytes, 0};
+    bit_cursor meta = find_box(whole, "meta");
     take(&meta, 4);
     uint64_t most = located_pixels(whole, meta);
-    cursor properties = find_box(find_box(meta, "iprp"), "ipco");
-    for (cursor box; (box = next_box(&properties, "hvcC")).bytes;) {
+    bit_cursor properties = find_box(find_box(meta, "iprp"), "ipco");
+    for (bit_cursor box; (box = next_box(&properties, "hvcC")).bytes;) {
         const uint64_t pixels = hevc_configuration_pixels(box);
         most = FV_MAX(most, pixels);
     }

@@ -1,4 +1,5 @@
-/* libheif decodes whatever size the coded data has, and compares it with the declared size only then. */
+/* Finds the size that a HEIF file's coded data really has. libheif decodes that size, and only afterwards
+ * compares it with the declared one, which is too late to bound memory. */
 #ifndef FV_PIPELINE_MEDIA_HEIF_CODED_H
 #define FV_PIPELINE_MEDIA_HEIF_CODED_H
 

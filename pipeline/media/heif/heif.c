@@ -37,7 +37,7 @@ static fovea_status check(const document *d, struct heif_error error, fovea_erro
     }
 }
 
-/* libheif notices a cut only when it decodes, and does not say so. */
+/* libheif notices a truncated file only when it decodes, and its error does not name the cause. */
 static fovea_status check_complete(const document *d, const uint8_t *file, size_t bytes, fovea_error *err)
 {
     for (size_t at = 0, length; bytes - at >= 8 && (length = fv_be32(file + at)) >= 8; at += length) {

@@ -15,7 +15,7 @@ FV_PRINTF(2, 0) static void on_error(const char *function, const char *format, v
         vsnprintf(complaint, sizeof complaint, format, arguments);
 }
 
-/* For the whole process: handlers per file came only with libtiff 4.5. */
+/* These handlers are the whole process's, because libtiff before 4.5 has none for a single file. */
 static void install_handlers(void)
 {
     TIFFSetErrorHandler(on_error);

@@ -159,7 +159,8 @@ static fovea_status probe(const uint8_t *file, size_t bytes, fv_picture_info *in
         info->height = fv_picture_side(p.height);
         info->orientation = find_orientation(p.tiff);
         info->pixel_format = p.alpha ? FV_RGBA : p.colours == 1 && !p.palette[0] ? FV_GRAY : FV_RGB;
-        /* A block and a codec's coefficients for it, a copy of its coded bytes, and the table of blocks. */
+        /* Decoding holds a block and a codec's coefficients for it, a copy of its coded bytes, and the table
+         * of blocks. */
         const size_t blocks = TIFFIsTiled(p.tiff) ? TIFFNumberOfTiles(p.tiff) : TIFFNumberOfStrips(p.tiff);
         info->decoding_bytes = (2 << 20) + 3 * p.block_bytes + bytes + 16 * blocks;
         if (p.subsampled)

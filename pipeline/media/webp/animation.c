@@ -1,10 +1,11 @@
-/* A WebP animation as video. Frames are painted over each other, so reading always starts at the first. */
+#include "pipeline/media/webp/animation.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <webp/demux.h>
 
 #include "pipeline/media/video_limits.h"
-#include "pipeline/media/webp/webp.h"
+#include "pipeline/media/webp/still.h"
 
 typedef struct animation {
     WebPData data;
@@ -13,13 +14,13 @@ typedef struct animation {
     int *keyframes;
 } animation;
 
-typedef struct reader {
+typedef struct animation_reader {
     const animation *animation;
     WebPAnimDecoder *decoder;
     const int *next;
     int decoded;
     uint8_t *canvas; /* the decoder's */
-} reader;
+} animation_reader;
 
 /* As browsers do, take a frame that asks for next to no time to mean a tenth of a second. */
 static int shown_ms(const WebPIterator *frame)
@@ -86,7 +87,7 @@ static fovea_status open_reader(const void *clip, const int *indexes, int count,
                                 fovea_error *err)
 {
     (void)count;
-    reader *r = *state = calloc(1, sizeof *r);
+    animation_reader *r = *state = calloc(1, sizeof *r);
     if (!r)
         return fv_fail_memory(err);
     r->animation = clip;
@@ -97,14 +98,14 @@ static fovea_status open_reader(const void *clip, const int *indexes, int count,
 
 static void close_reader(void *state)
 {
-    reader *r = state;
+    animation_reader *r = state;
     WebPAnimDecoderDelete(r->decoder);
     free(r);
 }
 
 static fovea_status read_frame(void *state, uint8_t *buffer, fv_pixels *pixels, fovea_error *err)
 {
-    reader *r = state;
+    animation_reader *r = state;
     for (int ms; r->decoded <= *r->next; r->decoded++)
         if (!WebPAnimDecoderGetNext(r->decoder, &r->canvas, &ms))
             return fv_fail(err, FOVEA_BAD_MEDIA, "WebP is damaged at frame %d", r->decoded);

@@ -1,15 +1,14 @@
-/* A WebP picture, or an animation's first frame. */
+#include "pipeline/media/webp/still.h"
+
 #include <webp/decode.h>
 #include <webp/demux.h>
 
-#include "base/module.h"
 #include "pipeline/media/bytes.h"
 #include "pipeline/media/exif.h"
-#include "pipeline/media/webp/webp.h"
 
 enum { RIFF_HEADER = 12, CHUNK_HEADER = 8, LOSSY = 1 };
 
-/* Walked by hand because libwebp's demuxer allocates for every chunk and frame. */
+/* The chunks are walked here because libwebp's demuxer allocates for every chunk and frame. */
 static int find_orientation(const uint8_t *file, size_t bytes)
 {
     fv_metadata metadata = {0};
@@ -42,8 +41,8 @@ static fovea_status probe(const uint8_t *file, size_t bytes, fv_picture_info *in
     info->pixel_format = features.has_alpha ? FV_RGBA : FV_RGB;
     info->orientation = find_orientation(file, declared);
 
-    /* Lossy colour needs only rows. Lossless coding, which alpha uses too, keeps 32 bits a pixel, up to three
-     * sixteenths as much for its transforms, and the alpha plane. */
+    /* Lossy colour needs only a few rows of memory. Lossless coding, which alpha uses too, keeps 32 bits a
+     * pixel, up to three sixteenths as much for its transforms, and the alpha plane. */
     const bool rows_only = features.format == LOSSY && !features.has_alpha;
     info->decoding_bytes =
         (4 << 20) + (size_t)info->width * (rows_only ? 256 : 256 + 6 * (size_t)info->height);
@@ -78,6 +77,3 @@ static fovea_status decode(const uint8_t *file, size_t bytes, const fv_picture_i
 }
 
 const fv_picture_codec fv_webp_codec = {probe, decode};
-
-static const fv_media_module module = {&fv_webp_codec, &fv_webp_animation_codec};
-FV_MODULE(FV_MEDIA_MODULE_VERSION, &module);

@@ -1,0 +1,33 @@
+/* What probing tells of a still picture. */
+#ifndef FV_PIPELINE_MEDIA_PICTURE_INFO_H
+#define FV_PIPELINE_MEDIA_PICTURE_INFO_H
+
+#include "base/error.h"
+#include "kernels/pixels.h"
+
+/* No setting admits more, so byte counts and coordinates cannot overflow. Callers apply lower limits. */
+enum { FV_PICTURE_MAX_SIDE = 1000000, FV_PICTURE_MAX_PIXELS = 1 << 30 };
+
+typedef enum fv_picture_format {
+    FV_PICTURE_JPEG, /* MPO too */
+    FV_PICTURE_PNG,
+    FV_PICTURE_GIF,
+    FV_PICTURE_BMP,
+    FV_PICTURE_WEBP,
+    FV_PICTURE_TIFF,
+    FV_PICTURE_HEIC,
+    FV_PICTURE_AVIF,
+} fv_picture_format;
+
+/* What the header tells, at a cost that does not depend on the size it claims. */
+typedef struct fv_picture_info {
+    fv_picture_format format;
+    fv_pixel_format pixel_format; /* FV_GRAY, FV_RGB or FV_RGBA, in rows without padding */
+    int width, height;            /* as stored */
+    int orientation;              /* as in fv_pixels */
+    size_t pixel_bytes;           /* the buffer that decoding fills */
+    size_t decoding_bytes;        /* what the decoder holds besides, while it works */
+    bool plain_jpeg; /* one complete baseline scan of YCbCr or grey: safe for a device's decoder */
+} fv_picture_info;
+
+#endif
