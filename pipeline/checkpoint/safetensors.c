@@ -135,7 +135,7 @@ static size_t rank_of(const fv_shape *shape)
     return rank;
 }
 
-/* On a match, gives the number of elements. */
+/* If the shapes match, this also stores the number of elements. */
 static bool match_shape(const json_t *dims, const fv_shape *shape, size_t *count)
 {
     const size_t rank = rank_of(shape);

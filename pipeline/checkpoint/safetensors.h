@@ -1,4 +1,4 @@
-/* One safetensors file, mapped into memory. Only the entries that are asked for need make sense. */
+/* One safetensors file, mapped into memory. An entry of its header is checked only when it is asked for. */
 #ifndef FV_PIPELINE_CHECKPOINT_SAFETENSORS_H
 #define FV_PIPELINE_CHECKPOINT_SAFETENSORS_H
 
@@ -14,12 +14,13 @@ typedef struct fv_shape {
 
 #define FV_SHAPE(...) ((fv_shape){{__VA_ARGS__}})
 
-/* Points into the mapping, perhaps unaligned. All zero stands for a tensor that a model does not have. */
+/* It points into the mapping, perhaps unaligned. A zeroed one stands for a tensor that a model does not have.
+ */
 typedef struct fv_tensor {
     const char *name, *type; /* as in the header: "BF16" */
     fv_shape shape;
     const void *data;
-    fv_dtype dtype; /* if it is F32, F16 or BF16 */
+    fv_dtype dtype; /* FV_F32 for a tensor of a one-byte type */
     size_t count, bytes;
 } fv_tensor;
 
@@ -39,7 +40,7 @@ bool fv_safetensors_has(const fv_safetensors *st, const char *name);
 /* Fails unless the tensor exists, has this shape and a floating-point type, and lies within the file. */
 fovea_status fv_safetensors_get(const fv_safetensors *st, const char *name, fv_shape shape, fv_tensor *tensor,
                                 fovea_error *err);
-/* The same, but unless `type` is null, for a tensor of that one-byte type. */
+/* The same for a tensor of the one-byte type `type`. A null `type` asks for floats. */
 fovea_status fv_safetensors_get_typed(const fv_safetensors *st, const char *name, const char *type,
                                       fv_shape shape, fv_tensor *tensor, fovea_error *err);
 /* The `type` and `shape` that the header claims, unchecked. What it lacks is "" or zero. */

@@ -11,7 +11,7 @@
 
 typedef struct fv_section {
     json_t *object;   /* borrowed; null reads as empty */
-    const char *file; /* for messages, like `path` */
+    const char *file; /* this and `path` serve only in messages */
     char path[64];    /* "vision_config." */
     fovea_error *err;
 } fv_section;
@@ -33,13 +33,14 @@ const char *fv_section_string(const fv_section *s, const char *key, const char *
 
 /* The side of a square: one integer, or a list that repeats it. */
 int fv_section_side(const fv_section *s, const char *key, int fallback, int high);
-/* A list of at most `room` integers; returns its length. `values` comes holding the default, of `count`. */
+/* Reads a list of at most `room` integers, and returns its length. On entry, `values` holds the default list,
+ * which has `count` entries. */
 int fv_section_list(const fv_section *s, const char *key, int *values, int count, int room, int low,
                     int high);
 /* One number for all three channels, or a list of three. Leaves `values` alone if absent. */
 void fv_section_channels(const fv_section *s, const char *key, float values[3]);
 
-/* Rejects a switch that is on. */
+/* Rejects a boolean setting if it is true. */
 void fv_section_forbid(const fv_section *s, const char *key);
 
 /* Fails with: FILE: KEY is VALUE; expected `format`. */

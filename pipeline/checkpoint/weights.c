@@ -112,7 +112,7 @@ static fovea_status shard_of(fv_weights *w, const char *name, fv_safetensors **s
 fv_tensor fv_weights_peek(fv_weights *weights, const char *name)
 {
     fv_safetensors *shard;
-    fovea_error ignored; /* fv_weights_get will tell */
+    fovea_error ignored; /* fv_weights_get reports the same error later */
     return shard_of(weights, name, &shard, &ignored) == FOVEA_OK ? fv_safetensors_peek(shard, name)
                                                                  : (fv_tensor){.type = ""};
 }

@@ -18,7 +18,7 @@ fv_tensor fv_weights_peek(fv_weights *weights, const char *name);
 fovea_status fv_weights_get(fv_weights *weights, const char *name, const char *type, fv_shape shape,
                             fv_tensor *tensor, fovea_error *err);
 
-/* Every tensor got so far, in that order. */
+/* Every tensor that fv_weights_get has returned, in the order of the calls. */
 const fv_tensor *fv_weights_used(const fv_weights *weights, size_t *count);
 
 /* See fv_safetensors_evict. */

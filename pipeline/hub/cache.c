@@ -76,7 +76,7 @@ static fovea_status override(fv_path *path, const char *name, const char *suffix
     return FOVEA_OK;
 }
 
-static fovea_status locate_cache(fv_cache which, fv_path *home, fv_path *cache, fovea_error *err)
+static fovea_status locate_cache(fv_hub_cache which, fv_path *home, fv_path *cache, fovea_error *err)
 {
     struct passwd entry, *user = NULL;
     char strings[MAX_VARIABLE];
@@ -97,7 +97,7 @@ static fovea_status locate_cache(fv_cache which, fv_path *home, fv_path *cache, 
     return override(cache, "HF_HUB_CACHE", "", user_home.text, err);
 }
 
-fovea_status fv_repository_locate(const char *model, fv_cache which, fv_repository *r, fovea_error *err)
+fovea_status fv_repository_locate(const char *model, fv_hub_cache which, fv_repository *r, fovea_error *err)
 {
     if (!parse_name(model, r))
         return fv_fail(
@@ -164,7 +164,7 @@ bool fv_cached_commit(const fv_repository *repository, char commit[FV_COMMIT_SIZ
     return true;
 }
 
-/* Files appear by a rename, so that a reader never finds one half made. */
+/* Files appear by a rename, so that no other process finds one half written. */
 static fv_path draft_path(const fv_repository *repository)
 {
     return fv_path_of("%s/draft-%ld", repository->folder.text, (long)gettid());
@@ -206,7 +206,7 @@ fovea_status fv_link_blob(const fv_repository *repository, const char *commit, c
     if (symlink(fv_path_of("../../blobs/%s", etag).text, draft.text) == 0)
         return publish(&draft, true, &path, err);
 
-    /* A file system without links holds the blob itself in the snapshot. */
+    /* On a file system without symbolic links, the blob itself goes into the snapshot. */
     const fv_path blob = fv_path_of("%s/blobs/%s", repository->folder.text, etag);
     const bool linkless = errno == EPERM || errno == EOPNOTSUPP;
     return linkless && rename(blob.text, path.text) == 0 ? FOVEA_OK : fv_fail_file("write", path.text, err);

@@ -17,7 +17,7 @@
 
 enum { FV_COMMIT_SIZE = 41, FV_HUB_NAME_SIZE = 200 };
 
-/* Every part of a path is bounded, so that the whole fits. */
+/* Every component of a path is bounded, so that the whole fits. */
 typedef struct fv_path {
     char text[PATH_MAX];
 } fv_path;
@@ -32,14 +32,14 @@ typedef struct fv_repository {
 /* Null if the variable is unset or empty. */
 const char *fv_variable(const char *name);
 
-/* Whether text from a user or a hub can be one part of a path and of a URL as it is. */
+/* Whether text from a user or a hub can be used unchanged as one component of a path and of a URL. */
 bool fv_is_safe_name(const char *name);
 bool fv_is_hex(const char *text, size_t digits);
 
-typedef enum fv_cache { FV_HUB_CACHE, FV_TOWER_CACHE } fv_cache;
+typedef enum fv_hub_cache { FV_HUB_CACHE, FV_TOWER_CACHE } fv_hub_cache;
 
 /* `model` is ORG/NAME or ORG/NAME@REVISION. Touches no file. */
-fovea_status fv_repository_locate(const char *model, fv_cache which, fv_repository *repository,
+fovea_status fv_repository_locate(const char *model, fv_hub_cache which, fv_repository *repository,
                                   fovea_error *err);
 
 /* False if the cache does not know the revision. */
@@ -47,7 +47,7 @@ bool fv_cached_commit(const fv_repository *repository, char commit[FV_COMMIT_SIZ
 fovea_status fv_remember_commit(const fv_repository *repository, const char *commit, fovea_error *err);
 
 fv_path fv_snapshot_path(const fv_repository *repository, const char *commit);
-/* Makes `file` of a snapshot stand for a blob. */
+/* Links `file` in a snapshot to a blob. */
 fovea_status fv_link_blob(const fv_repository *repository, const char *commit, const char *file,
                           const char *etag, fovea_error *err);
 

@@ -13,7 +13,7 @@ enum { SHA256_DIGITS = 2 * crypto_hash_sha256_BYTES };
 
 typedef struct download {
     const fv_download_order *order;
-    fv_extract content; /* the order's, or one span of everything */
+    fv_extract content; /* the order's extract, or one range for the whole file */
 
     fv_path partial;
     int fd; /* appends to `partial` */
@@ -65,7 +65,7 @@ static fovea_status receive(void *user, const void *data, size_t bytes, fovea_er
 static fovea_status fetch_rest(download *d, fovea_error *err)
 {
     const fv_extract *content = &d->content;
-    uint64_t end = content->header_bytes; /* in the blob, of the piece in hand */
+    uint64_t end = content->header_bytes; /* where the current range ends in the blob */
     if (d->held < end)
         FV_TRY(receive(d, content->header + d->held, end - d->held, err));
     for (size_t i = 0; i < content->span_count; i++) {
@@ -79,8 +79,8 @@ static fovea_status fetch_rest(download *d, fovea_error *err)
     return FOVEA_OK;
 }
 
-/* Large files are named by their SHA-256. The small ones, all JSON, are left to their parser, and the hub
- * publishes no hash for a part of a file. */
+/* A large file's ETag is its SHA-256, and is checked here. The small files are all JSON, whose parser notices
+ * damage. An extract cannot be checked, since the hub publishes hashes only of whole files. */
 static bool is_intact(download *d)
 {
     const char *etag = d->order->file->etag;
@@ -101,7 +101,7 @@ static fovea_status complete(download *d, fovea_error *err)
     if (is_intact(d))
         return FOVEA_OK;
     FV_TRY(start_over(d, err));
-    if (resumed) { /* the damage may have been in the old part */
+    if (resumed) { /* the damage may be in what an earlier run downloaded */
         FV_TRY(fetch_rest(d, err));
         if (is_intact(d))
             return FOVEA_OK;

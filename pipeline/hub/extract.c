@@ -50,7 +50,7 @@ static fovea_status read_header(fv_remote *remote, const fv_remote_file *file, j
     return status;
 }
 
-/* Returns whether any tensor went. */
+/* Removes the tensors that are not the tower's, and returns whether there were any. */
 static bool keep_tower(json_t *header)
 {
     json_object_del(header, "__metadata__");
@@ -91,7 +91,8 @@ static fovea_status list_tensors(json_t *header, fv_byte_range data, tensor *ten
     return FOVEA_OK;
 }
 
-/* Lays the tensors end to end. Those that are neighbours in the original share a span, and so a request. */
+/* Lays the tensors end to end. Those that are neighbours in the original share a byte range, and so an HTTP
+ * request. */
 static fovea_status close_gaps(const tensor *tensors, size_t count, fv_extract *extract, fovea_error *err)
 {
     for (size_t i = 0; i < count; i++) {

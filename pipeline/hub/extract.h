@@ -4,7 +4,7 @@
 
 #include "pipeline/hub/remote.h"
 
-/* A smaller safetensors file: a new header, then spans of the original. */
+/* A smaller safetensors file: a new header, then byte ranges of the original. */
 typedef struct fv_extract {
     uint8_t *header;
     size_t header_bytes;
@@ -13,7 +13,8 @@ typedef struct fv_extract {
     uint64_t bytes; /* in all */
 } fv_extract;
 
-/* Says so for every tower tensor of a multimodal checkpoint, and for none of a vision model's. */
+/* True for every tensor of a multimodal checkpoint's tower. It is false for all tensors of a checkpoint that
+ * is only a vision model. */
 bool fv_is_of_tower(const char *tensor);
 
 /* Reads the file's header. Leaves *extract empty if there is nothing to cut away. The same file always gives

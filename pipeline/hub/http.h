@@ -7,7 +7,7 @@
 
 enum { FV_HTTP_VERSION = 1 };
 
-typedef struct fv_http fv_http; /* keeps connections open between exchanges */
+typedef struct fv_http_client fv_http_client; /* keeps connections open between exchanges */
 
 typedef struct fv_http_exchange {
     const char *url;
@@ -28,10 +28,10 @@ typedef struct fv_http_settings {
 } fv_http_settings;
 
 typedef struct fv_http_ops {
-    fv_http *(*open)(const fv_http_settings *settings, fovea_error *err);
-    void (*close)(fv_http *http);
+    fv_http_client *(*open)(const fv_http_settings *settings, fovea_error *err);
+    void (*close)(fv_http_client *http);
     /* Fails only if no whole response came. */
-    fovea_status (*exchange)(fv_http *http, fv_http_exchange *exchange, fovea_error *err);
+    fovea_status (*exchange)(fv_http_client *http, fv_http_exchange *exchange, fovea_error *err);
 } fv_http_ops;
 
 #endif

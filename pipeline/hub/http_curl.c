@@ -6,7 +6,7 @@
 #include "base/module.h"
 #include "pipeline/hub/http.h"
 
-struct fv_http {
+struct fv_http_client {
     CURL *curl;
     fv_http_exchange *current;
     char reason[CURL_ERROR_SIZE];
@@ -14,7 +14,7 @@ struct fv_http {
 
 static size_t on_header(char *data, size_t size, size_t count, void *user)
 {
-    const fv_http_exchange *exchange = ((fv_http *)user)->current;
+    const fv_http_exchange *exchange = ((fv_http_client *)user)->current;
     const size_t bytes = size * count;
     char line[512]; /* longer headers are of no interest */
     if (bytes >= sizeof line)
@@ -32,7 +32,7 @@ static size_t on_header(char *data, size_t size, size_t count, void *user)
 
 static size_t on_body(char *data, size_t size, size_t count, void *user)
 {
-    const fv_http *http = user;
+    const fv_http_client *http = user;
     const fv_http_exchange *exchange = http->current;
     long status = 0;
     curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &status);
@@ -40,7 +40,7 @@ static size_t on_body(char *data, size_t size, size_t count, void *user)
     return !wanted || exchange->body(exchange->user, status, data, size * count) ? size * count : 0;
 }
 
-static void http_close(fv_http *http)
+static void http_close(fv_http_client *http)
 {
     if (!http)
         return;
@@ -48,9 +48,9 @@ static void http_close(fv_http *http)
     free(http);
 }
 
-static fv_http *http_open(const fv_http_settings *settings, fovea_error *err)
+static fv_http_client *http_open(const fv_http_settings *settings, fovea_error *err)
 {
-    fv_http *http = calloc(1, sizeof *http);
+    fv_http_client *http = calloc(1, sizeof *http);
     if (!http || !(http->curl = curl_easy_init())) {
         free(http);
         fv_error_set(err, FOVEA_INTERNAL, "libcurl did not start");
@@ -103,7 +103,7 @@ static const char *proxy_for(const char *url)
     return proxy && *proxy && !getenv("http_proxy") && !strncmp(url, "http:", 5) ? proxy : NULL;
 }
 
-static fovea_status http_exchange(fv_http *http, fv_http_exchange *exchange, fovea_error *err)
+static fovea_status http_exchange(fv_http_client *http, fv_http_exchange *exchange, fovea_error *err)
 {
     struct curl_slist *headers = request_headers(exchange->token);
     if (!headers)

@@ -143,7 +143,8 @@ static bool is_complete(const snapshot *s, fovea_error *why)
     return obtain_all(s, why) == FOVEA_OK;
 }
 
-/* The towers' reference comes first: only we write it, and the last pull left it. */
+/* The revision is looked up in the cache of towers first, because only fovea writes there, and each pull
+ * keeps that entry current. */
 static bool find_cached(places *p, fovea_error *why)
 {
     if (!fv_cached_commit(p->tower.repository, p->whole.commit) &&

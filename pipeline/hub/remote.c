@@ -13,7 +13,8 @@ enum { MAX_REDIRECTS = 10, MAX_RETRIES = 3, FIRST_PAUSE_MS = 125, DEFAULT_TIMEOU
 
 /* What a request and its redirects have told. */
 typedef struct answer {
-    char commit[HEADER_SIZE], linked_etag[HEADER_SIZE], linked_size[HEADER_SIZE]; /* the first to come */
+    char commit[HEADER_SIZE], linked_etag[HEADER_SIZE],
+        linked_size[HEADER_SIZE]; /* from the first response that has them */
     struct {
         char etag[HEADER_SIZE], length[HEADER_SIZE], range[HEADER_SIZE];
     } last;
@@ -158,7 +159,7 @@ static fv_path url_of(const fv_remote *remote, const char *revision, const char 
     return fv_path_of("%s/%s/resolve/%s/%s", remote->endpoint, remote->repository->name, escaped, name);
 }
 
-/* Follows redirects to the final status. A HEAD request stops as soon as it has learnt enough. */
+/* Follows redirects to the final status. A HEAD request stops as soon as it has the file's metadata. */
 static fovea_status follow(fv_remote *remote, const char *url, answer *a, long *status, fovea_error *err)
 {
     char range[48] = "";
@@ -188,7 +189,7 @@ static fovea_status follow(fv_remote *remote, const char *url, answer *a, long *
     return fv_fail(err, FOVEA_INTERNAL, "redirected more than %d times", MAX_REDIRECTS);
 }
 
-/* Asks again, a few times, while the server says that it is busy or ill. */
+/* Asks again, a few times, while the server says that it is overloaded or has failed. */
 static fovea_status ask(fv_remote *remote, const char *url, answer *a, long *status, fovea_error *err)
 {
     for (int retry = 0;; retry++) {

@@ -8,7 +8,7 @@
 typedef struct fv_remote {
     const fv_repository *repository;
     const fv_http_ops *ops;
-    fv_http *http;
+    fv_http_client *http;
     char endpoint[1024], token[2048];
 } fv_remote;
 
@@ -19,7 +19,7 @@ typedef struct fv_remote_file {
     uint64_t bytes;
 } fv_remote_file;
 
-/* Half-open. */
+/* A half-open range of a file's bytes. */
 typedef struct fv_byte_range {
     uint64_t begin, end;
 } fv_byte_range;
@@ -32,11 +32,11 @@ void fv_remote_close(fv_remote *remote);
 /* A file that the hub does not have is no error. */
 fovea_status fv_remote_stat(fv_remote *remote, const char *revision, const char *name, fv_remote_file *file,
                             fovea_error *err);
-/* Hands over exactly the span's bytes, in order, whether or not the server honours ranges. Reconnects for as
+/* Hands over exactly the range's bytes, in order, whether or not the server honours ranges. Reconnects for as
  * long as each connection gets further. */
 fovea_status fv_remote_read(fv_remote *remote, const fv_remote_file *file, fv_byte_range span,
                             fv_receive_fn *receive, void *user, fovea_error *err);
-/* The same, into memory that has room for the span. */
+/* The same, into memory that has room for the range. */
 fovea_status fv_remote_copy(fv_remote *remote, const fv_remote_file *file, fv_byte_range span, void *memory,
                             fovea_error *err);
 

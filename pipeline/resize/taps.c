@@ -1,4 +1,4 @@
-/* The order of the floating-point operations here is the reference's: it decides how weights round. */
+/* The order of the floating-point operations here is torch's, because it decides how weights round. */
 #include "pipeline/resize/taps.h"
 
 #include <math.h>
@@ -29,10 +29,10 @@ typedef struct resampler {
 } resampler;
 
 /* The inputs of one output. */
-typedef struct window {
+typedef struct footprint {
     int first, count;
     double centre;
-} window;
+} footprint;
 
 static resampler resampler_for(const fv_axis *axis, fv_filter filter)
 {
@@ -41,21 +41,21 @@ static resampler resampler_for(const fv_axis *axis, fv_filter filter)
     return (resampler){bicubic, axis->source, scale, (bicubic ? 2 : 1) * stretch, 1 / stretch};
 }
 
-static inline window window_of(const resampler *r, int output)
+static inline footprint footprint_of(const resampler *r, int output)
 {
     const double centre = r->scale * (output + 0.5);
     const int64_t first = FV_MAX((int64_t)(centre - r->support + 0.5), 0);
     const int64_t end = FV_MIN((int64_t)(centre + r->support + 0.5), r->source);
-    return (window){(int)first, (int)(end - first), centre};
+    return (footprint){(int)first, (int)(end - first), centre};
 }
 
-static inline double raw_weight(const resampler *r, const window *w, int k)
+static inline double raw_weight(const resampler *r, const footprint *w, int k)
 {
     const double x = (w->first + k - w->centre + 0.5) * r->step;
     return r->bicubic ? cubic(x, -0.5) : triangle(x);
 }
 
-static inline double total_weight(const resampler *r, const window *w)
+static inline double total_weight(const resampler *r, const footprint *w)
 {
     double total = 0;
     for (int k = 0; k < w->count; k++)
@@ -63,14 +63,14 @@ static inline double total_weight(const resampler *r, const window *w)
     return total;
 }
 
-static int widest_window(const fv_axis *axis, fv_filter filter)
+static int widest_footprint(const fv_axis *axis, fv_filter filter)
 {
     if (axis->source == axis->resized)
         return 1;
     const resampler r = resampler_for(axis, filter);
     int widest = 1;
     for (int i = 0; i < axis->count - axis->padding; i++) {
-        const int count = window_of(&r, axis->crop + i).count;
+        const int count = footprint_of(&r, axis->crop + i).count;
         widest = FV_MAX(widest, count);
     }
     return widest;
@@ -102,13 +102,14 @@ static blank_taps take_taps(int count, int width, size_t weight_bytes, fv_stagin
 
 /* ---- Pixels ---- */
 
-/* The most fractional bits that keep every weight within 16, those that a crop drops included. No weight
- * reaches 2, and an enlargement has one of 1 or more at once, so a long, thin picture costs nothing. */
+/* Returns the most fractional bits with which every weight fits in an int16_t. As in torch, that includes the
+ * outputs that a crop drops. No weight reaches 2, so the search ends at the first weight of 1 or more. An
+ * enlargement has one at its first output, so even a very long, thin picture is quick. */
 static int fixed_point_shift(const resampler *r, int resized)
 {
     int shift = MAX_SHIFT;
     for (int i = 0; i < resized && shift > MIN_SHIFT; i++) {
-        const window w = window_of(r, i);
+        const footprint w = footprint_of(r, i);
         double total = 0, peak = 0;
         for (int k = 0; k < w.count; k++) {
             const double weight = raw_weight(r, &w, k);
@@ -123,7 +124,7 @@ static int fixed_point_shift(const resampler *r, int resized)
 
 size_t fv_pixel_taps_size(const fv_axis *axis, fv_filter filter)
 {
-    return taps_size(axis->count, widest_window(axis, filter),
+    return taps_size(axis->count, widest_footprint(axis, filter),
                      fv_filter_is_float(filter) ? sizeof(float) : sizeof(int16_t));
 }
 
@@ -131,13 +132,15 @@ fv_taps fv_pixel_taps(const fv_axis *axis, fv_filter filter, fv_staging *staging
 {
     const resampler r = resampler_for(axis, filter);
     const bool floats = fv_filter_is_float(filter);
-    const int width = widest_window(axis, filter), shift = floats ? 0 : fixed_point_shift(&r, axis->resized);
+    const int width = widest_footprint(axis, filter),
+              shift = floats ? 0 : fixed_point_shift(&r, axis->resized);
     blank_taps blank = take_taps(axis->count, width, floats ? sizeof(float) : sizeof(int16_t), staging);
 
     const int kept = axis->count - axis->padding;
     for (int i = 0; i < kept; i++) {
         const int at = axis->crop + i;
-        const window w = axis->source == axis->resized ? (window){at, 1, at + 0.5} : window_of(&r, at);
+        const footprint w =
+            axis->source == axis->resized ? (footprint){at, 1, at + 0.5} : footprint_of(&r, at);
         const double total = total_weight(&r, &w);
         blank.first[i] = FV_MIN(w.first, axis->source - width);
         const size_t start = (size_t)i * (size_t)width + (size_t)(w.first - blank.first[i]);
@@ -170,7 +173,7 @@ static int table_width(int source, int count, fv_table_filter filter)
     return source == count ? 1 : FV_MIN(filter == FV_TABLE_BICUBIC ? 4 : 2, source);
 }
 
-/* Fills one output's weights, and returns its first input. Inputs beyond an edge repeat it. */
+/* Fills one output's weights, and returns its first input. Inputs beyond an edge take the edge's value. */
 static int interpolated_row(int source, int count, int width, bool bicubic, int output, float *weights)
 {
     const float at = bicubic ? (float)source / (float)count * ((float)output + 0.5f) - 0.5f
