@@ -1,14 +1,27 @@
-/* The back-end interface: all that a model or the engine knows of a device.
+/* The back-end interface: all that a model or the engine knows of a device. The headers in ops/ give each
+ * operation's arguments and what it must compute, and reference/ spells that out in plain C.
  *
- * Work is queued on a stream and runs in order. Queuing cannot fail: a back end remembers its first error
- * and returns it from every later wait. Arguments and job arrays are host memory, read before the call
- * returns. Any thread may call, one at a time per stream; `linear` and `attention` share scratch memory, so
- * they keep to one stream. A host back end does the work at once, on the calling thread and its own pool. */
+ * Work is queued on a stream and runs in order. Queuing cannot fail: a back end remembers its first error and
+ * returns it from every later wait. Any thread may call, but only one at a time for each stream. `linear` and
+ * `attention` share scratch memory, so all their calls must use one stream. A host back end does the work at
+ * once, on the calling thread and its own pool.
+ *
+ * Argument structs and arrays of jobs are host memory, and are read before the call returns. The pointers
+ * within them are to device memory, unless their comments say otherwise.
+ *
+ * Every operation is batch-invariant. A segment's results do not depend on which other rows share the call,
+ * on where it lies among them, or on what those rows hold, even NaN. */
 #ifndef FV_KERNELS_BACKEND_H
 #define FV_KERNELS_BACKEND_H
 
 #include "base/error.h"
-#include "kernels/operations.h"
+#include "kernels/ops/attention.h"
+#include "kernels/ops/formats.h"
+#include "kernels/ops/linear.h"
+#include "kernels/ops/matrix.h"
+#include "kernels/ops/output.h"
+#include "kernels/ops/pixels.h"
+#include "kernels/ops/rows.h"
 
 FV_BEGIN_C
 
@@ -18,7 +31,7 @@ typedef struct fv_backend fv_backend;
 typedef struct fv_stream fv_stream;
 typedef struct fv_event fv_event;
 typedef struct fv_graph fv_graph;
-typedef struct fv_segments fv_segments; /* a batch's spans, as its back end's attention wants them */
+typedef struct fv_segments fv_segments; /* a batch's spans, in the form that attention needs */
 typedef struct fv_jpeg_decoder fv_jpeg_decoder;
 
 typedef enum fv_memory_kind {
@@ -30,8 +43,8 @@ typedef struct fv_backend_options {
     int device;         /* CUDA ordinal */
     fv_dtype precision; /* of the products' operands */
     int threads;        /* host back ends; 0 for every core this process may use */
-    /* Null for the fastest. Otherwise the kernels to use, if the device can run them: "scalar", "avx2",
-     * "avx512" or "neon" on a CPU; "sm80" (cuBLASLt and mma.sync) or "sm90" on a GPU. */
+    /* The set of kernels to use, or null for the fastest that the device can run. A CPU has "scalar", "avx2",
+     * "avx512", "amx" or "neon". A GPU has "sm80" (cuBLASLt and mma.sync) or "sm90". */
     const char *kernels;
 } fv_backend_options;
 
@@ -40,13 +53,14 @@ typedef struct fv_backend_ops {
     fv_backend *(*open)(const fv_backend_options *options, fovea_error *err);
     void (*close)(fv_backend *b); /* after everything made from it has been destroyed */
 
-    /* Zeroed, and aligned to 256 bytes. */
+    /* The memory is zeroed, and aligned to 256 bytes. */
     void *(*alloc)(fv_backend *b, fv_memory_kind kind, size_t bytes, fovea_error *err);
     void (*free)(fv_backend *b, fv_memory_kind kind, void *memory);
-    /* Between any two kinds of memory. Ordinary host memory must stay valid until the stream is waited for.
+    /* Copies between any two kinds of memory. Ordinary host memory must stay valid until the stream is waited
+     * for.
      */
     void (*copy)(fv_stream *s, void *to, const void *from, size_t bytes);
-    /* Device memory held for layers and for the back end's own scratch. */
+    /* Reports the device memory that is held for packed layers and for the back end's own scratch. */
     void (*memory_used)(const fv_backend *b, size_t *weights, size_t *scratch);
 
     fv_stream *(*stream_create)(fv_backend *b, fovea_error *err);
@@ -63,8 +77,8 @@ typedef struct fv_backend_ops {
     double (*event_elapsed_ms)(fv_event *from, fv_event *to); /* both must have happened */
 
     /* Optional. Calls of `linear`, `norm`, `attention`, `window_attention` and `gather` between begin and end
-     * are recorded, not run. A replay repeats them on the same memory, with the spans and tables of that
-     * moment.
+     * are recorded, not run. A replay repeats them on the same memory, and reads the spans and tables as they
+     * are at the time of the replay.
      */
     void (*graph_begin)(fv_stream *s);
     fv_graph *(*graph_end)(fv_stream *s, fovea_error *err);
@@ -73,8 +87,8 @@ typedef struct fv_backend_ops {
 
     /* Several threads may pack at once. */
     fv_linear *(*linear_pack)(fv_backend *b, const fv_linear_spec *spec, fovea_error *err);
-    /* Readies a layer, and the shared scratch, for calls of up to `max_rows`: `linear` allocates nothing.
-     * Every layer is reserved before any graph is recorded. */
+    /* Readies a layer, and the shared scratch, for calls of up to `max_rows`, so that `linear` allocates
+     * nothing. That may move the scratch, so every layer must be reserved before any graph is recorded. */
     fovea_status (*linear_reserve)(fv_backend *b, fv_linear *layer, int max_rows, fovea_error *err);
     void (*linear_destroy)(fv_backend *b, fv_linear *layer);
 
@@ -86,8 +100,8 @@ typedef struct fv_backend_ops {
     void (*patchify)(fv_stream *s, const fv_patchify_args *args, const fv_patchify_job *jobs, int count);
     void (*positions)(fv_stream *s, const fv_position_args *args, const fv_position_job *jobs, int count);
     void (*linear)(fv_stream *s, const fv_linear *layer, const fv_linear_args *args);
-    void (*norm)(fv_stream *s, const fv_norm *norm, const fv_matrix *in,
-                 const fv_matrix *out); /* may alias */
+    /* `in` and `out` may be the same matrix. */
+    void (*norm)(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_matrix *out);
     void (*attention)(fv_stream *s, const fv_segments *segments, const fv_attention_args *args);
     void (*window_attention)(fv_stream *s, const fv_window_args *args);
     void (*attention_pool)(fv_stream *s, const fv_attention_pool_args *args, const fv_span *spans, int count);
@@ -97,7 +111,7 @@ typedef struct fv_backend_ops {
 
     /* Optional: the device's own JPEG decoder, one per thread. `jpeg_decode` queues the decoding of a whole
      * file (host memory, valid until the stream is waited for) into dense RGB of the stored size. It returns
-     * false, with no harm done, for a file that it cannot take. */
+     * false, with no harm done, for a file that it cannot decode. */
     fv_jpeg_decoder *(*jpeg_create)(fv_backend *b, fovea_error *err);
     bool (*jpeg_decode)(fv_stream *s, fv_jpeg_decoder *d, const uint8_t *file, size_t bytes, uint8_t *rgb,
                         int width, int height);
@@ -108,9 +122,9 @@ typedef struct fv_backend_ops {
 struct fv_backend {
     const fv_backend_ops *ops;
     char name[128];          /* "NVIDIA H100 80GB HBM3", "CPU" */
-    const char *kernels;     /* those in use, named as in the options */
+    const char *kernels;     /* the set in use, named as in the options */
     fv_dtype activations;    /* the type of every fv_matrix: the precision on a GPU, fp32 on a CPU */
-    unsigned weight_formats; /* bit n is set if it takes fv_weight_format n; FV_WEIGHTS_FLOAT needs none */
+    unsigned weight_formats; /* bit n is set if it takes quantized fv_weight_format n */
     bool host_memory;        /* device memory is ordinary memory, so nothing needs copying */
     bool integrated;         /* a GPU that shares the host's memory pool, as on a Jetson */
     size_t total_memory;     /* bytes */
@@ -118,7 +132,8 @@ struct fv_backend {
 
 extern const fv_backend_ops fv_reference_backend, fv_cpu_backend; /* CUDA's is the table of module "cuda" */
 
-/* The CPU's `resize` on the calling thread alone, for sources too large to upload. Fails only for memory. */
+/* Runs the CPU's `resize` on the calling thread alone, for sources that are too large to upload. It fails
+ * only if memory runs out. */
 fovea_status fv_cpu_resize(const fv_resize_job *job, fovea_error *err);
 
 FV_END_C

@@ -21,7 +21,7 @@ FV_INLINE float fv_e4m3_value(uint8_t code)
     return code & 128 ? -size : size;
 }
 
-/* The nearest, ties to even. What is too large becomes the largest. */
+/* Returns the nearest code, with ties to even. Magnitudes beyond 448 saturate. */
 FV_INLINE uint8_t fv_e4m3_code(float x)
 {
     if (isnan(x))
@@ -42,7 +42,7 @@ FV_INLINE float fv_e2m1_value(int code)
     return code & 8 ? -size : size;
 }
 
-/* The nearest to a magnitude, ties to even. A NaN becomes the largest. */
+/* Returns the code nearest to a magnitude, with ties to even. A NaN gets the largest. */
 FV_INLINE int fv_e2m1_code(float size)
 {
     return 7 - (size <= 0.25f) - (size < 0.75f) - (size <= 1.25f) - (size < 1.75f) - (size <= 2.5f) -
@@ -51,7 +51,8 @@ FV_INLINE int fv_e2m1_code(float size)
 
 /* ---- Fake quantization, with the arithmetic of Model-Optimizer's fp4_fake_quant_block ---- */
 
-/* What E2M1 is scaled by in a block whose largest magnitude, NaNs aside, is `largest`. */
+/* The scale of a block's E2M1 values. `largest` is the block's largest magnitude, NaNs aside, and `amax` is
+ * the tensor's. */
 FV_INLINE float fv_nvfp4_step(float largest, float amax)
 {
     const float global = amax / (FV_E2M1_MAX * FV_E4M3_MAX);

@@ -1,5 +1,5 @@
-/* A task is one head of a run of queries, or a run of windows. Queries do not affect each other, so the cut
- * changes no bits. */
+/* A task is one head of a run of queries, or a run of windows. Queries do not affect each other, so the way
+ * in which they are divided changes no bits. */
 #include "kernels/cpu/cpu.h"
 
 enum { SPANS_PER_LOOP = 256, TASKS_PER_THREAD = 4 };
@@ -13,7 +13,7 @@ typedef struct attention_call {
 } attention_call;
 
 /* Long runs share the cost of fetching keys and values; short ones keep all threads busy to the end. */
-static int choose_run_length(const fv_cpu *cpu, const fv_segments *segments)
+static int choose_run_length(const fv_cpu *cpu, const fv_host_segments *segments)
 {
     const int tile = cpu->kernels->attention->tile_queries;
     int64_t queries = 0;
@@ -36,8 +36,9 @@ static void run_queries(void *context, int index, int worker)
     kernel->run(call->args, call->spans[span], within / runs, queries, &call->cpu->scratch[worker].attention);
 }
 
-void fv_cpu_attention(fv_stream *s, const fv_segments *segments, const fv_attention_args *args)
+void fv_cpu_attention(fv_stream *s, const fv_segments *handle, const fv_attention_args *args)
 {
+    const fv_host_segments *segments = (const fv_host_segments *)handle;
     attention_call call = {.cpu = fv_cpu_of(s), .args = args, .heads = segments->heads};
     call.run_length = choose_run_length(call.cpu, segments);
     for (int first = 0; first < segments->count; first += SPANS_PER_LOOP) {
@@ -52,7 +53,7 @@ void fv_cpu_attention(fv_stream *s, const fv_segments *segments, const fv_attent
 typedef struct window_call {
     fv_cpu *cpu;
     const fv_window_args *args;
-    int windows, runs; /* runs of each bias, which a task prepares once */
+    int windows, runs; /* `runs` tasks share each bias, and each transposes it once */
 } window_call;
 
 static void run_windows(void *context, int index, int worker)

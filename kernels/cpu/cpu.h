@@ -18,9 +18,9 @@ typedef struct fv_cpu {
     fv_cpu_scratch *scratch; /* one per thread */
 } fv_cpu;
 
-static inline fv_cpu *fv_cpu_of(const fv_stream *s)
+static inline fv_cpu *fv_cpu_of(fv_stream *s)
 {
-    return (fv_cpu *)s->host;
+    return (fv_cpu *)fv_host_of(s);
 }
 
 fv_linear *fv_cpu_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err);

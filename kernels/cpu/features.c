@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Every CPU with these two also has F16C. */
+/* Every CPU with AVX2 and FMA also has F16C. */
 bool fv_has_avx2(void)
 {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");

@@ -9,11 +9,11 @@ typedef struct fv_range {
     int first, count;
 } fv_range;
 
-/* Part `index` of `total` items cut into `parts` nearly equal runs of whole `unit`s. */
-static inline fv_range fv_share(int total, int unit, int parts, int index)
+/* Cuts `total` items into `shares` nearly equal runs of whole `unit`s, and returns run number `index`. */
+static inline fv_range fv_share(int total, int unit, int shares, int index)
 {
     const int64_t units = FV_DIV_UP(total, unit);
-    const int first = (int)(units * index / parts) * unit, end = (int)(units * (index + 1) / parts) * unit;
+    const int first = (int)(units * index / shares) * unit, end = (int)(units * (index + 1) / shares) * unit;
     return (fv_range){first, FV_MIN(end, total) - first};
 }
 
@@ -23,20 +23,24 @@ enum {
     FV_BLOCK_ROWS = 96,   /* the most that one task takes; a multiple of every tile's height */
     FV_BLOCK_COLS = 1536, /* likewise */
     FV_MAX_TILE_COLS = 64,
-    FV_MAX_PASS_WORDS = 512, /* of each input row that are packed at a time; a word is one fp32 or two bf16 */
-    FV_PACKED_SKEW = 16,     /* words between packed rows, so that they spread over L1's sets */
+    FV_MAX_PASS_WORDS = 512, /* of an input row in one pass; a word is one fp32 or two bf16 */
+    FV_PACKED_SKEW = 16,     /* spare words between packed rows, to spread them over L1's sets */
     FV_DEPTH_GROUP = 16,     /* inputs whose weights are stored together */
 };
 
-/* The weights are panels: for each pass, one for each tile of columns. A panel is a series of groups. A group
- * is rows of 32-bit words, one for each column, which hold the column's weights for successive inputs; in
- * NVFP4 a row of scale bytes follows. With SwiGLU, a vector of gates precedes each vector of the values that
- * they gate. */
-struct fv_linear {
+/* The CPU's fv_linear. The GEMM takes the inputs in passes of `step`, and the columns in tiles. The weights
+ * lie in the order in which it reads them:
+ *
+ *     [pass][tile of columns][group of FV_DEPTH_GROUP inputs][word][column]
+ *
+ * The weights of one pass and one tile are a panel. A word is 32 bits, and holds one column's weights for as
+ * many successive inputs as fit. In NVFP4, each group ends with a scale byte for each column. With SwiGLU,
+ * the columns alternate between a vector of gates and the vector of the values that they gate. */
+typedef struct fv_cpu_layer {
     int inputs;      /* padded to FV_COLUMN_MULTIPLE */
     int depth, step; /* the inputs padded to the kernel's unit, and how many each pass but the last takes */
     int cols;        /* before gating, padded to whole tiles */
-    int group_bytes; /* per column */
+    int group_bytes; /* of one column in one group */
     fv_norm norm;
     fv_activation activation;
     fv_weight_format format;
@@ -44,9 +48,9 @@ struct fv_linear {
     size_t bytes;
     uint8_t *weights;
     float *bias, *scales; /* by column; only quantized weights are scaled */
-};
+} fv_cpu_layer;
 
-static inline uint8_t *fv_panel(const fv_linear *layer, int pass_start, int col)
+static inline uint8_t *fv_panel(const fv_cpu_layer *layer, int pass_start, int col)
 {
     const size_t depth = FV_MIN(layer->step, layer->depth - pass_start);
     return layer->weights +
@@ -62,9 +66,9 @@ typedef struct fv_gemm_scratch {
 typedef struct fv_gemm_kernel {
     fv_dtype operands;
     int lanes, tile_rows, tile_cols;
-    int depth_unit, pass_depth; /* inputs */
-    int speed;                  /* at multiplying, as a multiple of fp32's */
-    void (*run)(const fv_linear *layer, const fv_linear_args *args, fv_range rows, fv_range cols,
+    int depth_unit, pass_depth; /* both in inputs */
+    int speed;                  /* its rate of multiplying, relative to the fp32 kernel's */
+    void (*run)(const fv_cpu_layer *layer, const fv_linear_args *args, fv_range rows, fv_range cols,
                 fv_gemm_scratch *scratch);
 } fv_gemm_kernel;
 
@@ -84,7 +88,7 @@ typedef struct fv_attention_scratch {
     float bias[FV_MAX_WINDOW * (FV_MAX_WINDOW + FV_MAX_QUERY_TILE)]; /* a window's, transposed */
 } fv_attention_scratch;
 
-/* How many heads take one bias. Without any, all take number 0. */
+/* How many heads use bias number `bias_head`. Without a bias, all heads count as using number 0. */
 static inline int fv_heads_sharing(const fv_window_args *args, int bias_head)
 {
     return args->bias ? FV_DIV_UP(args->heads - bias_head, args->bias_heads) : args->heads;
@@ -95,7 +99,8 @@ typedef struct fv_attention_kernel {
     /* `queries` are counted from the span's first row. */
     void (*run)(const fv_attention_args *args, fv_span span, int head, fv_range queries,
                 fv_attention_scratch *scratch);
-    /* Items are the heads that take one bias, of the first window, then of the second, and so on. */
+    /* An item is one head of one window. Items count the first window's heads that use this bias, then the
+     * second window's, and so on. */
     void (*window_attention)(const fv_window_args *args, int bias_head, fv_range items,
                              fv_attention_scratch *scratch);
 } fv_attention_kernel;
@@ -114,7 +119,7 @@ typedef struct fv_resize_kernel {
     /* Resamples along the lines. The taps' count and width are multiples of FV_TAP_GROUP. */
     void (*filter)(const uint8_t *const in[FV_LINE_GROUP], const fv_taps *taps,
                    uint8_t *const out[FV_LINE_GROUP]);
-    /* The weighted sum of an even number of lines. Touches no slack. */
+    /* Writes the weighted sum of an even number of lines, without touching the slack. */
     void (*blend)(const uint8_t *const *lines, const int16_t *weights, int count, int shift, size_t bytes,
                   uint8_t *out);
 } fv_resize_kernel;

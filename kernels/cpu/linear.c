@@ -10,16 +10,17 @@ typedef struct grid {
 
 typedef struct linear_call {
     fv_cpu *cpu;
-    const fv_linear *layer;
+    const fv_cpu_layer *layer;
     const fv_linear_args *args;
     grid blocks;
 } linear_call;
 
-/* The time until the last block ends, in multiply-adds per step of depth. */
+/* Estimates the time until the last block ends, in multiply-adds for each input column. */
 static double cost(const linear_call *call, grid g)
 {
-    /* Packing a row of the input takes about as long as computing this many columns of it; fetching a column
-     * of weights, as this many rows. And some thread is always late, by a share of one block. */
+    /* Packing an input row takes about as long as computing `packing` columns of it. Fetching a column of
+     * weights takes as long as computing `fetching` rows. Some thread always finishes late, by about
+     * `lateness` of one block. */
     const fv_gemm_kernel *kernel = call->cpu->kernels->gemm;
     const double packing = 24 * kernel->speed, fetching = 8 * kernel->speed,
                  lateness = call->cpu->threads > 1 ? 0.2 : 0;
@@ -64,8 +65,9 @@ static void run_block(void *context, int index, int worker)
     kernel->run(call->layer, call->args, rows, cols, &call->cpu->scratch[worker].gemm);
 }
 
-void fv_cpu_linear(fv_stream *s, const fv_linear *layer, const fv_linear_args *args)
+void fv_cpu_linear(fv_stream *s, const fv_linear *handle, const fv_linear_args *args)
 {
+    const fv_cpu_layer *layer = (const fv_cpu_layer *)handle;
     assert(args->in.cols == layer->inputs && args->out.rows == args->in.rows);
     if (args->in.rows == 0)
         return;

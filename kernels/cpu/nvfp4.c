@@ -1,4 +1,4 @@
-/* Shares fake quantization out: several short rows to a task, or a long row among several. */
+/* Divides fake quantization into tasks. A task takes several short rows, or a piece of a long one. */
 #include "kernels/cpu/cpu.h"
 #include "kernels/minifloat.h"
 
@@ -30,7 +30,7 @@ void fv_cpu_fake_nvfp4(fv_stream *s, const fv_fake_nvfp4_args *args)
         return;
     const fv_cpu *cpu = fv_cpu_of(s);
     nvfp4_call call = {cpu->kernels->fake_nvfp4, .args = *args};
-    if (args->cols % FV_NVFP4_BLOCK == 0) { /* then rows make no difference */
+    if (args->cols % FV_NVFP4_BLOCK == 0) { /* no block crosses a row's end, so it is all one row */
         call.args.cols *= args->rows;
         call.args.rows = 1;
     }

@@ -8,7 +8,8 @@
 
 _Static_assert((int)FV_DEPTH_GROUP == (int)FV_NVFP4_BLOCK, "a group has one scale");
 
-/* One tile's columns on their way in, each as the checkpoint orders it: words, and then any block scales. */
+/* One tile's columns before they are transposed. Each holds its words in the checkpoint's order, and then any
+ * block scales. */
 typedef struct staging {
     uint8_t *columns;
     size_t stride, scales_at;
@@ -30,8 +31,8 @@ static bool holds_nan(const uint8_t *codes, size_t count)
     return memchr(codes, 0x7f, count) || memchr(codes, 0xff, count);
 }
 
-static void stage_quantized(fv_linear *layer, const fv_linear_spec *spec, int output, int col, uint8_t *words,
-                            uint8_t *block_scales)
+static void stage_quantized(fv_cpu_layer *layer, const fv_linear_spec *spec, int output, int col,
+                            uint8_t *words, uint8_t *block_scales)
 {
     const fv_stored_row row = fv_find_weights(spec, output);
     const size_t inputs = spec->inputs, blocks = FV_DIV_UP(inputs, FV_NVFP4_BLOCK);
@@ -46,7 +47,7 @@ static void stage_quantized(fv_linear *layer, const fv_linear_spec *spec, int ou
     layer->scales[col] = holds_nan(fp8 ? words : block_scales, fp8 ? inputs : blocks) ? NAN : row.scale;
 }
 
-static void stage_tile(fv_linear *layer, const fv_gemm_kernel *kernel, const fv_linear_spec *spec,
+static void stage_tile(fv_cpu_layer *layer, const fv_gemm_kernel *kernel, const fv_linear_spec *spec,
                        int first_col, const staging *s)
 {
     for (int col = first_col; col < first_col + kernel->tile_cols; col++) {
@@ -63,7 +64,7 @@ static void stage_tile(fv_linear *layer, const fv_gemm_kernel *kernel, const fv_
     }
 }
 
-static void transpose_tile(const fv_linear *layer, int tile_cols, int first_col, staging s)
+static void transpose_tile(const fv_cpu_layer *layer, int tile_cols, int first_col, staging s)
 {
     const size_t word = sizeof(uint32_t), words = layer->group_bytes / word;
     uint8_t *to = NULL;
@@ -79,10 +80,10 @@ static void transpose_tile(const fv_linear *layer, int tile_cols, int first_col,
     }
 }
 
-static bool pack_weights(fv_linear *layer, const fv_gemm_kernel *kernel, const fv_linear_spec *spec)
+static bool pack_weights(fv_cpu_layer *layer, const fv_gemm_kernel *kernel, const fv_linear_spec *spec)
 {
     const size_t groups = layer->depth / FV_DEPTH_GROUP;
-    /* An odd number of lines, so that the columns spread over the cache's sets. */
+    /* The stride is an odd number of cache lines, so that the columns spread over the cache's sets. */
     staging s = {.stride = FV_ROUND_UP(groups * layer->group_bytes, 64) | 64,
                  .scales_at = groups * FV_NVFP4_BLOCK / 2};
     s.columns = calloc(kernel->tile_cols, s.stride);
@@ -97,7 +98,7 @@ static bool pack_weights(fv_linear *layer, const fv_gemm_kernel *kernel, const f
     return room;
 }
 
-/* `room` is zeroed, and holds a gain and a bias. */
+/* Copies the norm's gain and bias to `room`, which is zeroed and large enough for both. */
 static fv_norm keep_norm(const fv_norm *norm, int inputs, float *room)
 {
     if (norm->kind == FV_NORM_NONE)
@@ -108,12 +109,12 @@ static fv_norm keep_norm(const fv_norm *norm, int inputs, float *room)
     return (fv_norm){norm->kind, norm->epsilon, room, room + inputs};
 }
 
-static fv_linear shape_layer(const fv_gemm_kernel *kernel, const fv_linear_spec *spec)
+static fv_cpu_layer shape_layer(const fv_gemm_kernel *kernel, const fv_linear_spec *spec)
 {
     const int depth = FV_ROUND_UP(spec->inputs, kernel->depth_unit),
               passes = FV_DIV_UP(depth, kernel->pass_depth);
     const int cols = fv_linear_width(spec) * (spec->activation == FV_SWIGLU ? 2 : 1);
-    return (fv_linear){
+    return (fv_cpu_layer){
         .inputs = FV_ROUND_UP(spec->inputs, FV_COLUMN_MULTIPLE),
         .depth = depth,
         .step = FV_ROUND_UP(FV_DIV_UP(depth, passes), kernel->depth_unit),
@@ -131,12 +132,12 @@ static fv_linear shape_layer(const fv_gemm_kernel *kernel, const fv_linear_spec 
 fv_linear *fv_cpu_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err)
 {
     fv_cpu *cpu = (fv_cpu *)b;
-    const fv_linear shape = shape_layer(cpu->kernels->gemm, spec);
+    const fv_cpu_layer shape = shape_layer(cpu->kernels->gemm, spec);
     const size_t header = FV_ROUND_UP(sizeof shape, 64), cols = shape.cols;
     const size_t weights = FV_ROUND_UP(cols * (shape.depth / FV_DEPTH_GROUP) * shape.group_bytes, 64);
     const size_t norm = spec->norm.kind == FV_NORM_NONE ? 0 : 2 * (size_t)spec->inputs;
     const size_t bytes = header + weights + (2 * cols + norm) * sizeof(float);
-    fv_linear *layer = fv_host_alloc(b, FV_MEMORY_DEVICE, bytes, err);
+    fv_cpu_layer *layer = fv_host_alloc(b, FV_MEMORY_DEVICE, bytes, err);
     if (!layer)
         return NULL;
     *layer = shape;
@@ -147,16 +148,16 @@ fv_linear *fv_cpu_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_e
     layer->norm = keep_norm(&spec->norm, spec->inputs, layer->scales + cols);
     cpu->host.weight_bytes += bytes;
     if (!pack_weights(layer, cpu->kernels->gemm, spec)) {
-        fv_cpu_linear_destroy(b, layer);
+        fv_cpu_linear_destroy(b, (fv_linear *)layer);
         (void)fv_fail_memory(err);
         return NULL;
     }
-    return layer;
+    return (fv_linear *)layer;
 }
 
 void fv_cpu_linear_destroy(fv_backend *b, fv_linear *layer)
 {
     if (layer)
-        ((fv_host *)b)->weight_bytes -= layer->bytes;
+        ((fv_host *)b)->weight_bytes -= ((fv_cpu_layer *)layer)->bytes;
     fv_host_free(b, FV_MEMORY_DEVICE, layer);
 }

@@ -1,27 +1,28 @@
 /* Resizes in the stored picture's own coordinates, so that memory is read in order whatever the orientation.
- * Stored rows stream through a ring of as many lines as one output needs. Upright pictures are filtered along
- * each line on the way in, then blended; pictures on their side, whose "across" is the stored "down", are
- * blended first and filtered after. Only the small result is mirrored or transposed. */
+ * Stored rows stream through a ring of as many lines as one output needs. To filter is to resample along a
+ * line, and to blend is to resample across lines. The upright picture's horizontal pass must come first, so
+ * most pictures are filtered as they enter the ring and then blended, while a picture that is stored on its
+ * side is blended first. Only the small result is mirrored or transposed. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "kernels/cpu/cpu.h"
 
 /* One axis's taps, in stored order. */
-typedef struct axis {
+typedef struct stored_axis {
     const fv_taps *taps;
     int length; /* of the source */
     bool mirrored;
     ptrdiff_t step; /* in the result, from one upright output to the next */
-} axis;
+} stored_axis;
 
 typedef struct resizer {
     const fv_resize_kernel *kernel;
     const fv_resize_job *job;
     bool sideways;
-    axis along, down;
+    stored_axis along, down;
     fv_range used;  /* the stored columns that the taps reach */
-    fv_taps padded; /* `along`, counted from the first of those, as the kernel wants it */
+    fv_taps padded; /* `along`, counted from the first used column, and padded for the kernel */
 
     int ring_size, next_row; /* the ring holds the stored rows just before the next */
     const uint8_t **ring, **window;
@@ -30,18 +31,18 @@ typedef struct resizer {
     size_t wide, narrow; /* the room for a line before filtering, and after */
 } resizer;
 
-static int upright_index(const axis *a, int index)
+static int upright_index(const stored_axis *a, int index)
 {
     return a->mirrored ? a->taps->count - 1 - index : index;
 }
 
-static int first_input(const axis *a, int index)
+static int first_input(const stored_axis *a, int index)
 {
     const int first = a->taps->first[upright_index(a, index)];
     return a->mirrored ? a->length - first - a->taps->width : first;
 }
 
-static void copy_weights(const axis *a, int index, int16_t *out)
+static void copy_weights(const stored_axis *a, int index, int16_t *out)
 {
     const int width = a->taps->width;
     const int16_t *weights = (const int16_t *)a->taps->weights + (size_t)upright_index(a, index) * width;
@@ -49,7 +50,7 @@ static void copy_weights(const axis *a, int index, int16_t *out)
         out[k] = weights[a->mirrored ? width - 1 - k : k];
 }
 
-static float float_weight(const axis *a, int index, int k)
+static float float_weight(const stored_axis *a, int index, int k)
 {
     const int width = a->taps->width;
     const float *weights = (const float *)a->taps->weights + (size_t)upright_index(a, index) * width;
@@ -61,10 +62,10 @@ static resizer plan(const fv_resize_kernel *kernel, const fv_resize_job *job)
     const int o = job->source.orientation;
     const ptrdiff_t pixel = 3, row = pixel * job->x.count;
     resizer r = {.kernel = kernel, .job = job, .sideways = o >= 5};
-    r.along = (axis){r.sideways ? &job->y : &job->x, job->source.width, o == 2 || o == 3 || o == 7 || o == 8,
-                     r.sideways ? row : pixel};
-    r.down = (axis){r.sideways ? &job->x : &job->y, job->source.height, o == 3 || o == 4 || o == 6 || o == 7,
-                    r.sideways ? pixel : row};
+    r.along = (stored_axis){r.sideways ? &job->y : &job->x, job->source.width,
+                            o == 2 || o == 3 || o == 7 || o == 8, r.sideways ? row : pixel};
+    r.down = (stored_axis){r.sideways ? &job->x : &job->y, job->source.height,
+                           o == 3 || o == 4 || o == 6 || o == 7, r.sideways ? pixel : row};
     const fv_taps *taps = r.along.taps;
     r.used.first = first_input(&r.along, 0) / 2 * 2; /* where a chroma sample starts */
     r.used.count = first_input(&r.along, taps->count - 1) + taps->width - r.used.first;
@@ -113,7 +114,8 @@ static void *allocate(resizer *r)
     return block;
 }
 
-/* The used part of a stored row as RGB: in place if it is that already, and `slack` more can be read. */
+/* Returns the used columns of a stored row as RGB. They are not copied if they are RGB already and `slack`
+ * more bytes can be read after them. */
 static const uint8_t *rgb_line(const resizer *r, int y, size_t slack, uint8_t *room)
 {
     const fv_pixels *p = &r->job->source;
@@ -163,10 +165,10 @@ static uint8_t *destination(const resizer *r, int line)
     return r->job->out + upright_index(&r->down, line) * r->down.step;
 }
 
-/* Writes lines that are on their side, or backwards, or both. */
+/* Writes finished lines to a result that is transposed, mirrored or both. */
 static void scatter(const resizer *r, int line, int count)
 {
-    const axis along = r->along;
+    const stored_axis along = r->along;
     const ptrdiff_t line_step = r->down.mirrored ? -r->down.step : r->down.step, pixels = along.taps->count;
     const uint8_t *lines = r->narrow_lines;
     const size_t narrow = r->narrow;
@@ -236,7 +238,7 @@ static void filter_floats(const resizer *r, int line, const float *blended)
 
 static bool resize_floats(const resizer *r, fv_range lines)
 {
-    float *blended = malloc(r->wide * (sizeof *blended + 1)); /* and a line of bytes */
+    float *blended = malloc(r->wide * (sizeof *blended + 1)); /* a line of floats, and one of bytes */
     if (!blended)
         return false;
     for (int line = lines.first; line < lines.first + lines.count; line++) {

@@ -11,10 +11,10 @@
 
 enum { ALIGNMENT = 256, HUGE_PAGE = 2 << 20 };
 
-struct fv_event {
+typedef struct host_event {
     fv_host *host;
     double time_ms;
-};
+} host_event;
 
 void fv_host_init(fv_host *host, const fv_backend_ops *ops, const char *name, const char *kernels)
 {
@@ -37,7 +37,7 @@ static void *zeroed(size_t bytes, fovea_error *err)
     return memory;
 }
 
-/* Only advice. Huge pages spare the TLB, and spread evenly over the caches' sets. */
+/* Huge pages spare the TLB, and spread evenly over the caches' sets. The kernel may ignore this advice. */
 static void prefer_huge_pages(char *block, size_t bytes)
 {
     const size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)block % page;
@@ -87,28 +87,26 @@ static fovea_status outcome(const fv_host *host, fovea_error *err)
 
 fv_stream *fv_host_stream_create(fv_backend *b, fovea_error *err)
 {
-    fv_stream *s = zeroed(sizeof *s, err);
-    if (s)
-        s->host = (fv_host *)b;
-    return s;
+    (void)err;
+    return (fv_stream *)b;
 }
 
 void fv_host_stream_destroy(fv_stream *s)
 {
-    free(s);
+    (void)s;
 }
 
 fovea_status fv_host_stream_wait(fv_stream *s, fovea_error *err)
 {
-    return outcome(s->host, err);
+    return outcome(fv_host_of(s), err);
 }
 
 fv_event *fv_host_event_create(fv_backend *b, fovea_error *err)
 {
-    fv_event *e = zeroed(sizeof *e, err);
+    host_event *e = zeroed(sizeof *e, err);
     if (e)
         e->host = (fv_host *)b;
-    return e;
+    return (fv_event *)e;
 }
 
 void fv_host_event_destroy(fv_event *e)
@@ -119,7 +117,7 @@ void fv_host_event_destroy(fv_event *e)
 void fv_host_event_record(fv_stream *s, fv_event *e)
 {
     (void)s;
-    e->time_ms = fv_now_ms();
+    ((host_event *)e)->time_ms = fv_now_ms();
 }
 
 /* Whatever was queued before the event has already run. */
@@ -130,12 +128,12 @@ void fv_host_stream_follow(fv_stream *s, fv_event *e)
 
 fovea_status fv_host_event_wait(fv_event *e, fovea_error *err)
 {
-    return outcome(e->host, err);
+    return outcome(((host_event *)e)->host, err);
 }
 
 double fv_host_event_elapsed_ms(fv_event *from, fv_event *to)
 {
-    return to->time_ms - from->time_ms;
+    return ((host_event *)to)->time_ms - ((host_event *)from)->time_ms;
 }
 
 /* No host kernel's scratch grows with the rows. */
@@ -148,15 +146,16 @@ fovea_status fv_host_linear_reserve(fv_backend *b, fv_linear *layer, int max_row
 fv_segments *fv_host_segments_create(fv_backend *b, int heads, int max_rows, int max_spans, fovea_error *err)
 {
     (void)b;
-    fv_segments *segments = zeroed(sizeof *segments + (size_t)max_spans * sizeof(fv_span), err);
+    fv_host_segments *segments = zeroed(sizeof *segments + (size_t)max_spans * sizeof(fv_span), err);
     if (segments)
-        *segments = (fv_segments){.heads = heads, .max_rows = max_rows, .max_spans = max_spans};
-    return segments;
+        *segments = (fv_host_segments){.heads = heads, .max_rows = max_rows, .max_spans = max_spans};
+    return (fv_segments *)segments;
 }
 
-void fv_host_segments_set(fv_stream *s, fv_segments *segments, const fv_span *spans, int count)
+void fv_host_segments_set(fv_stream *s, fv_segments *handle, const fv_span *spans, int count)
 {
     (void)s;
+    fv_host_segments *segments = (fv_host_segments *)handle;
     assert(count <= segments->max_spans);
     segments->count = count;
     for (int i = 0; i < count; i++) {

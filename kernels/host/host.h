@@ -13,14 +13,17 @@ typedef struct fv_host {
     atomic_bool out_of_memory; /* the only way that queued work can fail */
 } fv_host;
 
-struct fv_stream {
-    fv_host *host;
-};
+/* Work runs at once, so a host stream has no state: its handle points to its back end. */
+static inline fv_host *fv_host_of(fv_stream *s)
+{
+    return (fv_host *)s;
+}
 
-struct fv_segments {
+/* A host back end's fv_segments. */
+typedef struct fv_host_segments {
     int heads, max_rows, max_spans, count;
     fv_span spans[];
-};
+} fv_host_segments;
 
 void fv_host_init(fv_host *host, const fv_backend_ops *ops, const char *name, const char *kernels);
 
@@ -82,7 +85,7 @@ static inline const float *fv_slot_vector(const fv_window_args *args, fv_slot sl
     return fv_head_row(value ? &args->v : &args->k, fv_slot_row(slot), head);
 }
 
-/* Null if there is none. */
+/* A head's bias, or null if there is none. */
 static inline const float *fv_window_bias(const fv_window_args *args, int head)
 {
     return args->bias ? args->bias + (size_t)(head % args->bias_heads) * args->size * args->size : NULL;

@@ -22,12 +22,13 @@ void fv_reference_attend(const fv_reference_head *head, const float *query, doub
         out[d] = (float)(sums[d] / total);
 }
 
-void fv_reference_attention(fv_stream *s, const fv_segments *segments, const fv_attention_args *args)
+void fv_reference_attention(fv_stream *s, const fv_segments *handle, const fv_attention_args *args)
 {
+    const fv_host_segments *segments = (const fv_host_segments *)handle;
     const int width = segments->heads * args->head_dim;
     double *scores = malloc((size_t)segments->max_rows * sizeof *scores);
     if (!scores) {
-        s->host->out_of_memory = true;
+        fv_host_of(s)->out_of_memory = true;
         return;
     }
     for (const fv_span *span = segments->spans; span < segments->spans + segments->count; span++) {

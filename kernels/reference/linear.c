@@ -6,7 +6,8 @@
 #include "kernels/reference/reference.h"
 #include "kernels/reference/weights.h"
 
-struct fv_linear {
+/* This back end's fv_linear. */
+typedef struct reference_layer {
     int inputs, outputs, width;
     fv_norm norm;
     fv_activation activation;
@@ -15,7 +16,7 @@ struct fv_linear {
     size_t bytes;
     float *bias;
     float weights[]; /* [outputs][inputs]; then come the bias, and the norm's gain and bias */
-};
+} reference_layer;
 
 static const float *keep(float *room, const float *values, int count)
 {
@@ -25,11 +26,11 @@ static const float *keep(float *room, const float *values, int count)
 fv_linear *fv_reference_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err)
 {
     const size_t inputs = spec->inputs, outputs = spec->outputs;
-    const size_t bytes = sizeof(fv_linear) + (outputs * inputs + outputs + 2 * inputs) * sizeof(float);
-    fv_linear *layer = fv_host_alloc(b, FV_MEMORY_DEVICE, bytes, err);
+    const size_t bytes = sizeof(reference_layer) + (outputs * inputs + outputs + 2 * inputs) * sizeof(float);
+    reference_layer *layer = fv_host_alloc(b, FV_MEMORY_DEVICE, bytes, err);
     if (!layer)
         return NULL;
-    *layer = (fv_linear){
+    *layer = (reference_layer){
         .inputs = spec->inputs,
         .outputs = spec->outputs,
         .width = fv_linear_width(spec),
@@ -47,17 +48,17 @@ fv_linear *fv_reference_linear_pack(fv_backend *b, const fv_linear_spec *spec, f
         layer->norm.bias = keep(layer->bias + outputs + inputs, spec->norm.bias, spec->inputs);
     }
     ((fv_host *)b)->weight_bytes += bytes;
-    return layer;
+    return (fv_linear *)layer;
 }
 
 void fv_reference_linear_destroy(fv_backend *b, fv_linear *layer)
 {
     if (layer)
-        ((fv_host *)b)->weight_bytes -= layer->bytes;
+        ((fv_host *)b)->weight_bytes -= ((reference_layer *)layer)->bytes;
     fv_host_free(b, FV_MEMORY_DEVICE, layer);
 }
 
-static double product(const fv_linear *layer, const float *in, int output)
+static double product(const reference_layer *layer, const float *in, int output)
 {
     if (output >= layer->outputs)
         return 0;
@@ -70,7 +71,7 @@ static double sigmoid(double x)
     return 1 / (1 + exp(-x));
 }
 
-static double activated(const fv_linear *layer, const float *in, int col)
+static double activated(const reference_layer *layer, const float *in, int col)
 {
     const double x = product(layer, in, layer->activation == FV_SWIGLU ? 2 * col : col);
     switch (layer->activation) {
@@ -82,30 +83,31 @@ static double activated(const fv_linear *layer, const float *in, int col)
     }
 }
 
-static void linear_row(const fv_linear *layer, const fv_linear_args *args, const float *in, int row)
+static void linear_row(const reference_layer *layer, const fv_linear_args *args, const float *in, int row)
 {
     const fv_rope *rope = &args->rope;
     float *out = fv_row(&args->out, row);
     for (int col = 0; col < layer->width; col += 2) {
         double a = activated(layer, in, col), b = activated(layer, in, col + 1);
         if (rope->cos_sin && col < rope->cols) {
-            const float *turn = rope->cos_sin + (size_t)row * rope->head_dim + col % rope->head_dim;
-            const double turned = a * turn[0] - b * turn[1];
-            b = b * turn[0] + a * turn[1];
-            a = turned;
+            const float *cos_sin = rope->cos_sin + (size_t)row * rope->head_dim + col % rope->head_dim;
+            const double rotated = a * cos_sin[0] - b * cos_sin[1];
+            b = b * cos_sin[0] + a * cos_sin[1];
+            a = rotated;
         }
         out[col] = (float)(args->accumulate ? out[col] + a : a);
         out[col + 1] = (float)(args->accumulate ? out[col + 1] + b : b);
     }
 }
 
-void fv_reference_linear(fv_stream *s, const fv_linear *layer, const fv_linear_args *args)
+void fv_reference_linear(fv_stream *s, const fv_linear *handle, const fv_linear_args *args)
 {
+    const reference_layer *layer = (const reference_layer *)handle;
     assert(args->in.cols == FV_ROUND_UP(layer->inputs, FV_COLUMN_MULTIPLE));
     assert(args->out.cols == layer->width && args->out.rows == args->in.rows);
     float *normed = malloc((size_t)layer->inputs * sizeof *normed);
     if (!normed) {
-        s->host->out_of_memory = true;
+        fv_host_of(s)->out_of_memory = true;
         return;
     }
     for (int row = 0; row < args->in.rows; row++) {

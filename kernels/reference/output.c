@@ -58,7 +58,7 @@ static void write_row(const fv_output_job *job, float *values, int row)
             *job->not_finite = 1;
 }
 
-static void emit_job(const fv_output_job *job, double *sums, float *values)
+static void write_job(const fv_output_job *job, double *sums, float *values)
 {
     if (job->mean) {
         average_rows(&job->in, sums, values);
@@ -77,9 +77,9 @@ void fv_reference_write_output(fv_stream *s, const fv_output_job *jobs, int coun
         double *sums = calloc(job->in.cols, sizeof *sums);
         float *values = calloc(job->in.cols, sizeof *values);
         if (sums && values)
-            emit_job(job, sums, values);
+            write_job(job, sums, values);
         else
-            s->host->out_of_memory = true;
+            fv_host_of(s)->out_of_memory = true;
         free(sums);
         free(values);
     }

@@ -1,4 +1,4 @@
-/* The tower's input: each patch's pixels, position embedding and rotation. */
+/* The tower's input: each patch's pixels, position embedding and RoPE angles. */
 #include <math.h>
 #include <string.h>
 
@@ -55,7 +55,7 @@ static float coordinate(const fv_position_args *args, int index, int count)
     return args->centred ? 2 * (((float)index + 0.5f) / (float)count) - 1 : (float)index;
 }
 
-static void write_turns(const fv_position_args *args, float x, float y, float *cos_sin)
+static void write_cos_sin(const fv_position_args *args, float x, float y, float *cos_sin)
 {
     const int frequencies = args->head_dim / 4;
     for (int i = 0; i < 2 * frequencies; i++) {
@@ -85,7 +85,7 @@ void fv_reference_position_row(const fv_position_args *args, const fv_position_j
         down = coordinate(args, y, job->grid.height);
     }
     if (args->cos_sin)
-        write_turns(args, across, down, args->cos_sin + (size_t)batch_row * args->head_dim);
+        write_cos_sin(args, across, down, args->cos_sin + (size_t)batch_row * args->head_dim);
 }
 
 void fv_reference_positions(fv_stream *s, const fv_position_args *args, const fv_position_job *jobs,

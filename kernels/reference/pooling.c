@@ -11,7 +11,7 @@ void fv_reference_attention_pool(fv_stream *s, const fv_attention_pool_args *arg
     for (int i = 0; i < count; i++) {
         double *scores = malloc((size_t)spans[i].rows * sizeof *scores);
         if (!scores) {
-            s->host->out_of_memory = true;
+            fv_host_of(s)->out_of_memory = true;
             return;
         }
         for (int col = 0; col < width; col += args->head_dim) {

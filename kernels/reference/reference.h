@@ -4,7 +4,8 @@
 
 #include "kernels/host/host.h"
 
-/* Single rows, counted from the segment's first, for back ends that share them out among threads. */
+/* These compute one row, counted from the segment's first, so that the CPU back end can divide rows among
+ * threads. */
 void fv_reference_patchify_row(const fv_patchify_args *args, const fv_patchify_job *job, int row);
 typedef void fv_table_resampler(const fv_position_args *args, const fv_position_job *job, int x, int y,
                                 float *out);
@@ -23,7 +24,7 @@ void fv_reference_attend(const fv_reference_head *head, const float *query, doub
 
 /* The largest magnitude, NaNs aside. */
 float fv_reference_largest(const float *values, int count);
-/* What a quantized layer does to a row of its input. */
+/* These round a row in place, as a quantized layer does with its input. */
 void fv_reference_round_fp8(float *row, int cols);
 void fv_reference_round_nvfp4(float *row, int cols, float amax);
 

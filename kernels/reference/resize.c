@@ -76,7 +76,7 @@ void fv_reference_resize(fv_stream *s, const fv_resize_job *jobs, int count)
         const size_t cols = (size_t)job->x.count * 3;
         void *across = calloc(fv_upright_height(&job->source), cols * (job->floats ? sizeof(float) : 1));
         if (!across) {
-            s->host->out_of_memory = true;
+            fv_host_of(s)->out_of_memory = true;
             return;
         }
         if (job->floats) {

@@ -7,26 +7,26 @@
 fv_stored_row fv_find_weights(const fv_linear_spec *spec, int output)
 {
     const int stacked = spec->order ? spec->order[output] : output;
-    const fv_weight_rows *part = spec->parts;
+    const fv_weight_rows *slice = spec->parts;
     int row = stacked;
-    for (; row >= part->rows; part++)
-        row -= part->rows;
+    for (; row >= slice->rows; slice++)
+        row -= slice->rows;
 
     const size_t blocks = FV_DIV_UP(spec->inputs, FV_NVFP4_BLOCK);
-    fv_stored_row found = {.dtype = part->dtype, .scale = 1, .bias = spec->bias ? spec->bias[stacked] : 0};
+    fv_stored_row found = {.dtype = slice->dtype, .scale = 1, .bias = spec->bias ? spec->bias[stacked] : 0};
     switch (spec->format) {
-    case FV_WEIGHTS_FLOAT: found.bytes = spec->inputs * fv_dtype_size(part->dtype); break;
+    case FV_WEIGHTS_FLOAT: found.bytes = spec->inputs * fv_dtype_size(slice->dtype); break;
     case FV_WEIGHTS_FP8:
         found.bytes = spec->inputs;
-        memcpy(&found.scale, (const char *)part->scales + row * sizeof(float), sizeof(float));
+        memcpy(&found.scale, (const char *)slice->scales + row * sizeof(float), sizeof(float));
         break;
     case FV_WEIGHTS_NVFP4:
         found.bytes = blocks * FV_NVFP4_BLOCK / 2;
-        found.block_scales = (const uint8_t *)part->scales + row * blocks;
-        found.scale = part->tensor_scale;
+        found.block_scales = (const uint8_t *)slice->scales + row * blocks;
+        found.scale = slice->tensor_scale;
         break;
     }
-    found.data = (const uint8_t *)part->data + row * found.bytes;
+    found.data = (const uint8_t *)slice->data + row * found.bytes;
     if (spec->scale) {
         found.scale *= spec->scale[stacked];
         found.bias *= spec->scale[stacked];

@@ -26,7 +26,7 @@ static void run(const fv_attention_args *args, fv_span span, int head, fv_range 
             copy_key(s, i, key, key + width, head_dim);
         }
         const int next = keys.first + keys.count;
-        lookahead ahead = {later, 2 * FV_MIN(FV_BLOCK_KEYS, span.rows - next), 2};
+        row_lookahead ahead = {later, 2 * FV_MIN(FV_BLOCK_KEYS, span.rows - next), 2};
         for (int i = 0; i < ahead.count; i++)
             later[i] = first_key + (next + i / 2) * stride + i % 2 * width;
         for (int q = 0; q < queries.count; q += TILE)
@@ -44,7 +44,7 @@ typedef struct window {
     const float *in[3 * FV_MAX_WINDOW]; /* [query, key, value][size] */
     float *out[FV_MAX_WINDOW];
     float absence[FV_MAX_WINDOW];
-    int32_t regions[FV_MAX_WINDOW + TILE];
+    int32_t groups[FV_MAX_WINDOW + TILE];
 } window;
 
 static const float ZEROS[FV_MAX_HEAD_DIM];
@@ -65,13 +65,13 @@ static void find_window(const fv_window_args *args, int bias_head, int item, win
         w->in[2 * size + i] = row == FV_NO_ROW ? ZEROS : fv_slot_vector(args, slot, head, true);
         w->out[i] = row >= 0 ? fv_head_row(&args->out, row, head) : NULL;
         w->absence[i] = row == FV_NO_ROW ? ABSENT : 0;
-        w->regions[i] = fv_slot_group(slot);
+        w->groups[i] = fv_slot_group(slot);
     }
     for (int i = size; i % ROWS; i++)
         w->absence[i] = ABSENT;
 }
 
-/* To [tile of queries][key][TILE], in powers of two. */
+/* Lays the bias out as [tile of queries][key][TILE], scaled by log2(e) as the scores are. */
 static void transpose_bias(const float *bias, int size, float *out)
 {
     for (int first = 0; first < size; first += TILE)
@@ -80,7 +80,7 @@ static void transpose_bias(const float *bias, int size, float *out)
                 *out++ = query < size && key < size ? bias[query * size + key] * LOG2_E : 0;
 }
 
-static void attend_window(const fv_window_args *args, const window *w, lookahead *ahead,
+static void attend_window(const fv_window_args *args, const window *w, row_lookahead *ahead,
                           fv_attention_scratch *s)
 {
     const int head_dim = args->head_dim, size = w->size, blocks = FV_DIV_UP(size, FV_BLOCK_KEYS);
@@ -95,8 +95,8 @@ static void attend_window(const fv_window_args *args, const window *w, lookahead
         }
         for (int q = 0; q < size; q += TILE) {
             const float *bias = s->bias + q * FV_ROUND_UP(args->size, ROWS) + keys.first * TILE;
-            const offsets extra = {args->bias ? bias : NULL, w->absence + keys.first, w->regions + q,
-                                   w->regions + keys.first};
+            const offsets extra = {args->bias ? bias : NULL, w->absence + keys.first, w->groups + q,
+                                   w->groups + keys.first};
             attend_tile(s, tile_at(s, q, head_dim), size - q, keys.count, head_dim, &extra, ahead);
         }
     }
@@ -104,7 +104,8 @@ static void attend_window(const fv_window_args *args, const window *w, lookahead
         finish_tile(tile_at(s, q, head_dim), w->out + q, FV_MIN(TILE, size - q), head_dim);
 }
 
-static void windows(const fv_window_args *args, int bias_head, fv_range items, fv_attention_scratch *s)
+static void window_attention(const fv_window_args *args, int bias_head, fv_range items,
+                             fv_attention_scratch *s)
 {
     window both[2] = {0};
     if (args->bias)
@@ -115,9 +116,9 @@ static void windows(const fv_window_args *args, int bias_head, fv_range items, f
         next->size = 0;
         if (i + 1 < items.count)
             find_window(args, bias_head, items.first + i + 1, next);
-        lookahead ahead = {next->in, 3 * next->size, ROWS};
+        row_lookahead ahead = {next->in, 3 * next->size, ROWS};
         attend_window(args, &both[i % 2], &ahead, s);
     }
 }
 
-const fv_attention_kernel FV_FOR_ISA(fv_attention) = {LANES, TILE, run, windows};
+const fv_attention_kernel FV_FOR_ISA(fv_attention) = {LANES, TILE, run, window_attention};

@@ -1,4 +1,5 @@
-/* Takes a finished tile of a linear layer from L1 to the output: activated, rotated or accumulated. */
+/* The GEMM's epilogue. It takes a finished tile from L1 to the output, through the activation, RoPE or the
+ * residual. */
 #ifndef FV_KERNELS_CPU_SIMD_EPILOGUE_H
 #define FV_KERNELS_CPU_SIMD_EPILOGUE_H
 
@@ -41,19 +42,21 @@ ALWAYS_INLINE void write_tile(const float *sums, tile_place at, fv_activation ac
 }
 
 /* Cosines and sines for up to FV_COLUMN_MULTIPLE columns, and the step to the next row's. */
-typedef struct turn_cursor {
+typedef struct rope_cursor {
     const float *cos_sin;
     size_t step;
-} turn_cursor;
+} rope_cursor;
 
-ALWAYS_INLINE turn_cursor turns_at(const fv_rope *rope, int row, int col)
+ALWAYS_INLINE rope_cursor cos_sin_at(const fv_rope *rope, int row, int col)
 {
     static const float none[FV_COLUMN_MULTIPLE] = {1, 0, 1, 0, 1, 0, 1, 0};
     const size_t head_dim = rope->head_dim;
     if (col >= rope->cols)
-        return (turn_cursor){none, 0};
-    return (turn_cursor){rope->cos_sin + row * head_dim + col % rope->head_dim, head_dim};
+        return (rope_cursor){none, 0};
+    return (rope_cursor){rope->cos_sin + row * head_dim + col % rope->head_dim, head_dim};
 }
+
+_Static_assert(LANES <= 2 * FV_COLUMN_MULTIPLE, "rotate_tile lets a vector cover two heads at most");
 
 static inline void rotate_tile(float *sums, tile_place at, const fv_rope *rope)
 {
@@ -62,11 +65,12 @@ static inline void rotate_tile(float *sums, tile_place at, const fv_rope *rope)
         even[i] = i % 2 - 1;
     for (int col = 0; col < at.cols; col += LANES) {
         /* A head may end in the middle of a wide vector. */
-        const turn_cursor low = turns_at(rope, at.row, at.col + col);
-        const turn_cursor high = turns_at(rope, at.row, at.col + col + FV_COLUMN_MULTIPLE);
+        const rope_cursor low = cos_sin_at(rope, at.row, at.col + col);
+        const rope_cursor high = cos_sin_at(rope, at.row, at.col + col + FV_COLUMN_MULTIPLE);
         for (int row = 0; row < at.rows; row++) {
-            const vfloat turn = vload_halves(low.cos_sin + row * low.step, high.cos_sin + row * high.step);
-            const vfloat cosine = vselect(even, turn, vswap(turn)), sine = vselect(even, -vswap(turn), turn);
+            const vfloat cos_sin = vload_halves(low.cos_sin + row * low.step, high.cos_sin + row * high.step);
+            const vfloat cosine = vselect(even, cos_sin, vswap(cos_sin)),
+                         sine = vselect(even, -vswap(cos_sin), cos_sin);
             float *x = sums + row * TILE_COLS + col;
             vstore(x, vfma(vload(x), cosine, vswap(vload(x)) * sine));
         }

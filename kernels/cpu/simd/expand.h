@@ -20,7 +20,8 @@ ALWAYS_INLINE void expand_group(const uint8_t *group, int col, int code_bits, vf
     }
 }
 
-static void expand_panel(const fv_linear *layer, const uint8_t *group, int first_col, int depth, float *out)
+static void expand_panel(const fv_cpu_layer *layer, const uint8_t *group, int first_col, int depth,
+                         float *out)
 {
     for (int k = 0; k < depth; k += FV_DEPTH_GROUP) {
         for (int col = 0; col < TILE_COLS; col += LANES) {

@@ -8,7 +8,8 @@
 
 #define LOG2_E 1.44269504f
 
-/* Powers of two stop here: beyond anything that matters in a sum, yet far from the slow subnormal numbers. */
+/* Arguments of exp2 are clamped to this. 2^-80 is too small to matter in a sum, yet far from the subnormal
+ * numbers, which are slow. */
 #define EXPONENT_LIMIT 80.0f
 
 /* The highest power's coefficient comes first. */
@@ -98,7 +99,8 @@ static inline row_moments measure_row(const fv_norm *norm, const float *row, int
     return (row_moments){mean, 1 / sqrtf(sum_about(row, cols, mean, true) / (float)cols + norm->epsilon)};
 }
 
-/* The normalised vector at `col`, of which `count` or more columns exist. */
+/* Normalises the vector at `col`. The row has `count` columns left, which may be fewer than a vector holds.
+ */
 ALWAYS_INLINE vfloat vnormalise(const fv_norm *norm, row_moments m, const float *row, int col, int count)
 {
     const vfloat x = (vload_some(row + col, count) - m.mean) * m.inverse_deviation;

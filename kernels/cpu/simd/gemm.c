@@ -18,14 +18,14 @@ _Static_assert(GEMM_WORDS <= (int)FV_MAX_PASS_WORDS && TILE_COLS <= (int)FV_MAX_
 _Static_assert(GEMM_WORDS *PER_WORD % DEPTH_UNIT == 0, "passes are whole units");
 _Static_assert(GEMM_VECTORS % 2 == 0, "SwiGLU pairs vectors");
 
-typedef struct block {
-    const fv_linear *layer;
+typedef struct gemm_block {
+    const fv_cpu_layer *layer;
     const fv_linear_args *args;
     fv_range rows, cols;
     fv_gemm_scratch *scratch;
-} block;
+} gemm_block;
 
-static tile_place place_tile(const block *b, int row, int col)
+static tile_place place_tile(const gemm_block *b, int row, int col)
 {
     const fv_matrix *out = &b->args->out;
     const int gating = b->layer->activation == FV_SWIGLU;
@@ -36,7 +36,7 @@ static tile_place place_tile(const block *b, int row, int col)
     return at;
 }
 
-static const float *panel_operands(const block *b, fv_range slice, int col)
+static const float *panel_operands(const gemm_block *b, fv_range slice, int col)
 {
     const uint8_t *stored = fv_panel(b->layer, slice.first, col);
     if (b->layer->format == FV_WEIGHTS_FLOAT)
@@ -45,9 +45,9 @@ static const float *panel_operands(const block *b, fv_range slice, int col)
     return b->scratch->expanded;
 }
 
-static void sweep_panel(const block *b, fv_range slice, int col, const uint8_t *next_panel)
+static void sweep_panel(const gemm_block *b, fv_range slice, int col, const uint8_t *next_panel)
 {
-    const fv_linear *layer = b->layer;
+    const fv_cpu_layer *layer = b->layer;
     const bool first = slice.first == 0, last = slice.first + slice.count == layer->depth;
     const int tiles = FV_DIV_UP(b->rows.count, GEMM_ROWS), words = slice.count / PER_WORD;
     const float *panel = panel_operands(b, slice, col);
@@ -56,9 +56,9 @@ static void sweep_panel(const block *b, fv_range slice, int col, const uint8_t *
     const size_t share = FV_DIV_UP(step_bytes, tiles);
     for (int tile = 0; tile < tiles; tile++, partial += TILE_SIZE) {
         const tile_place at = place_tile(b, tile * GEMM_ROWS, col);
-        const lookahead ahead = {(uintptr_t)next_panel + share * tile * (words / TILE_STEP), share,
-                                 (uintptr_t)(last ? at.out : partial),
-                                 sizeof(float) * (last ? at.stride : TILE_COLS)};
+        const tile_lookahead ahead = {(uintptr_t)next_panel + share * tile * (words / TILE_STEP), share,
+                                      (uintptr_t)(last ? at.out : partial),
+                                      sizeof(float) * (last ? at.stride : TILE_COLS)};
         _Alignas(64) float sums[TILE_SIZE];
         multiply_tile(b->scratch->packed + tile * GEMM_ROWS * PACKED_STRIDE, panel, words,
                       first ? layer->bias + col : partial, first ? 0 : TILE_COLS, &ahead,
@@ -68,10 +68,10 @@ static void sweep_panel(const block *b, fv_range slice, int col, const uint8_t *
     }
 }
 
-static void run(const fv_linear *layer, const fv_linear_args *args, fv_range rows, fv_range cols,
+static void run(const fv_cpu_layer *layer, const fv_linear_args *args, fv_range rows, fv_range cols,
                 fv_gemm_scratch *scratch)
 {
-    const block b = {layer, args, rows, cols, scratch};
+    const gemm_block b = {layer, args, rows, cols, scratch};
     const int end = cols.first + cols.count;
     row_facts facts[FV_BLOCK_ROWS];
     begin_tiles();

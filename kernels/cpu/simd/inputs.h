@@ -11,7 +11,7 @@ typedef struct row_facts {
     float largest; /* after the norm */
 } row_facts;
 
-ALWAYS_INLINE bool rounds_inputs(const fv_linear *layer)
+ALWAYS_INLINE bool rounds_inputs(const fv_cpu_layer *layer)
 {
     return layer->format == FV_WEIGHTS_FP8 || layer->fake_inputs;
 }
@@ -24,7 +24,7 @@ ALWAYS_INLINE vfloat input_vector(const fv_norm *norm, row_moments moments, cons
                                       : vnormalise(norm, moments, row, col, end - col);
 }
 
-static row_facts study_row(const fv_linear *layer, const float *row)
+static row_facts study_row(const fv_cpu_layer *layer, const float *row)
 {
     row_facts facts = {0};
     if (layer->norm.kind != FV_NORM_NONE)
@@ -39,8 +39,9 @@ static row_facts study_row(const fv_linear *layer, const float *row)
     return facts;
 }
 
-/* Writes the slice as `dtype`. Meanwhile it fetches the same part of the row `later` floats on. */
-ALWAYS_INLINE void read_slice(const fv_linear *layer, row_moments moments, const float *row, size_t later,
+/* Writes the row's columns `slice` as `dtype`, and prefetches the same columns of the row that starts `later`
+ * floats further on. */
+ALWAYS_INLINE void read_slice(const fv_cpu_layer *layer, row_moments moments, const float *row, size_t later,
                               fv_range slice, fv_dtype dtype, void *out)
 {
     const fv_norm norm = layer->norm; /* a copy, which the stores cannot alias */
@@ -54,7 +55,7 @@ ALWAYS_INLINE void read_slice(const fv_linear *layer, row_moments moments, const
         vstore_as(dtype, out, i, vsplat(0));
 }
 
-static void round_slice(const fv_linear *layer, row_facts facts, const float *row, size_t later,
+static void round_slice(const fv_cpu_layer *layer, row_facts facts, const float *row, size_t later,
                         fv_range slice, float *packed)
 {
     float values[FV_ROUND_UP(GEMM_WORDS * PER_WORD, NVFP4_GROUP)];
@@ -75,7 +76,7 @@ static void round_slice(const fv_linear *layer, row_facts facts, const float *ro
 
 /* Packs the columns `slice` of some rows, in whole tiles. The slice that starts a row fills in its `facts`.
  */
-static void pack_inputs(const fv_linear *layer, const fv_matrix *in, fv_range rows, fv_range slice,
+static void pack_inputs(const fv_cpu_layer *layer, const fv_matrix *in, fv_range rows, fv_range slice,
                         row_facts *facts, float *packed)
 {
     int i = 0;
@@ -88,7 +89,7 @@ static void pack_inputs(const fv_linear *layer, const fv_matrix *in, fv_range ro
         else
             read_slice(layer, facts[i].moments, row, 2 * in->stride, slice, (fv_dtype)OPERANDS, packed);
     }
-    for (; i % GEMM_ROWS; i++, packed += PACKED_STRIDE) /* leftovers could be subnormal, and slow */
+    for (; i % GEMM_ROWS; i++, packed += PACKED_STRIDE) /* stale values could be subnormal, which is slow */
         memset(packed, 0, slice.count / PER_WORD * sizeof *packed);
 }
 

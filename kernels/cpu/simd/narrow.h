@@ -7,7 +7,8 @@
 
 enum { EXPONENT_FIELD = 0x7f800000 };
 
-/* Rounds to nearest, ties to even, into the high half of each lane. That could carry out of a NaN. */
+/* Rounds to nearest, ties to even, into the high half of each lane. Rounding a NaN could carry into its sign,
+ * so NaNs are treated apart. */
 ALWAYS_INLINE vunsigned vround_bf16(vfloat v)
 {
     const vunsigned bits = (vunsigned)v, rounded = bits + 0x7fff + (bits >> 16 & 1);
@@ -40,8 +41,9 @@ ALWAYS_INLINE vfloat vlargest(vfloat largest, vfloat x)
     return vselect(vabs(x) > largest, vabs(x), largest);
 }
 
-/* The code in the low bits of each lane, for a format with a sign and these fields. Read as if it were
- * normal, a subnormal code is too large, and the line through the least normal number corrects it. */
+/* Decodes the minifloat in the low bits of each lane. Every code is first read as a normal number n. A
+ * subnormal code's true value is 2 n - least normal, which is below n for subnormal codes and no others, so
+ * the minimum picks the right one. */
 ALWAYS_INLINE vfloat vdecode(vunsigned codes, int exponent_bits, int fraction_bits)
 {
     const int size_bits = exponent_bits + fraction_bits, bias = (1 << (exponent_bits - 1)) - 1;
@@ -51,7 +53,7 @@ ALWAYS_INLINE vfloat vdecode(vunsigned codes, int exponent_bits, int fraction_bi
     return (vfloat)((vunsigned)size | (codes >> size_bits) << 31);
 }
 
-/* Rounds a magnitude by adding a number so large that its last place is the format's. */
+/* Rounds a magnitude by adding and subtracting a power of two whose fp32 ulp equals the format's ulp. */
 ALWAYS_INLINE vfloat vround_size(vfloat size, int fraction_bits, float least_normal)
 {
     const vfloat power = (vfloat)((vint)vmax(vsplat(least_normal), size) & EXPONENT_FIELD);
@@ -82,7 +84,8 @@ ALWAYS_INLINE vfloat vnvfp4_round(vfloat x, float step)
 
 enum { NVFP4_GROUP = LANES * FV_NVFP4_BLOCK };
 
-/* Fake quantization of NVFP4_GROUP values: as many blocks as give each lane one step to find. */
+/* Fake quantization of NVFP4_GROUP values: one block for each lane, so that all their scales are found in one
+ * vector. */
 ALWAYS_INLINE void round_nvfp4_group(fv_dtype dtype, const void *in, void *out, float amax)
 {
     vfloat largest[LANES];

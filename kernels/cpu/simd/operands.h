@@ -41,19 +41,20 @@ enum {
     LINE = 64,                                   /* bytes */
 };
 
-/* What a tile brings into L2 while it computes, a line at a time so that nothing waits. */
-typedef struct lookahead {
+/* What a tile prefetches into L2 while it computes. It does so a cache line at a time, so that no load
+ * stalls. */
+typedef struct tile_lookahead {
     uintptr_t weights, weights_step; /* its share of the next panel, and how much of that per TILE_STEP */
     uintptr_t rows, rows_stride;     /* where its own sums go afterwards */
-} lookahead;
+} tile_lookahead;
 
-/* The address may lie past the end of an array, hence the integer. */
+/* The address is an integer because it may lie past the end of an array. */
 ALWAYS_INLINE void fetch(uintptr_t address)
 {
     __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
 
-ALWAYS_INLINE void fetch_weights(const lookahead *ahead, size_t step)
+ALWAYS_INLINE void fetch_weights(const tile_lookahead *ahead, size_t step)
 {
     size_t at = 0;
     do {

@@ -10,7 +10,7 @@ ALWAYS_INLINE uint32_t word_of(fv_rgb c)
     return (uint32_t)(c.r | c.g << 8 | c.b << 16);
 }
 
-/* Converts whole pairs only. */
+/* Converts only whole pairs of pixels, which share their chroma. */
 ALWAYS_INLINE void words_from_yuv(fv_yuv_matrix m, const uint8_t *y, size_t y_step, const uint8_t *u,
                                   const uint8_t *v, size_t chroma_step, size_t count,
                                   uint32_t *restrict words)
@@ -141,7 +141,8 @@ static void store_words(const uint32_t *words, int count, uint8_t *out)
         memcpy(out, &words[i], 4);
 }
 
-/* Each block of a vector follows its own line, with the sums of one pixel's three channels. */
+/* Each 16-byte block of a vector works on a line of its own, and holds the sums of one pixel's three
+ * channels. */
 ALWAYS_INLINE void filter_blocks(const uint8_t *const *in, fv_taps taps, uint8_t *const *out)
 {
     static const int8_t first_pair[16] = {0, -1, 3, -1, 1, -1, 4, -1, 2, -1, 5, -1, -1, -1, -1, -1};

@@ -5,29 +5,40 @@
 
 #include "kernels/cpu/simd/functions.h"
 
-enum { ROWS = ATTENTION_ROWS, VECTORS = ATTENTION_VECTORS, TILE = VECTORS * LANES, PITCH = FV_MAX_HEAD_DIM };
+enum {
+    ROWS = ATTENTION_ROWS, /* keys, or columns of a head, whose sums are in registers at once */
+    VECTORS = ATTENTION_VECTORS,
+    TILE = VECTORS * LANES,  /* queries */
+    PITCH = FV_MAX_HEAD_DIM, /* floats from one key or value in the scratch to the next */
+};
 
 _Static_assert(FV_BLOCK_QUERIES % TILE == 0 && TILE <= (int)FV_MAX_QUERY_TILE,
                "the scratch holds whole tiles");
 _Static_assert(FV_BLOCK_KEYS % ROWS == 0 && FV_COLUMN_MULTIPLE % ROWS == 0, "keys and heads are whole tiles");
+_Static_assert(PITCH >= (int)FV_MAX_HEAD_DIM && PITCH % LANES == 0,
+               "copy_key stores whole vectors, and they must fit in a row of the scratch");
+_Static_assert(sizeof(((fv_attention_scratch *)0)->keys) >= sizeof(float) * FV_BLOCK_KEYS * PITCH &&
+                   sizeof(((fv_attention_scratch *)0)->values) >= sizeof(float) * FV_BLOCK_KEYS * PITCH,
+               "the scratch holds a block of keys and values");
+_Static_assert(FV_MAX_WINDOW <= (int)FV_BLOCK_QUERIES, "the scratch holds all the queries of a window");
 
-/* Up to TILE queries. Their scores are in powers of two. */
+/* Up to TILE queries. They are scaled by log2(e), so that the softmax can use exp2. */
 typedef struct query_tile {
     float *queries, *sums;  /* [head_dim][TILE] */
-    float *highest, *total; /* [TILE]: the largest score so far, and the sum of the weights relative to it */
+    float *highest, *total; /* [TILE]: the largest score so far, and the sum of exp2(score - highest) */
 } query_tile;
 
-/* Rows of heads that are needed next, to be fetched a few at a time meanwhile. */
-typedef struct lookahead {
+/* The rows that are needed next. They are prefetched `pace` at a time between multiplications. */
+typedef struct row_lookahead {
     const float **rows;
     int count, pace;
-} lookahead;
+} row_lookahead;
 
 /* What a window adds to the scores of a tile of queries and a block of keys. */
 typedef struct offsets {
     const float *bias;    /* [key][TILE], or null */
     const float *absence; /* by key: 0, or ABSENT */
-    const int32_t *query_regions, *key_regions;
+    const int32_t *query_groups, *key_groups;
 } offsets;
 
 #define ABSENT (-1e30f) /* finite, so that a block of such keys alone gives no NaN */
@@ -60,7 +71,7 @@ ALWAYS_INLINE void multiply(vfloat sums[ROWS][VECTORS], int vectors, const float
     } while ((b += TILE) < end);
 }
 
-ALWAYS_INLINE void fetch_rows(lookahead *ahead, int head_dim)
+ALWAYS_INLINE void fetch_rows(row_lookahead *ahead, int head_dim)
 {
     for (int i = FV_MIN(ahead->pace, ahead->count); i > 0; i--, ahead->count--, ahead->rows++)
         for (int d = 0; d < head_dim; d += 16)
@@ -69,14 +80,14 @@ ALWAYS_INLINE void fetch_rows(lookahead *ahead, int head_dim)
 
 ALWAYS_INLINE vfloat score_offset(const offsets *extra, int key, int lane)
 {
-    const vint apart = (vint)vload((const float *)extra->query_regions + lane) != extra->key_regions[key];
+    const vint apart = (vint)vload((const float *)extra->query_groups + lane) != extra->key_groups[key];
     const vfloat offset = vselect(apart, vsplat(FV_GROUP_MASK * LOG2_E), vsplat(0)) + extra->absence[key];
     return extra->bias ? offset + vload(extra->bias + key * TILE + lane) : offset;
 }
 
 /* Fills the scratch's scores, and raises `highest` to cover them. */
 ALWAYS_INLINE void score(fv_attention_scratch *s, const float *queries, int vectors, int keys, int head_dim,
-                         const offsets *extra, vfloat highest[VECTORS], lookahead *ahead)
+                         const offsets *extra, vfloat highest[VECTORS], row_lookahead *ahead)
 {
     for (int key = 0; key < keys; key += ROWS) {
         vfloat sums[ROWS][VECTORS];
@@ -94,7 +105,7 @@ ALWAYS_INLINE void score(fv_attention_scratch *s, const float *queries, int vect
 }
 
 ALWAYS_INLINE void attend(fv_attention_scratch *s, query_tile tile, int vectors, int keys, int head_dim,
-                          const offsets *extra, lookahead *ahead)
+                          const offsets *extra, row_lookahead *ahead)
 {
     vfloat highest[VECTORS], fade[VECTORS], total[VECTORS];
     for_unrolled (int j = 0; j < vectors; j++)
@@ -105,9 +116,9 @@ ALWAYS_INLINE void attend(fv_attention_scratch *s, query_tile tile, int vectors,
         total[j] = vsplat(0);
     for (float *scores = s->scores; scores < s->scores + keys * TILE; scores += TILE) {
         for_unrolled (int j = 0; j < vectors; j++) {
-            const vfloat weight = vexp2_falling(vload(scores + j * LANES) - highest[j]);
-            vstore(scores + j * LANES, weight);
-            total[j] += weight;
+            const vfloat probability = vexp2_falling(vload(scores + j * LANES) - highest[j]);
+            vstore(scores + j * LANES, probability);
+            total[j] += probability;
         }
     }
     for_unrolled (int j = 0; j < vectors; j++) {
@@ -131,7 +142,7 @@ ALWAYS_INLINE void attend(fv_attention_scratch *s, query_tile tile, int vectors,
 
 /* Gives the compiler a constant width to unroll. */
 ALWAYS_INLINE void attend_tile(fv_attention_scratch *s, query_tile tile, int queries, int keys, int head_dim,
-                               const offsets *extra, lookahead *ahead)
+                               const offsets *extra, row_lookahead *ahead)
 {
     if (queries <= LANES)
         attend(s, tile, 1, keys, head_dim, extra, ahead);
@@ -141,7 +152,8 @@ ALWAYS_INLINE void attend_tile(fv_attention_scratch *s, query_tile tile, int que
         attend(s, tile, VECTORS, keys, head_dim, extra, ahead);
 }
 
-/* The input's rows are far apart, often by a power of two, and would evict each other. */
+/* Keys and values are copied because the input's rows are far apart, often by a power of two, and would evict
+ * each other from the cache. */
 ALWAYS_INLINE void copy_key(fv_attention_scratch *s, int index, const float *key, const float *value,
                             int head_dim)
 {

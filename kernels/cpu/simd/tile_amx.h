@@ -5,7 +5,7 @@
 enum {
     SIDE = 16,
     TILE_STEP = SIDE,
-    TILE_SPEED = 8, /* roughly; fetching operands bounds it, not multiplying */
+    TILE_SPEED = 8, /* a rough figure, bound by loads and not by multiplying */
 };
 
 _Static_assert(GEMM_ROWS == 2 * SIDE && TILE_COLS == 2 * SIDE, "four quarters");
@@ -21,15 +21,15 @@ static void begin_tiles(void)
     _tile_loadconfig(&shapes);
 }
 
-/* Spares the kernel saving 8 KB with each switch of threads. */
+/* Releasing the tiles spares Linux from saving their 8 KB at each context switch. */
 static void end_tiles(void)
 {
     _tile_release();
 }
 
-/* out = base + a b. The panel stays in L1 because the inputs are loaded as passing through. */
+/* out = base + a b. The panel stays in L1 because the inputs are loaded with the non-temporal hint. */
 static void multiply_tile(const float *a, const float *b, int words, const float *base, size_t base_stride,
-                          const lookahead *ahead, float *out)
+                          const tile_lookahead *ahead, float *out)
 {
     const size_t row = TILE_COLS * sizeof(float), packed_row = PACKED_STRIDE * sizeof(float);
     __asm__ volatile("" ::: "memory"); /* GCC's tile loads do not tell it that they read memory */

@@ -30,10 +30,11 @@ ALWAYS_INLINE void multiply_step(vfloat sums[GEMM_ROWS][GEMM_VECTORS], const flo
     }
 }
 
-/* out = base + a b. Adding `base` last keeps chains of rounding short, and gives its lines time to come. */
+/* out = base + a b. Adding `base` last keeps chains of rounding short, and gives its cache lines time to
+ * arrive. */
 static __attribute__((noinline)) void multiply_tile(const float *a, const float *b, int words,
                                                     const float *base, size_t base_stride,
-                                                    const lookahead *ahead, float *out)
+                                                    const tile_lookahead *ahead, float *out)
 {
     vfloat sums[GEMM_ROWS][GEMM_VECTORS];
     for_unrolled (int i = 0; i < GEMM_ROWS; i++) {
