@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/check/checks.h"
+#include "tools/check/check_resize.h"
 
 enum {
     ROUNDS = 7,
@@ -40,7 +40,7 @@ static void run_round(trial *t, const workload *w, fv_graph *graph)
         w->call(t, w->context, i);
 }
 
-/* Microseconds per call: the median round's, after one to warm up. */
+/* Returns the microseconds per call in the median round, after a round to warm up. */
 static double measure(trial *t, const workload *w)
 {
     fovea_error err;
@@ -135,7 +135,8 @@ void bench_attention(const bench *b, int heads, int head_dim, int images, int pa
                                       output_matrix(&t, poison(width), rows, 0).matrix, head_dim,
                                       1 / sqrtf((float)head_dim), uniform ? patches : 0}};
         t.ops->segments_set(t.stream, work.segments, spans, images);
-        r.us[t.cos_sin - 1] = measure(&t, &(workload){call_attention, &work, calls_for(&t, r.flops), true});
+        r.us[t.targets_tried - 1] =
+            measure(&t, &(workload){call_attention, &work, calls_for(&t, r.flops), true});
         finish(&t);
     }
     report(b, "attention", &r);
@@ -178,11 +179,11 @@ static void time_layer(const bench *b, trial *t, const linear_data *data, const 
     if (!rig_linear(t, data, &rig))
         return;
     for (int i = 0; rows[i]; i++) {
-        run_linear(t, &rig, 0, rows[i]); /* begins the norm, for each copy alike */
+        run_linear(t, &rig, 0, rows[i]); /* the feeder prepares the norm for every copy */
         work.args = linear_args(&rig, 0, rows[i]);
         const int calls =
             rows[i] > 8192 ? 4 : work.copy_count; /* that many rows flush the cache themselves */
-        results[i].us[t->cos_sin - 1] = measure(t, &(workload){call_linear, &work, calls, true});
+        results[i].us[t->targets_tried - 1] = measure(t, &(workload){call_linear, &work, calls, true});
     }
 }
 
@@ -236,7 +237,7 @@ void bench_resize(const bench *b, const resize_case *c)
     while (next_target(&t)) {
         fv_resize_job uploaded = upload_resize_job(&t, job);
         uploaded.out = device_alloc(&t, (size_t)c->to_width * c->to_height * 3);
-        r.us[t.cos_sin - 1] =
+        r.us[t.targets_tried - 1] =
             measure(&t, &(workload){call_resize, &uploaded, t.effort == EFFORT_GPU ? 4 : 1, false});
         finish(&t);
     }
@@ -264,7 +265,7 @@ void bench_windows(const bench *b, const char *name, const window_case *c)
     while (next_target(&t)) {
         const buffer out = output_matrix(&t, poison(cols), rows, 0);
         const fv_window_args args = upload_windows(&t, &data, values, 0, &out);
-        r.us[t.cos_sin - 1] =
+        r.us[t.targets_tried - 1] =
             measure(&t, &(workload){call_windows, &args, t.effort == EFFORT_GPU ? 10 : 1, true});
         finish(&t);
     }
@@ -304,8 +305,8 @@ void bench_nvfp4(const bench *b, int rows, int cols)
         const buffer in = input_matrix(&t, values, rows, 0);
         const fv_fake_nvfp4_args args = {in.data, device_alloc(&t, bytes),       t.activations, rows,
                                          cols,    upload(&t, &amax, sizeof amax)};
-        results[0].us[t.cos_sin - 1] = measure(&t, &(workload){call_nvfp4, &args, calls, true});
-        results[1].us[t.cos_sin - 1] = measure(&t, &(workload){call_copy, &args, calls, true});
+        results[0].us[t.targets_tried - 1] = measure(&t, &(workload){call_nvfp4, &args, calls, true});
+        results[1].us[t.targets_tried - 1] = measure(&t, &(workload){call_copy, &args, calls, true});
         finish(&t);
     }
     report(b, "nvfp4", &results[0]);

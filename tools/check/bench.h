@@ -25,7 +25,4 @@ void bench_layer(const bench *b, const char *tower, const char *layer, linear_ca
 void bench_resize(const bench *b, const resize_case *c);
 void bench_nvfp4(const bench *b, int rows, int cols); /* beside a copy of the same tensor */
 
-/* Times the operation named `only`, or all if that is null, at the towers' shapes. */
-void run_benchmarks(const bench *b, const char *only);
-
 #endif

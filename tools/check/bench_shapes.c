@@ -1,7 +1,6 @@
-/* Which shapes are timed. */
-#include <string.h>
+#include "tools/check/bench_shapes.h"
 
-#include "tools/check/bench.h"
+#include <string.h>
 
 static bool wanted(const char *only, const char *op)
 {
@@ -18,9 +17,9 @@ static const tower DINOV2_S = {"DINOv2-S", 384, 1536, 0}, QWEN_2B = {"2B", 1024,
 
 static void bench_tower(const bench *b, const tower *t, fv_weight_format format, const int *rows)
 {
-    const linear_case normed = {t->width, .norm = FV_NORM_LAYER, .join = 1, .announce = true,
+    const linear_case normed = {t->width, .norm = FV_NORM_LAYER, .join = 1, .fused_norm = true,
                                 .format = format};
-    const linear_case proj = {t->width, t->width, .accumulate = true, .announce = true, .format = format};
+    const linear_case proj = {t->width, t->width, .accumulate = true, .fused_norm = true, .format = format};
     linear_case qkv = normed, up = normed, down = proj;
     qkv.outputs = 3 * t->width;
     qkv.head_dim = t->head_dim;
@@ -77,7 +76,7 @@ static void bench_gpu_shapes(const bench *b, const char *only)
     }
     if (wanted(only, "patch")) {
         bench_layer(b, "2B", "patch", (linear_case){1536, 1024, .accumulate = false}, patches);
-        bench_layer(b, "2B", "patch-add", (linear_case){1536, 1024, .accumulate = true, .announce = true},
+        bench_layer(b, "2B", "patch-add", (linear_case){1536, 1024, .accumulate = true, .fused_norm = true},
                     patches);
     }
 }

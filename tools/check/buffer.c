@@ -1,6 +1,6 @@
-#include <string.h>
+#include "tools/check/buffer.h"
 
-#include "tools/check/trial.h"
+#include <string.h>
 
 enum { MARGIN = 1024 };
 
@@ -119,6 +119,6 @@ buffer download(trial *t, const buffer *b)
 
 buffer download_rows(trial *t, const buffer *b, int first, int rows)
 {
-    const buffer part = buffer_rows(*b, first, rows);
-    return download(t, &part);
+    const buffer slice = buffer_rows(*b, first, rows);
+    return download(t, &slice);
 }

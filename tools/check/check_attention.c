@@ -66,8 +66,8 @@ static float score_offset(score_shape shape, int index, int rows)
 }
 
 /* Queries repeat with the period of a table, which makes the results repeat too. The last dimension of each
- * head carries the offsets, at a strength that differs from query to query. In the first, they would cost
- * every later term of an fp32 dot product its low bits, which no softmax can repair. */
+ * head carries the offsets, at a strength that differs from query to query. In the first dimension, they
+ * would cost every later term of an fp32 dot product its low bits, which no softmax can repair. */
 static void fill_span(trial *t, const attention_case *c, fv_span span)
 {
     const int width = c->heads * c->head_dim;

@@ -91,7 +91,7 @@ void check_graph(trial *t)
                            .norm = FV_NORM_LAYER,
                            .head_dim = head_dim,
                            .join = 1,
-                           .announce = true,
+                           .fused_norm = true,
                            .rows = rows[t->index / 2 % FV_COUNT(rows)]};
     const linear_data data = make_linear(t, &c);
     const table background = random_table(t, PERIOD, width, PLAIN);

@@ -6,8 +6,8 @@
 static const int ROWS[] = {1,   2,   5,   6,   7,   12,  13,  31,  32,  33,  63,  64,  65,   96,  97,
                            127, 128, 129, 191, 192, 193, 255, 256, 257, 383, 513, 784, 1200, 5000};
 
-#define NORMED .norm = FV_NORM_LAYER, .join = 1, .announce = true
-#define RESIDUAL .accumulate = true, .announce = true
+#define NORMED .norm = FV_NORM_LAYER, .join = 1, .fused_norm = true
+#define RESIDUAL .accumulate = true, .fused_norm = true
 
 /* The layers of DINOv2-S and of Qwen3-VL's 2B and 8B towers; then mergers, and other families' oddities. */
 static const linear_case TOWERS[] = {
@@ -46,14 +46,14 @@ static void vary(trial *t, linear_case *c)
     c->no_norm_bias = random_int(t, 0, 2) == 0;
     c->scale = random_int(t, 0, 2) == 0;
     c->order = random_int(t, 0, 2) == 0;
-    c->extra_parts = random_int(t, 0, 2);
+    c->extra_slices = random_int(t, 0, 2);
     c->weight_type = random_int(t, FV_F32, FV_BF16);
     c->texture = random_int(t, PLAIN, OUTLIERS);
     c->in_padding = PICK(t, paddings);
     c->out_padding = PICK(t, paddings);
 }
 
-/* Eight epilogues, by turns. */
+/* Cycles through eight epilogues. */
 static void choose_epilogue(trial *t, linear_case *c)
 {
     static const int widths[] = {8, 20, 24, 56, 64, 72, 120, 128, 136, 192, 248, 256, 264, 384, 520};
@@ -118,7 +118,7 @@ static void check_case(trial *t, linear_case *c, int rows)
     }
 }
 
-/* FP8, NVFP4, and NVFP4 with quantized inputs, by turns. */
+/* Cycles through FP8, NVFP4, and NVFP4 with quantized inputs. */
 static void quantize(const trial *t, linear_case *c)
 {
     c->format = t->index % 3 ? FV_WEIGHTS_NVFP4 : FV_WEIGHTS_FP8;
@@ -129,7 +129,7 @@ static void check_edges(trial *t, linear_case c)
 {
     static const int depths[] = {8, 16, 27, 56, 64, 72, 120, 128, 136, 192, 256, 328, 384, 520, 588, 776};
     c.inputs = PICK(t, depths);
-    c.announce = random_int(t, 0, 1);
+    c.fused_norm = random_int(t, 0, 1);
     if (c.inputs % FV_COLUMN_MULTIPLE == 0)
         c.norm = random_int(t, FV_NORM_NONE, FV_NORM_RMS);
     choose_epilogue(t, &c);
@@ -167,7 +167,7 @@ void check_linear_chains(trial *t)
     static const int widths[] = {64, 96, 128, 192, 320, 384};
     linear_case c = {.norm = random_int(t, 0, 2) ? FV_NORM_LAYER : FV_NORM_RMS,
                      .join = t->index % 3 ? 1 : 4,
-                     .announce = t->index % 5 != 4,
+                     .fused_norm = t->index % 5 != 4,
                      .feeder_overwrites = random_int(t, 0, 3) == 0};
     c.inputs = PICK(t, widths) * c.join;
     choose_epilogue(t, &c);

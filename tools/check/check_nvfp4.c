@@ -205,7 +205,7 @@ void check_nvfp4_values(trial *t)
         const buffer out = run_case(t, &c), got = download(t, &out);
         if (!finish(t))
             continue;
-        if (t->cos_sin == 1)
+        if (t->targets_tried == 1)
             check_twin(t, &c);
         expect_values(t, &c, &got, 0, "output");
         expect_guards(t, &got);
@@ -223,7 +223,7 @@ void check_nvfp4_huge(trial *t)
         t->targets->backend->total_memory < (size_t)12 << 30)
         return;
     prepare(t, &c);
-    t->cos_sin = t->target_count - 1;
+    t->targets_tried = t->target_count - 1;
     if (!next_target(t))
         return;
     const buffer out = run_case(t, &c);

@@ -11,16 +11,16 @@ enum { MAX_JOBS = 150 };
 
 typedef enum hazard { NO_HAZARD, ZEROS, HOLDS_NAN, HOLDS_INFINITY, OVERFLOWS_F16 } hazard;
 
-typedef struct emit_case {
+typedef struct output_case {
     fv_output_job job;
     hazard hazard;
     table in, expected;
-} emit_case;
+} output_case;
 
-static emit_case random_emit(trial *t, int number, bool small, bool encoded)
+static output_case random_output_case(trial *t, int number, bool small, bool encoded)
 {
     static const int heights[] = {1, 2, 7, 33, 257, 1200};
-    emit_case c = {.job = {.mean = number % 2, .normalize = number / 2 % 2, .dtype = number / 4 % 3}};
+    output_case c = {.job = {.mean = number % 2, .normalize = number / 2 % 2, .dtype = number / 4 % 3}};
     if (encoded)
         c.job.encoding = FV_ENCODE_INT8 + (number / 4 + t->index) % 3;
     const int cols = WIDTHS[random_int(t, 0, small ? 7 : (int)FV_COUNT(WIDTHS) - 1)];
@@ -48,7 +48,7 @@ static emit_case random_emit(trial *t, int number, bool small, bool encoded)
     return c;
 }
 
-static buffer emit_output(trial *t, const emit_case *c)
+static buffer output_buffer(trial *t, const output_case *c)
 {
     const size_t row_bytes = fv_encoded_row_bytes(c->job.encoding, c->job.dtype, c->expected.cols);
     const size_t alignment[] = {
@@ -76,7 +76,7 @@ static float stored_value(fv_encoding encoding, const uint8_t *row, int col)
 }
 
 /* A value within fp32's error of a tie may go either way. */
-static void expect_encoded_row(trial *t, const emit_case *c, const uint8_t *got, int row, const char *what)
+static void expect_encoded_row(trial *t, const output_case *c, const uint8_t *got, int row, const char *what)
 {
     const fv_encoding encoding = c->job.encoding;
     const float *values = table_row(c->expected, row), error = 4 * (float)rounding_error(FV_F32);
@@ -97,7 +97,7 @@ static void expect_encoded_row(trial *t, const emit_case *c, const uint8_t *got,
     }
 }
 
-static void judge_emit(trial *t, const emit_case *c, int number, const buffer *got, int32_t flag)
+static void judge_output(trial *t, const output_case *c, int number, const buffer *got, int32_t flag)
 {
     static const char *const encodings[] = {NULL, "int8", "e4m3", "signs"};
     char what[128];
@@ -118,15 +118,15 @@ static void check_jobs(trial *t, bool encoded)
 {
     const int count = t->index % 4 == 1 ? MAX_JOBS : 12;
     name_trial(t, "%d jobs", count);
-    emit_case cases[MAX_JOBS];
+    output_case cases[MAX_JOBS];
     for (int i = 0; i < count; i++)
-        cases[i] = random_emit(t, i, count == MAX_JOBS || t->effort == EFFORT_QUICK, encoded);
+        cases[i] = random_output_case(t, i, count == MAX_JOBS || t->effort == EFFORT_QUICK, encoded);
 
     while (next_target(t)) {
         fv_output_job jobs[MAX_JOBS];
         buffer out[MAX_JOBS], flags = output_bytes(t, count * sizeof(int32_t));
         for (int i = 0; i < count; i++) {
-            out[i] = emit_output(t, &cases[i]);
+            out[i] = output_buffer(t, &cases[i]);
             jobs[i] = cases[i].job;
             jobs[i].in = input_matrix(t, cases[i].in, cases[i].in.rows, i % 3 * 8).matrix;
             jobs[i].out = out[i].data;
@@ -138,7 +138,7 @@ static void check_jobs(trial *t, bool encoded)
         flags = download(t, &flags);
         if (finish(t))
             for (int i = 0; i < count; i++)
-                judge_emit(t, &cases[i], i, &out[i], ((const int32_t *)flags.data)[i]);
+                judge_output(t, &cases[i], i, &out[i], ((const int32_t *)flags.data)[i]);
     }
 }
 

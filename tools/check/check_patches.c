@@ -143,19 +143,19 @@ void check_positions(trial *t)
         for (int i = 0; i < b.count; i++)
             uploaded[i] = (fv_position_job){b.grids[i], upload_taps(t, jobs[i].x), upload_taps(t, jobs[i].y)};
         const buffer out = output_matrix(t, poison(cols), b.rows + SPARE_ROWS, t->index % 2 * 8);
-        const buffer out_turns = output_floats(t, out.rows, FV_MAX(head_dim, 8));
+        const buffer out_cos_sin = output_floats(t, out.rows, FV_MAX(head_dim, 8));
         fv_position_args on_device = args;
         on_device.out = out.matrix;
         on_device.prefix_rows = upload(t, args.prefix_rows, prefix_size * sizeof(float));
         on_device.table = upload(t, args.table, table_size * sizeof(float));
-        on_device.cos_sin = head_dim ? (float *)out_turns.data : NULL;
+        on_device.cos_sin = head_dim ? (float *)out_cos_sin.data : NULL;
         on_device.frequencies = upload(t, args.frequencies, head_dim / 4 * sizeof(float));
         t->ops->positions(t->stream, &on_device, uploaded, b.count);
-        const buffer got = download(t, &out), got_turns = download(t, &out_turns);
+        const buffer got = download(t, &out), got_cos_sin = download(t, &out_cos_sin);
         if (!finish(t))
             continue;
         expect_batch(t, &got, expected, 1.3 * rounding_error(t->activations), "positions");
         if (head_dim)
-            expect_batch(t, &got_turns, cos_sin, rounding_error(FV_F32), "turns");
+            expect_batch(t, &got_cos_sin, cos_sin, rounding_error(FV_F32), "cos_sin");
     }
 }

@@ -1,4 +1,4 @@
-/* The operations that make one row out of several: probe and gather. */
+/* The operations that make one row out of several: attention_pool and gather. */
 #include <math.h>
 #include <string.h>
 

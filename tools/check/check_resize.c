@@ -1,6 +1,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "tools/check/check_resize.h"
 #include "tools/check/checks.h"
 
 enum { FORMATS = FV_YUYV + 1, ORIENTATIONS = 8, MAX_JOBS = 150 };
@@ -202,7 +203,7 @@ void check_resize(trial *t)
         for (int i = 0; i < count; i++) {
             expect_picture(t, &jobs[i], out[i].data, i);
             expect_guards(t, &out[i]);
-            if (t->cos_sin == 1)
+            if (t->targets_tried == 1)
                 check_alone(t, &jobs[i], i);
         }
     }

@@ -118,7 +118,7 @@ static void judge(trial *t, const window_trial *w, const buffer *got)
         if (fate != ATTENDED)
             memset(bytes, 0, got->row_bytes);
     }
-    /* The weights and the result are each rounded, and the bias may be. fp32 has the product's promise. */
+    /* The weights and the result are each rounded, and the bias may be. fp32 is held to a fixed bound. */
     const double roundings = w->data.c.bias_heads ? 2.5 : 2;
     expect_close(t, got, w->expected,
                  t->activations == FV_F32 ? 1e-5 : roundings * rounding_error(t->activations), "output");

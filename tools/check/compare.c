@@ -1,8 +1,8 @@
+#include "tools/check/compare.h"
+
 #include <limits.h>
 #include <math.h>
 #include <string.h>
-
-#include "tools/check/trial.h"
 
 /* How far one element's error may exceed the bound on the whole. */
 static const double ELEMENT_SLACK = 8;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "kernels/minifloat.h"
-#include "tools/check/checks.h"
+#include "tools/check/compare.h"
 
 static const char *weights_name(const linear_case *c)
 {
@@ -22,8 +22,8 @@ static void name_linear(trial *t, const linear_case *c)
     static const char *const textures[] = {"", " off-centre", " outliers"};
     name_trial(t, "%d x %d -> %d%s%s%s%s%s%s%s%s, %s weights in %d, padding %d and %d", c->rows, c->inputs,
                c->outputs, norms[c->norm], activations[c->activation], c->accumulate ? " accumulate" : "",
-               c->announce ? " announce" : "", c->no_bias ? " no-bias" : "", c->scale ? " scale" : "",
-               c->order ? " order" : "", textures[c->texture], weights_name(c), 1 + c->extra_parts,
+               c->fused_norm ? " fused-norm" : "", c->no_bias ? " no-bias" : "", c->scale ? " scale" : "",
+               c->order ? " order" : "", textures[c->texture], weights_name(c), 1 + c->extra_slices,
                c->in_padding, c->out_padding);
     if (c->head_dim)
         name_trial(t, ", rotating heads of %d", c->head_dim);
@@ -86,12 +86,12 @@ static fv_linear_spec random_spec(trial *t, const linear_case *c)
                            .activation = c->activation,
                            .format = c->format,
                            .fake_inputs = c->fake_inputs};
-    for (int part = 0, left = c->outputs; part <= c->extra_parts; part++) {
-        const int later = c->extra_parts - part, rows = later ? random_int(t, 1, left - later) : left;
-        spec.parts[part] = c->format == FV_WEIGHTS_FP8 ? random_fp8(t, rows, c->inputs)
-                           : c->format == FV_WEIGHTS_NVFP4
-                               ? random_nvfp4(t, rows, c->inputs)
-                               : random_weights(t, rows, c->inputs, (c->weight_type + part) % 3);
+    for (int slice = 0, left = c->outputs; slice <= c->extra_slices; slice++) {
+        const int later = c->extra_slices - slice, rows = later ? random_int(t, 1, left - later) : left;
+        spec.parts[slice] = c->format == FV_WEIGHTS_FP8 ? random_fp8(t, rows, c->inputs)
+                            : c->format == FV_WEIGHTS_NVFP4
+                                ? random_nvfp4(t, rows, c->inputs)
+                                : random_weights(t, rows, c->inputs, (c->weight_type + slice) % 3);
         left -= rows;
     }
     spec.bias = c->no_bias ? NULL : random_floats(t, c->outputs, 0, 0.5f);
@@ -103,7 +103,7 @@ static fv_linear_spec random_spec(trial *t, const linear_case *c)
     return spec;
 }
 
-static table random_turns(trial *t, int rows, int head_dim)
+static table random_cos_sin(trial *t, int rows, int head_dim)
 {
     const table cos_sin = new_table(t, rows, head_dim);
     for (int i = 0; i < rows * head_dim; i += 2) {
@@ -136,7 +136,7 @@ static layer_data random_layer(trial *t, const linear_case *c, int period)
         vary_rows(layer.in, c->inputs, c->norm == FV_NORM_NONE);
     layer.before = c->accumulate ? random_table(t, period, width, c->texture) : poison(width);
     if (c->head_dim)
-        layer.cos_sin = random_turns(t, period, c->head_dim);
+        layer.cos_sin = random_cos_sin(t, period, c->head_dim);
     return layer;
 }
 
@@ -154,7 +154,7 @@ linear_data make_linear(trial *t, const linear_case *c)
     return data;
 }
 
-static fv_rope rotation_of(const layer_data *layer, const float *cos_sin)
+static fv_rope rope_of(const layer_data *layer, const float *cos_sin)
 {
     return cos_sin ? (fv_rope){cos_sin, layer->spec.outputs / 3 * 2, layer->cos_sin.cols} : (fv_rope){0};
 }
@@ -172,7 +172,7 @@ static table expected_layer(trial *t, const layer_data *layer, table in)
     const fv_linear_args args = {.in = table_matrix(in),
                                  .out = table_matrix(out),
                                  .accumulate = layer->before.data != NULL,
-                                 .rope = rotation_of(layer, layer->cos_sin.data)};
+                                 .rope = rope_of(layer, layer->cos_sin.data)};
     ops->linear(reference.stream, packed, &args);
     ops->linear_destroy(reference.backend, packed);
     return out;
@@ -212,8 +212,8 @@ double linear_sensitivity(trial *t, const linear_data *data, table expected, flo
     return size > 0 ? sqrt(worst / size) : 0;
 }
 
-/* A layer that could read the case's output. It never runs. */
-static fv_linear *make_reader(trial *t, const linear_data *data)
+/* A layer for the case to name as its next_layer. It never runs. */
+static fv_linear *make_next_layer(trial *t, const linear_data *data)
 {
     const int width = fv_linear_width(&data->layer.spec);
     const float *values = random_floats(t, FV_COLUMN_MULTIPLE * width, 1, 0.2f);
@@ -229,9 +229,9 @@ static fv_linear *make_reader(trial *t, const linear_data *data)
 
 bool next_taker(trial *t, const linear_case *c)
 {
-    while (c->format && t->cos_sin < t->target_count &&
-           !(t->targets[t->cos_sin].backend->weight_formats >> c->format & 1))
-        t->cos_sin++;
+    while (c->format && t->targets_tried < t->target_count &&
+           !(t->targets[t->targets_tried].backend->weight_formats >> c->format & 1))
+        t->targets_tried++;
     return next_target(t);
 }
 
@@ -244,8 +244,8 @@ bool rig_linear(trial *t, const linear_data *data, linear_rig *rig)
         rig->feeder = t->ops->linear_pack(t->backend, &data->feeder.spec, &feeder_err);
         adopt_layer(t, rig->feeder, c->rows * c->join, &feeder_err);
     }
-    if (c->announce && c->accumulate && c->norm == FV_NORM_NONE)
-        rig->next_layer = make_reader(t, data);
+    if (c->fused_norm && c->accumulate && c->norm == FV_NORM_NONE)
+        rig->next_layer = make_next_layer(t, data);
     if (!adopt_layer(t, rig->layer, c->rows, &err) || t->failed)
         return false;
 
@@ -282,9 +282,9 @@ fv_linear_args linear_args(const linear_rig *rig, int first, int rows)
     return (fv_linear_args){fv_matrix_rows(in, first, rows),
                             fv_matrix_rows(rig->out.matrix, first, rows),
                             c->accumulate,
-                            rotation_of(&rig->data->layer, cos_sin),
+                            rope_of(&rig->data->layer, cos_sin),
                             rig->next_layer,
-                            c->announce && c->join == 1};
+                            c->fused_norm && c->join == 1};
 }
 
 void run_linear(trial *t, const linear_rig *rig, int first, int rows)

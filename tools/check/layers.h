@@ -2,22 +2,22 @@
 #ifndef FV_TOOLS_CHECK_LAYERS_H
 #define FV_TOOLS_CHECK_LAYERS_H
 
-#include "tools/check/trial.h"
+#include "tools/check/buffer.h"
 
 typedef struct linear_case {
     int inputs, outputs;
     fv_norm_kind norm;
     fv_activation activation;
     bool accumulate;
-    int head_dim; /* if set, the first two thirds of the columns are rotated */
-    /* If set, another layer writes the input just before, and this many of its rows are read as one. */
+    int head_dim; /* if set, the first two thirds of the columns get RoPE */
+    /* If set, a feeder layer writes the input just before, and this many of its rows are read as one. */
     int join;
-    bool announce; /* that layer names this one as its reader; and this one, if it accumulates, names another
-                    */
+    /* The feeder names this layer as its next_layer. If this layer accumulates, it names one too. */
+    bool fused_norm;
 
     int rows;
     bool no_bias, scale, order, no_norm_bias, feeder_overwrites;
-    int extra_parts;
+    int extra_slices;
     fv_dtype weight_type;
     fv_weight_format format;
     bool fake_inputs;

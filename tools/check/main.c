@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/module.h"
-#include "tools/check/bench.h"
+#include "tools/check/bench_shapes.h"
 #include "tools/check/checks.h"
 
 static const char USAGE[] =
@@ -66,8 +66,6 @@ static const check CHECKS[] = {
     {"quantized-invariance", check_quantized_invariance, {3, 12, 18}},
     {"nvfp4-huge", check_nvfp4_huge, {0, 0, 2}},
 };
-
-target reference;
 
 static int parse_count(const char *flag, const char *text)
 {
@@ -145,7 +143,7 @@ static int open_targets(const options *o, const fv_backend_ops *ops, fv_dtype pr
     const char *const chosen[] = {o->kernels, NULL};
     int count = 0;
     for (const char *const *name = o->kernels ? chosen : o->cuda ? cuda_sets : cpu_sets; *name; name++) {
-        /* Three threads share work out unevenly, and the twin's many make the smallest tasks. */
+        /* Three threads divide the work unevenly, and the twin's 16 make the tasks as small as they get. */
         fv_backend_options wanted = {0, precision, o->threads || o->bench ? o->threads : 3, *name};
         target *t = &targets[count];
         fovea_error err;

@@ -1,4 +1,4 @@
-#include "tools/check/trial.h"
+#include "tools/check/random.h"
 
 /* SplitMix64. */
 static uint64_t random_bits(trial *t)

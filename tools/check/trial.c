@@ -18,6 +18,8 @@ typedef struct possession {
     void *thing;
 } possession;
 
+target reference;
+
 static pthread_mutex_t device_lock = PTHREAD_MUTEX_INITIALIZER, score_lock = PTHREAD_MUTEX_INITIALIZER;
 static char hang_message[400];
 
@@ -78,9 +80,9 @@ static void aim(trial *t, const target *at)
 bool next_target(trial *t)
 {
     do {
-        if (t->cos_sin == t->target_count)
+        if (t->targets_tried == t->target_count)
             return false;
-        t->target = &t->targets[t->cos_sin++];
+        t->target = &t->targets[t->targets_tried++];
     } while (t->target->broken);
     aim(t, t->target);
     t->failed = false;

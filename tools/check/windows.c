@@ -40,13 +40,15 @@ static int scattered_slots(trial *t, const window_case *c, fv_slot *slots)
 {
     const int rows = c->count * c->size + 3, *order = random_order(t, rows);
     for (int window = 0; window < c->count; window++) {
-        const int regions = window % 3 ? random_int(t, 1, FV_MASK_GROUPS) : 1;
-        const int holes = window == 2 ? 8 : window % 4 == 1 ? 7 : 1; /* in eighths; the third has nobody */
+        const int groups = window % 3 ? random_int(t, 1, FV_MASK_GROUPS) : 1;
+        const int holes = window == 2       ? 8
+                          : window % 4 == 1 ? 7
+                                            : 1; /* in eighths; the third window is empty */
         for (int i = 0; i < c->size; i++, order++) {
             const int row = random_int(t, 1, 8) <= holes ? FV_NO_ROW
                             : random_int(t, 0, 7)        ? *order
                                                          : FV_PADDING_ROW;
-            *slots++ = fv_make_slot(row, FV_MASK_GROUPS - random_int(t, 1, regions));
+            *slots++ = fv_make_slot(row, FV_MASK_GROUPS - random_int(t, 1, groups));
         }
     }
     return rows;
@@ -89,11 +91,11 @@ int window_matrix_cols(const window_data *data)
     return data->c.head_dim * (data->c.layout == PLANAR ? 1 : data->c.heads);
 }
 
-static fv_heads heads_of(const window_data *data, fv_matrix m, size_t part)
+static fv_heads heads_of(const window_data *data, fv_matrix m, size_t slice)
 {
     const bool planar = data->c.layout == PLANAR;
     const size_t first =
-        part * (planar ? window_matrix_rows(data) * m.stride : (size_t)window_matrix_cols(data));
+        slice * (planar ? window_matrix_rows(data) * m.stride : (size_t)window_matrix_cols(data));
     return (fv_heads){(char *)m.data + first * fv_dtype_size(m.dtype), m.stride,
                       planar ? data->rows * m.stride : (size_t)data->c.head_dim};
 }

@@ -2,7 +2,7 @@
 #ifndef FV_TOOLS_CHECK_WINDOWS_H
 #define FV_TOOLS_CHECK_WINDOWS_H
 
-#include "tools/check/trial.h"
+#include "tools/check/buffer.h"
 
 typedef enum window_layout {
     PACKED, /* a tower's: a row holds Q, K and V of every head */
@@ -11,9 +11,9 @@ typedef enum window_layout {
 
 typedef enum slot_pattern {
     IN_ORDER, /* no table */
-    SHIFTED,  /* Swin's: rolled grids with their regions, padded where they do not divide */
+    SHIFTED,  /* Swin's: rolled grids with their mask groups, padded where they do not divide */
     RAGGED,   /* Qwen2.5-VL's: some windows are short */
-    SCATTERED /* anything goes: holes, padding and regions anywhere, and rows in no window */
+    SCATTERED /* holes, padding and mask groups anywhere, and rows in no window */
 } slot_pattern;
 
 typedef struct window_case {
