@@ -7,11 +7,11 @@
 #ifndef FV_PIPELINE_ENGINE_ENGINE_H
 #define FV_PIPELINE_ENGINE_ENGINE_H
 
-#include "pipeline/engine/device_jpeg.h"
-#include "pipeline/engine/encoder.h"
-#include "pipeline/engine/fault.h"
-#include "pipeline/engine/lanes.h"
-#include "pipeline/engine/readers.h"
+#include "pipeline/engine/decode/device_jpeg.h"
+#include "pipeline/engine/decode/readers.h"
+#include "pipeline/engine/device/encoder.h"
+#include "pipeline/engine/schedule/lanes.h"
+#include "pipeline/engine/settings/fault.h"
 
 /* A thread's wait for the device, as the watchdog sees it. */
 typedef struct fv_watch {

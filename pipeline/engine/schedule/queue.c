@@ -1,4 +1,4 @@
-#include "pipeline/engine/queue.h"
+#include "pipeline/engine/schedule/queue.h"
 
 bool fv_task_precedes(const fv_task *a, int64_t a_turn, const fv_task *b, int64_t b_turn)
 {

@@ -1,6 +1,6 @@
 /* From the user's options to a device, and to sizes that suit it. */
-#ifndef FV_PIPELINE_ENGINE_SETTINGS_H
-#define FV_PIPELINE_ENGINE_SETTINGS_H
+#ifndef FV_PIPELINE_ENGINE_SETTINGS_SETTINGS_H
+#define FV_PIPELINE_ENGINE_SETTINGS_SETTINGS_H
 
 #include <fovea/fovea.h>
 

@@ -1,5 +1,5 @@
 /* The encoder's resources, all of which exist before the first request. */
-#include "pipeline/engine/encoder.h"
+#include "pipeline/engine/device/encoder.h"
 
 #include <stdlib.h>
 

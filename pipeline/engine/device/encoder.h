@@ -2,12 +2,12 @@
  *
  * One thread at a time uploads and computes; another may download an earlier batch meanwhile. On a host back
  * end nothing is copied: the tower reads the decoded pictures and writes the results where they lie. */
-#ifndef FV_PIPELINE_ENGINE_ENCODER_H
-#define FV_PIPELINE_ENGINE_ENCODER_H
+#ifndef FV_PIPELINE_ENGINE_DEVICE_ENCODER_H
+#define FV_PIPELINE_ENGINE_DEVICE_ENCODER_H
 
-#include "pipeline/engine/conveyor.h"
-#include "pipeline/engine/settings.h"
-#include "pipeline/engine/task.h"
+#include "pipeline/engine/device/pinned_transfer.h"
+#include "pipeline/engine/job/job.h"
+#include "pipeline/engine/settings/settings.h"
 
 typedef struct fv_batch {
     fv_task **tasks; /* load.segments of them */

@@ -1,13 +1,13 @@
 /* A job is entries, one for each item, and an entry is tasks. A task is one segment, a picture or a temporal
  * patch, on its way from a payload to its rows of a result. */
-#ifndef FV_PIPELINE_ENGINE_TASK_H
-#define FV_PIPELINE_ENGINE_TASK_H
+#ifndef FV_PIPELINE_ENGINE_JOB_JOB_H
+#define FV_PIPELINE_ENGINE_JOB_JOB_H
 
 #include <fovea/fovea.h>
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-#include "pipeline/engine/budget.h"
+#include "pipeline/engine/job/budget.h"
 #include "pipeline/media/picture.h"
 #include "pipeline/media/sampling.h"
 #include "pipeline/models/model.h"

@@ -1,8 +1,8 @@
 /* Moves data between ordinary host memory and a device through two small pinned chunks: the host copies into
  * or out of one while the other crosses the bus. So pinned memory, which is slow to get and scarce on an edge
  * box, does not grow with pictures or replies. One thread at a time. */
-#ifndef FV_PIPELINE_ENGINE_CONVEYOR_H
-#define FV_PIPELINE_ENGINE_CONVEYOR_H
+#ifndef FV_PIPELINE_ENGINE_DEVICE_PINNED_TRANSFER_H
+#define FV_PIPELINE_ENGINE_DEVICE_PINNED_TRANSFER_H
 
 #include <pthread.h>
 

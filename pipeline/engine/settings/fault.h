@@ -1,6 +1,6 @@
 /* Failures on request, so that tests can see how the engine and its users survive them. */
-#ifndef FV_PIPELINE_ENGINE_FAULT_H
-#define FV_PIPELINE_ENGINE_FAULT_H
+#ifndef FV_PIPELINE_ENGINE_SETTINGS_FAULT_H
+#define FV_PIPELINE_ENGINE_SETTINGS_FAULT_H
 
 #include <stdatomic.h>
 

@@ -1,4 +1,4 @@
-#include "pipeline/engine/lanes.h"
+#include "pipeline/engine/schedule/lanes.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "pipeline/engine/fault.h"
+#include "pipeline/engine/settings/fault.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -6,8 +6,8 @@
 
 #include "base/module.h"
 #include "base/ranges.h"
-#include "pipeline/engine/fault.h"
-#include "pipeline/engine/settings.h"
+#include "pipeline/engine/settings/fault.h"
+#include "pipeline/engine/settings/settings.h"
 #include "pipeline/models/quant/quantize.h"
 
 static bool is(const char *option, const char *value)

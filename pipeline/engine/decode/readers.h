@@ -1,10 +1,10 @@
 /* The video readers' share of the decoding budget. A reader is parked between its run's tasks, and closed if
  * its memory is needed: the run then opens another, which starts again from a keyframe. So nothing that waits
  * can hold the budget for ever. Not thread-safe. */
-#ifndef FV_PIPELINE_ENGINE_READERS_H
-#define FV_PIPELINE_ENGINE_READERS_H
+#ifndef FV_PIPELINE_ENGINE_DECODE_READERS_H
+#define FV_PIPELINE_ENGINE_DECODE_READERS_H
 
-#include "pipeline/engine/task.h"
+#include "pipeline/engine/job/job.h"
 
 typedef struct fv_readers {
     fv_budget *budget;

@@ -1,4 +1,4 @@
-#include "pipeline/engine/readers.h"
+#include "pipeline/engine/decode/readers.h"
 
 static size_t reader_bytes(const fv_task *task)
 {

@@ -1,11 +1,11 @@
 /* One decode worker's use of the device's JPEG decoder. It resizes there too and brings back the small
  * picture, so that however many photos wait for a batch, they hold no device memory. */
-#ifndef FV_PIPELINE_ENGINE_DEVICE_JPEG_H
-#define FV_PIPELINE_ENGINE_DEVICE_JPEG_H
+#ifndef FV_PIPELINE_ENGINE_DECODE_DEVICE_JPEG_H
+#define FV_PIPELINE_ENGINE_DECODE_DEVICE_JPEG_H
 
-#include "pipeline/engine/conveyor.h"
-#include "pipeline/engine/settings.h"
-#include "pipeline/engine/task.h"
+#include "pipeline/engine/device/pinned_transfer.h"
+#include "pipeline/engine/job/job.h"
+#include "pipeline/engine/settings/settings.h"
 
 typedef struct fv_device_jpeg {
     fv_conveyor conveyor;

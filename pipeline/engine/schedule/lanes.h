@@ -4,10 +4,10 @@
  * that they do not hold up its pictures. A task's turn is the count of patches that its lane has had before
  * it, and the lowest turn goes first. A lane that was empty starts from the present, so idleness earns
  * nothing. Not thread-safe. */
-#ifndef FV_PIPELINE_ENGINE_LANES_H
-#define FV_PIPELINE_ENGINE_LANES_H
+#ifndef FV_PIPELINE_ENGINE_SCHEDULE_LANES_H
+#define FV_PIPELINE_ENGINE_SCHEDULE_LANES_H
 
-#include "pipeline/engine/queue.h"
+#include "pipeline/engine/schedule/queue.h"
 
 struct fv_lane {
     uint64_t client;

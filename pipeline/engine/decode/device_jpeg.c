@@ -1,4 +1,4 @@
-#include "pipeline/engine/device_jpeg.h"
+#include "pipeline/engine/decode/device_jpeg.h"
 
 enum { CHUNK_BYTES = 1 << 20 };
 

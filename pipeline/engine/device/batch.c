@@ -1,7 +1,7 @@
 /* What fits a batch, how it is laid out, and its three steps on the device. */
 #include <string.h>
 
-#include "pipeline/engine/encoder.h"
+#include "pipeline/engine/device/encoder.h"
 
 enum { SOURCES_PER_BATCH = 4 }; /* a source that would leave no room for this many is resized on the host */
 

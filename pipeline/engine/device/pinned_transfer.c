@@ -1,4 +1,4 @@
-#include "pipeline/engine/conveyor.h"
+#include "pipeline/engine/device/pinned_transfer.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
-#include "pipeline/engine/settings.h"
+#include "pipeline/engine/settings/settings.h"
 
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "base/pool.h"
-#include "pipeline/engine/task.h"
+#include "pipeline/engine/job/job.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)

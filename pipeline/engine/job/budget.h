@@ -1,7 +1,7 @@
 /* The host memory that decoding may use, and a cache of buffers within it: the page faults of a fresh buffer
  * can cost more than filling it. Any thread may call. */
-#ifndef FV_PIPELINE_ENGINE_BUDGET_H
-#define FV_PIPELINE_ENGINE_BUDGET_H
+#ifndef FV_PIPELINE_ENGINE_JOB_BUDGET_H
+#define FV_PIPELINE_ENGINE_JOB_BUDGET_H
 
 #include <pthread.h>
 

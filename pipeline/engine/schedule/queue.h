@@ -1,8 +1,8 @@
 /* Tasks that wait, in the order in which they will be served. Not thread-safe. */
-#ifndef FV_PIPELINE_ENGINE_QUEUE_H
-#define FV_PIPELINE_ENGINE_QUEUE_H
+#ifndef FV_PIPELINE_ENGINE_SCHEDULE_QUEUE_H
+#define FV_PIPELINE_ENGINE_SCHEDULE_QUEUE_H
 
-#include "pipeline/engine/task.h"
+#include "pipeline/engine/job/job.h"
 
 struct fv_queue {
     fv_task *first, *last;

@@ -1,4 +1,4 @@
-#include "pipeline/engine/budget.h"
+#include "pipeline/engine/job/budget.h"
 
 #include <assert.h>
 #include <stdlib.h>
