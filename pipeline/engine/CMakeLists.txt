@@ -6,24 +6,37 @@ add_library(fovea_engine OBJECT
     decode/readers.c
     device/batch.c
     device/encoder.c
+    device/input.c
     device/pinned_transfer.c
+    device/usage.c
     job/budget.c
+    job/job.c
+    lifecycle/description.c
     lifecycle/open.c
     lifecycle/warm.c
+    measure/losses.c
     measure/timing.c
+    plan/bounds.c
     plan/item.c
     plan/request.c
+    plan/segments.c
+    plan/video.c
+    schedule/backlog.c
     schedule/completer.c
     schedule/dispatcher.c
     schedule/jobs.c
     schedule/lanes.c
+    schedule/lock.c
     schedule/queue.c
+    schedule/scheduler.c
     schedule/statistics.c
+    schedule/video_result.c
     schedule/watchdog.c
     schedule/workers.c
     settings/backend.c
     settings/fault.c
     settings/open_model.c
+    settings/options.c
     settings/settings.c
 )
 target_include_directories(fovea_engine PUBLIC ../include)

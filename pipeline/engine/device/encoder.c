@@ -1,7 +1,31 @@
-/* The encoder's resources, all of which exist before the first request. */
 #include "pipeline/engine/device/encoder.h"
 
 #include <stdlib.h>
+
+#include "pipeline/engine/device/input.h"
+
+struct fv_encoder {
+    fv_backend *backend;
+    const fv_settings *settings;
+    fv_tower *tower;
+    fv_stream *stream;             /* for computing */
+    fv_pinned_transfer *up, *down; /* null on a host back end */
+    fv_batch batches[FV_MAX_BATCHES];
+    fv_batch_input input; /* of the batch that was last uploaded */
+    fv_output_job *output_jobs;
+    uint8_t *zeros; /* on the device, to clear a batch's flags from */
+    size_t device_bytes;
+};
+
+/* ---- Resources ---- */
+
+fv_encoder *fv_encoder_create(fv_backend *backend, const fv_settings *settings)
+{
+    fv_encoder *encoder = malloc(sizeof *encoder);
+    if (encoder)
+        *encoder = (fv_encoder){.backend = backend, .settings = settings};
+    return encoder;
+}
 
 static fv_tower_limits tower_limits(const fv_settings *settings)
 {
@@ -14,7 +38,7 @@ static fv_tower_limits tower_limits(const fv_settings *settings)
 fovea_status fv_encoder_load_tower(fv_encoder *encoder, fovea_error *err)
 {
     const fv_tower_limits limits = tower_limits(encoder->settings);
-    return fv_tower_load(encoder->model, encoder->backend, &limits, &encoder->tower, err);
+    return fv_tower_load(encoder->settings->model, encoder->backend, &limits, &encoder->tower, err);
 }
 
 static fovea_status allocate_device(fv_encoder *encoder, uint8_t **memory, size_t bytes, fovea_error *err)
@@ -27,26 +51,16 @@ static fovea_status allocate_device(fv_encoder *encoder, uint8_t **memory, size_
     return FOVEA_OK;
 }
 
-static size_t flag_bytes(const fv_load *capacity)
+static size_t flag_bytes(const fv_batch_usage *capacity)
 {
     return fv_staging_size((size_t)capacity->segments * sizeof(int32_t));
 }
 
 static fovea_status allocate_batch(fv_encoder *encoder, fv_batch *batch, fovea_error *err)
 {
-    fv_backend *backend = encoder->backend;
-    const fv_load *capacity = &encoder->settings->capacity;
-    const size_t segments = (size_t)capacity->segments;
-    batch->tasks = calloc(segments, sizeof(fv_task *));
-    batch->not_finite = calloc(segments, sizeof *batch->not_finite);
-    batch->results = calloc(segments + 1, sizeof *batch->results);
-    if (!batch->tasks || !batch->not_finite || !batch->results)
-        return fv_fail_memory(err);
-    if (!(batch->uploaded = backend->ops->event_create(backend, err)) ||
-        !(batch->started = backend->ops->event_create(backend, err)) ||
-        !(batch->computed = backend->ops->event_create(backend, err)))
-        return err->status;
-    if (backend->host_memory)
+    const fv_batch_usage *capacity = &encoder->settings->capacity;
+    FV_TRY(fv_batch_open(batch, encoder->backend, capacity->segments, err));
+    if (encoder->backend->host_memory)
         return FOVEA_OK;
     FV_TRY(allocate_device(encoder, &batch->input, capacity->input, err));
     return allocate_device(encoder, &batch->output, flag_bytes(capacity) + capacity->output, err);
@@ -55,27 +69,19 @@ static fovea_status allocate_batch(fv_encoder *encoder, fv_batch *batch, fovea_e
 static fovea_status allocate_transfers(fv_encoder *encoder, fovea_error *err)
 {
     const fv_settings *s = encoder->settings;
-    FV_TRY(fv_conveyor_open(&encoder->up, encoder->backend, s->chunk_bytes, s->copy_threads, err));
-    FV_TRY(fv_conveyor_open(&encoder->down, encoder->backend, s->chunk_bytes, s->copy_threads, err));
+    FV_TRY(fv_pinned_transfer_open(encoder->backend, s->chunk_bytes, s->copy_threads, &encoder->up, err));
+    FV_TRY(fv_pinned_transfer_open(encoder->backend, s->chunk_bytes, s->copy_threads, &encoder->down, err));
     FV_TRY(allocate_device(encoder, &encoder->zeros, flag_bytes(&s->capacity), err));
-    FV_TRY(allocate_device(encoder, &encoder->scratch, s->capacity.scratch, err));
-    return allocate_device(encoder, &encoder->resized, s->resized_bytes, err);
+    FV_TRY(allocate_device(encoder, &encoder->input.scratch, s->capacity.scratch, err));
+    return allocate_device(encoder, &encoder->input.resized, s->resized_bytes, err);
 }
 
 fovea_status fv_encoder_allocate(fv_encoder *encoder, fovea_error *err)
 {
-    const fv_load *capacity = &encoder->settings->capacity;
-    const size_t segments = (size_t)capacity->segments;
-    /* Address space for the worst case; tables are small, so little of it is ever touched. */
-    encoder->tables = aligned_alloc(FV_STAGING_ALIGNMENT, fv_staging_size(capacity->input));
-    encoder->parcels = calloc(FV_MAX_TEMPORAL * segments + 1, sizeof *encoder->parcels);
-    encoder->segments = calloc(segments, sizeof *encoder->segments);
-    encoder->resizes = calloc(FV_MAX_TEMPORAL * segments, sizeof *encoder->resizes);
-    encoder->output_jobs = calloc(segments, sizeof *encoder->output_jobs);
-    if (!encoder->tables || !encoder->parcels || !encoder->segments || !encoder->resizes ||
-        !encoder->output_jobs)
+    const fv_batch_usage *capacity = &encoder->settings->capacity;
+    FV_TRY(fv_batch_input_allocate(&encoder->input, capacity, err));
+    if (!(encoder->output_jobs = calloc((size_t)capacity->segments, sizeof *encoder->output_jobs)))
         return fv_fail_memory(err);
-
     if (!(encoder->stream = encoder->backend->ops->stream_create(encoder->backend, err)))
         return err->status;
     for (int i = 0; i < encoder->settings->batches; i++)
@@ -83,40 +89,31 @@ fovea_status fv_encoder_allocate(fv_encoder *encoder, fovea_error *err)
     return encoder->backend->host_memory ? FOVEA_OK : allocate_transfers(encoder, err);
 }
 
-static void free_batch(fv_backend *backend, fv_batch *batch)
+fovea_status fv_encoder_record_graphs(fv_encoder *encoder, fovea_error *err)
 {
-    backend->ops->free(backend, FV_MEMORY_DEVICE, batch->input);
-    backend->ops->free(backend, FV_MEMORY_DEVICE, batch->output);
-    backend->ops->event_destroy(batch->uploaded);
-    backend->ops->event_destroy(batch->started);
-    backend->ops->event_destroy(batch->computed);
-    free(batch->tasks);
-    free(batch->not_finite);
-    free(batch->results);
+    return fv_tower_record(encoder->tower, encoder->stream, err);
 }
 
-void fv_encoder_close(fv_encoder *encoder)
+void fv_encoder_destroy(fv_encoder *encoder)
 {
-    fv_backend *backend = encoder->backend;
-    if (!backend)
+    if (!encoder)
         return;
+    fv_backend *backend = encoder->backend;
     fovea_error ignored;
     if (encoder->stream)
         backend->ops->stream_wait(encoder->stream, &ignored);
-    fv_conveyor_close(&encoder->up);
-    fv_conveyor_close(&encoder->down);
+    fv_pinned_transfer_close(encoder->up);
+    fv_pinned_transfer_close(encoder->down);
     fv_tower_destroy(encoder->tower);
     for (int i = 0; i < FV_MAX_BATCHES; i++)
-        free_batch(backend, &encoder->batches[i]);
-    backend->ops->free(backend, FV_MEMORY_DEVICE, encoder->scratch);
-    backend->ops->free(backend, FV_MEMORY_DEVICE, encoder->resized);
+        fv_batch_close(&encoder->batches[i]);
+    backend->ops->free(backend, FV_MEMORY_DEVICE, encoder->input.scratch);
+    backend->ops->free(backend, FV_MEMORY_DEVICE, encoder->input.resized);
     backend->ops->free(backend, FV_MEMORY_DEVICE, encoder->zeros);
     backend->ops->stream_destroy(encoder->stream);
-    free(encoder->tables);
-    free(encoder->parcels);
-    free(encoder->segments);
-    free(encoder->resizes);
+    fv_batch_input_free(&encoder->input);
     free(encoder->output_jobs);
+    free(encoder);
 }
 
 fovea_memory_plan fv_encoder_memory(const fv_encoder *encoder)
@@ -127,8 +124,85 @@ fovea_memory_plan fv_encoder_memory(const fv_encoder *encoder)
     backend->ops->memory_used(backend, &weights, &scratch);
     return (fovea_memory_plan){
         .weights = weights,
-        .activations = fv_tower_arena_bytes(encoder->model, backend->activations, &limits) + scratch,
+        .activations =
+            fv_tower_arena_bytes(encoder->settings->model, backend->activations, &limits) + scratch,
         .transfers = encoder->device_bytes,
-        .pinned = FV_CONVEYOR_CHUNKS * (encoder->up.chunk_bytes + encoder->down.chunk_bytes),
+        .pinned = fv_pinned_transfer_bytes(encoder->up) + fv_pinned_transfer_bytes(encoder->down),
     };
+}
+
+fv_tower *fv_encoder_tower(fv_encoder *encoder)
+{
+    return encoder->tower;
+}
+
+fv_batch *fv_encoder_batch(fv_encoder *encoder, uint64_t number)
+{
+    return &encoder->batches[number % (uint64_t)encoder->settings->batches];
+}
+
+/* ---- A batch's three steps ---- */
+
+fovea_status fv_encoder_upload(fv_encoder *encoder, fv_batch *batch, fovea_error *err)
+{
+    fv_batch_input *input = &encoder->input;
+    fv_batch_input_lay_out(input, batch, encoder->settings, encoder->tower);
+    fv_batch_lay_out_results(batch);
+    if (encoder->backend->host_memory)
+        return FOVEA_OK;
+
+    const fv_backend_ops *ops = encoder->backend->ops;
+    fv_stream *stream = fv_pinned_transfer_stream(encoder->up);
+    ops->copy(stream, batch->output, encoder->zeros, batch->results[0].bytes);
+    FV_TRY(fv_pinned_transfer_upload(encoder->up, batch->input, input->uploads, input->upload_count, err));
+    ops->event_record(stream, batch->uploaded);
+    ops->stream_follow(encoder->stream, batch->uploaded);
+    return FOVEA_OK;
+}
+
+/* Where the back end writes one of the batch's `results`. */
+static void *written_at(const fv_batch *batch, int index)
+{
+    const fv_copy_range *range = &batch->results[index];
+    return batch->backend->host_memory ? range->host : batch->output + range->offset;
+}
+
+void fv_encoder_compute(fv_encoder *encoder, fv_batch *batch)
+{
+    const fv_backend_ops *ops = encoder->backend->ops;
+    const fv_batch_input *input = &encoder->input;
+    const int count = batch->usage.segments;
+    ops->event_record(encoder->stream, batch->started);
+    if (input->resize_count)
+        ops->resize(encoder->stream, input->resizes, input->resize_count);
+    fv_tower_encode(encoder->tower, encoder->stream, input->tower_segments, count);
+
+    int32_t *flags = written_at(batch, 0);
+    for (int i = 0; i < count; i++) {
+        const fv_output_form *form = &batch->segments[i]->form;
+        fv_output_job *output = &encoder->output_jobs[i];
+        *output = fv_tower_result(encoder->tower, &input->tower_segments[i], form->pooled);
+        output->normalize = form->normalize;
+        output->dtype = form->dtype;
+        output->encoding = form->encoding;
+        output->out = written_at(batch, 1 + i);
+        output->not_finite = &flags[i];
+    }
+    ops->write_output(encoder->stream, encoder->output_jobs, count);
+    ops->event_record(encoder->stream, batch->computed);
+}
+
+fovea_status fv_encoder_download(fv_encoder *encoder, fv_batch *batch, fovea_error *err)
+{
+    if (encoder->backend->host_memory)
+        return fv_batch_wait(batch, err);
+    encoder->backend->ops->stream_follow(fv_pinned_transfer_stream(encoder->down), batch->computed);
+    return fv_pinned_transfer_download(encoder->down, batch->output, batch->results,
+                                       1 + batch->usage.segments, err);
+}
+
+void fv_encoder_disable_downloads(fv_encoder *encoder)
+{
+    if (encoder->down)
+        fv_pinned_transfer_disable(encoder->down);
 }

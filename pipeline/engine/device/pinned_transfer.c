@@ -1,66 +1,107 @@
 #include "pipeline/engine/device/pinned_transfer.h"
 
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { SLICE_BYTES = 512 << 10 }; /* one thread's share of a copy: enough to be worth waking it */
+#include "base/pool.h"
+
+enum {
+    CHUNKS = 2,
+    SLICE_BYTES = 512 << 10, /* one thread's share of a copy: enough to be worth waking it */
+};
+
+struct fv_pinned_transfer {
+    fv_backend *backend;
+    fv_stream *stream;
+    fv_pool *copiers; /* null if the caller copies alone */
+    uint8_t *pinned;
+    size_t chunk_bytes;
+    fv_event *copied[CHUNKS]; /* the device has finished with the chunk */
+    pthread_mutex_t lock;     /* held while the ranges' host memory is read or written */
+    bool disabled;
+};
 
 /* The part of a device's area that one pinned chunk holds. */
 typedef struct chunk {
     uint8_t *pinned;
-    fv_event *crossed;
+    fv_event *copied;
     size_t offset, bytes;
-    const fv_parcel *parcels;
+    const fv_copy_range *ranges;
     int count;
     bool upward;
 } chunk;
 
-fovea_status fv_conveyor_open(fv_conveyor *conveyor, fv_backend *backend, size_t chunk_bytes, int threads,
-                              fovea_error *err)
+fovea_status fv_pinned_transfer_open(fv_backend *backend, size_t chunk_bytes, int threads,
+                                     fv_pinned_transfer **opened, fovea_error *err)
 {
     const fv_backend_ops *ops = backend->ops;
-    *conveyor =
-        (fv_conveyor){.backend = backend, .chunk_bytes = chunk_bytes, .gate = PTHREAD_MUTEX_INITIALIZER};
-    if (!(conveyor->stream = ops->stream_create(backend, err)) ||
-        !(conveyor->pinned = ops->alloc(backend, FV_MEMORY_PINNED, FV_CONVEYOR_CHUNKS * chunk_bytes, err)))
+    fv_pinned_transfer *transfer = *opened = malloc(sizeof *transfer);
+    if (!transfer)
+        return fv_fail_memory(err);
+    *transfer = (fv_pinned_transfer){
+        .backend = backend, .chunk_bytes = chunk_bytes, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!(transfer->stream = ops->stream_create(backend, err)) ||
+        !(transfer->pinned = ops->alloc(backend, FV_MEMORY_PINNED, CHUNKS * chunk_bytes, err)))
         return err->status;
-    for (int i = 0; i < FV_CONVEYOR_CHUNKS; i++) {
-        if (!(conveyor->crossed[i] = ops->event_create(backend, err)))
+    for (int i = 0; i < CHUNKS; i++) {
+        if (!(transfer->copied[i] = ops->event_create(backend, err)))
             return err->status;
-        ops->event_record(conveyor->stream, conveyor->crossed[i]);
+        ops->event_record(transfer->stream, transfer->copied[i]);
     }
-    if (threads > 1 && !(conveyor->copiers = fv_pool_create(threads, err)))
+    if (threads > 1 && !(transfer->copiers = fv_pool_create(threads, err)))
         return err->status;
     return FOVEA_OK;
 }
 
-void fv_conveyor_close(fv_conveyor *conveyor)
+void fv_pinned_transfer_close(fv_pinned_transfer *transfer)
 {
-    if (!conveyor->stream)
+    if (!transfer)
         return;
-    const fv_backend_ops *ops = conveyor->backend->ops;
+    const fv_backend_ops *ops = transfer->backend->ops;
     fovea_error ignored;
-    ops->stream_wait(conveyor->stream, &ignored);
-    fv_pool_destroy(conveyor->copiers);
-    for (int i = 0; i < FV_CONVEYOR_CHUNKS; i++)
-        ops->event_destroy(conveyor->crossed[i]);
-    ops->free(conveyor->backend, FV_MEMORY_PINNED, conveyor->pinned);
-    ops->stream_destroy(conveyor->stream);
+    if (transfer->stream)
+        ops->stream_wait(transfer->stream, &ignored);
+    fv_pool_destroy(transfer->copiers);
+    for (int i = 0; i < CHUNKS; i++)
+        ops->event_destroy(transfer->copied[i]);
+    ops->free(transfer->backend, FV_MEMORY_PINNED, transfer->pinned);
+    ops->stream_destroy(transfer->stream);
+    free(transfer);
 }
 
-/* Chunk `index` of the area that the parcels span; past its end, an empty one. */
-static chunk chunk_at(const fv_conveyor *conveyor, const fv_parcel *parcels, int count, size_t index)
+size_t fv_pinned_transfer_bytes(const fv_pinned_transfer *transfer)
 {
-    const size_t end = parcels[count - 1].offset + parcels[count - 1].bytes;
+    return transfer ? CHUNKS * transfer->chunk_bytes : 0;
+}
+
+fv_stream *fv_pinned_transfer_stream(const fv_pinned_transfer *transfer)
+{
+    return transfer->stream;
+}
+
+void fv_pinned_transfer_disable(fv_pinned_transfer *transfer)
+{
+    pthread_mutex_lock(&transfer->lock);
+    transfer->disabled = true;
+    pthread_mutex_unlock(&transfer->lock);
+}
+
+/* Chunk `index` of the area that the ranges cover. Past the area's end, chunks are empty. */
+static chunk chunk_at(const fv_pinned_transfer *transfer, const fv_copy_range *ranges, int count,
+                      size_t index)
+{
+    const size_t end = ranges[count - 1].offset + ranges[count - 1].bytes;
     /* A transfer that would fit one chunk is still split, so that its halves overlap. */
-    const size_t share = FV_ROUND_UP(FV_DIV_UP(end, FV_CONVEYOR_CHUNKS), (size_t)3 * SLICE_BYTES);
-    const size_t step = FV_MIN(conveyor->chunk_bytes, share);
-    const size_t offset = FV_MIN(index * step, end), turn = index % FV_CONVEYOR_CHUNKS;
+    const size_t share = FV_ROUND_UP(FV_DIV_UP(end, CHUNKS), (size_t)3 * SLICE_BYTES);
+    const size_t step = FV_MIN(transfer->chunk_bytes, share);
+    const size_t offset = FV_MIN(index * step, end), slot = index % CHUNKS;
     return (chunk){
-        .pinned = conveyor->pinned + turn * conveyor->chunk_bytes,
-        .crossed = conveyor->crossed[turn],
+        .pinned = transfer->pinned + slot * transfer->chunk_bytes,
+        .copied = transfer->copied[slot],
         .offset = offset,
         .bytes = FV_MIN(step, end - offset),
-        .parcels = parcels,
+        .ranges = ranges,
         .count = count,
     };
 }
@@ -71,7 +112,7 @@ static void copy_slice(void *context, int slice, int thread)
     const chunk *c = context;
     const size_t begin = c->offset + (size_t)slice * SLICE_BYTES;
     const size_t end = FV_MIN(begin + SLICE_BYTES, c->offset + c->bytes);
-    for (const fv_parcel *p = c->parcels; p < c->parcels + c->count && p->offset < end; p++) {
+    for (const fv_copy_range *p = c->ranges; p < c->ranges + c->count && p->offset < end; p++) {
         const size_t from = FV_MAX(begin, p->offset), to = FV_MIN(end, p->offset + p->bytes);
         if (from >= to)
             continue;
@@ -80,66 +121,57 @@ static void copy_slice(void *context, int slice, int thread)
     }
 }
 
-static fovea_status copy_chunk(fv_conveyor *conveyor, chunk *c, fovea_error *err)
+static fovea_status copy_chunk(fv_pinned_transfer *transfer, chunk *c, fovea_error *err)
 {
     const int slices = (int)FV_DIV_UP(c->bytes, SLICE_BYTES);
     fovea_status status = FOVEA_OK;
-    pthread_mutex_lock(&conveyor->gate);
-    if (conveyor->shut)
+    pthread_mutex_lock(&transfer->lock);
+    if (transfer->disabled)
         status = fv_fail(err, FOVEA_INTERNAL, "the transfer was given up");
-    else if (conveyor->copiers && slices > 2)
-        fv_pool_run(conveyor->copiers, slices, copy_slice, c);
+    else if (transfer->copiers && slices > 2)
+        fv_pool_run(transfer->copiers, slices, copy_slice, c);
     else
         for (int slice = 0; slice < slices; slice++)
             copy_slice(c, slice, 0);
-    pthread_mutex_unlock(&conveyor->gate);
+    pthread_mutex_unlock(&transfer->lock);
     return status;
 }
 
-void fv_conveyor_shut(fv_conveyor *conveyor)
+fovea_status fv_pinned_transfer_upload(fv_pinned_transfer *transfer, uint8_t *area,
+                                       const fv_copy_range *ranges, int count, fovea_error *err)
 {
-    if (!conveyor->stream)
-        return;
-    pthread_mutex_lock(&conveyor->gate);
-    conveyor->shut = true;
-    pthread_mutex_unlock(&conveyor->gate);
-}
-
-fovea_status fv_conveyor_upload(fv_conveyor *conveyor, uint8_t *area, const fv_parcel *parcels, int count,
-                                fovea_error *err)
-{
-    const fv_backend_ops *ops = conveyor->backend->ops;
+    const fv_backend_ops *ops = transfer->backend->ops;
     for (size_t index = 0;; index++) {
-        chunk c = chunk_at(conveyor, parcels, count, index);
+        chunk c = chunk_at(transfer, ranges, count, index);
         if (!c.bytes)
             return FOVEA_OK;
-        FV_TRY(ops->event_wait(c.crossed, err));
+        FV_TRY(ops->event_wait(c.copied, err));
         c.upward = true;
-        FV_TRY(copy_chunk(conveyor, &c, err));
-        ops->copy(conveyor->stream, area + c.offset, c.pinned, c.bytes);
-        ops->event_record(conveyor->stream, c.crossed);
+        FV_TRY(copy_chunk(transfer, &c, err));
+        ops->copy(transfer->stream, area + c.offset, c.pinned, c.bytes);
+        ops->event_record(transfer->stream, c.copied);
     }
 }
 
-static void fetch(fv_conveyor *conveyor, const uint8_t *area, chunk c)
+static void fetch(fv_pinned_transfer *transfer, const uint8_t *area, chunk c)
 {
     if (!c.bytes)
         return;
-    conveyor->backend->ops->copy(conveyor->stream, c.pinned, area + c.offset, c.bytes);
-    conveyor->backend->ops->event_record(conveyor->stream, c.crossed);
+    transfer->backend->ops->copy(transfer->stream, c.pinned, area + c.offset, c.bytes);
+    transfer->backend->ops->event_record(transfer->stream, c.copied);
 }
 
-fovea_status fv_conveyor_download(fv_conveyor *conveyor, const uint8_t *area, const fv_parcel *parcels,
-                                  int count, fovea_error *err)
+fovea_status fv_pinned_transfer_download(fv_pinned_transfer *transfer, const uint8_t *area,
+                                         const fv_copy_range *ranges, int count, fovea_error *err)
 {
-    for (size_t index = 0; index < FV_CONVEYOR_CHUNKS; index++)
-        fetch(conveyor, area, chunk_at(conveyor, parcels, count, index));
+    for (size_t index = 0; index < CHUNKS; index++)
+        fetch(transfer, area, chunk_at(transfer, ranges, count, index));
     for (size_t index = 0;; index++) {
-        chunk c = chunk_at(conveyor, parcels, count, index);
+        chunk c = chunk_at(transfer, ranges, count, index);
         if (!c.bytes)
             return FOVEA_OK;
-        FV_TRY(conveyor->backend->ops->event_wait(c.crossed, err));
-        FV_TRY(copy_chunk(conveyor, &c, err));
-        fetch(conveyor, area, chunk_at(conveyor, parcels, count, index + FV_CONVEYOR_CHUNKS));
+        FV_TRY(transfer->backend->ops->event_wait(c.copied, err));
+        FV_TRY(copy_chunk(transfer, &c, err));
+        fetch(transfer, area, chunk_at(transfer, ranges, count, index + CHUNKS));
     }
 }

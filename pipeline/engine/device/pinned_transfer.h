@@ -1,48 +1,38 @@
 /* Moves data between ordinary host memory and a device through two small pinned chunks: the host copies into
  * or out of one while the other crosses the bus. So pinned memory, which is slow to get and scarce on an edge
- * box, does not grow with pictures or replies. One thread at a time. */
+ * box, does not grow with pictures or replies. One thread at a time may use a transfer. */
 #ifndef FV_PIPELINE_ENGINE_DEVICE_PINNED_TRANSFER_H
 #define FV_PIPELINE_ENGINE_DEVICE_PINNED_TRANSFER_H
 
-#include <pthread.h>
-
-#include "base/pool.h"
 #include "kernels/backend.h"
 
-enum { FV_CONVEYOR_CHUNKS = 2 };
-
-typedef struct fv_conveyor {
-    fv_backend *backend;
-    fv_stream *stream;
-    fv_pool *copiers; /* null if the caller copies alone */
-    uint8_t *pinned;
-    size_t chunk_bytes;
-    fv_event *crossed[FV_CONVEYOR_CHUNKS];
-    pthread_mutex_t gate; /* held while parcels are copied */
-    bool shut;
-} fv_conveyor;
+typedef struct fv_pinned_transfer fv_pinned_transfer;
 
 /* Host memory, and its place in an area of the device. A list of them is in rising order, without overlap. */
-typedef struct fv_parcel {
+typedef struct fv_copy_range {
     void *host;
     size_t offset, bytes;
-} fv_parcel;
+} fv_copy_range;
 
-/* Close the conveyor even if this fails. */
-fovea_status fv_conveyor_open(fv_conveyor *conveyor, fv_backend *backend, size_t chunk_bytes, int threads,
-                              fovea_error *err);
-/* Accepts a zeroed conveyor. */
-void fv_conveyor_close(fv_conveyor *conveyor);
+/* `threads` share the host's side of large copies. Close *opened even if this fails. */
+fovea_status fv_pinned_transfer_open(fv_backend *backend, size_t chunk_bytes, int threads,
+                                     fv_pinned_transfer **opened, fovea_error *err);
+/* Accepts null. */
+void fv_pinned_transfer_close(fv_pinned_transfer *transfer);
 
-/* From any thread: once this returns, no parcel is touched again, whatever the conveyor was in the middle of.
- * Accepts a zeroed conveyor. */
-void fv_conveyor_shut(fv_conveyor *conveyor);
+/* The pinned memory that it holds; 0 for null. */
+size_t fv_pinned_transfer_bytes(const fv_pinned_transfer *transfer);
+/* The stream on which it copies. */
+fv_stream *fv_pinned_transfer_stream(const fv_pinned_transfer *transfer);
 
-/* Returns once the parcels have been read; they arrive in the order of the conveyor's stream. */
-fovea_status fv_conveyor_upload(fv_conveyor *conveyor, uint8_t *area, const fv_parcel *parcels, int count,
-                                fovea_error *err);
-/* Follows the work on the conveyor's stream, and returns once the parcels are filled. */
-fovea_status fv_conveyor_download(fv_conveyor *conveyor, const uint8_t *area, const fv_parcel *parcels,
-                                  int count, fovea_error *err);
+/* Returns once the host's memory has been read. The data arrives in the order of the transfer's stream. */
+fovea_status fv_pinned_transfer_upload(fv_pinned_transfer *transfer, uint8_t *area,
+                                       const fv_copy_range *ranges, int count, fovea_error *err);
+/* Follows the work on the transfer's stream, and returns once the host's memory is filled. */
+fovea_status fv_pinned_transfer_download(fv_pinned_transfer *transfer, const uint8_t *area,
+                                         const fv_copy_range *ranges, int count, fovea_error *err);
+
+/* From any thread: once this returns, no copy touches a range's host memory, even if it has begun. */
+void fv_pinned_transfer_disable(fv_pinned_transfer *transfer);
 
 #endif

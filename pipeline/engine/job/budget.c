@@ -1,12 +1,19 @@
 #include "pipeline/engine/job/budget.h"
 
 #include <assert.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 enum {
     CACHE_SHARE = 4,       /* an idle engine keeps at most this fraction of the budget */
     SMALL_SLACK = 8 << 20, /* a buffer may be this much, or twice, larger than asked for */
+};
+
+struct fv_budget {
+    pthread_mutex_t lock;
+    size_t limit, reserved, cached; /* once trimmed, reserved + cached is within the limit */
+    fv_buffer *cache;               /* most recently used first */
 };
 
 /* Mapped, since malloc would keep freed pictures in each thread's arena, outside the budget. */
@@ -35,11 +42,22 @@ static void unmap_buffers(fv_buffer *buffer)
     }
 }
 
+fv_budget *fv_budget_create(size_t limit)
+{
+    fv_budget *budget = malloc(sizeof *budget);
+    if (budget)
+        *budget = (fv_budget){.lock = PTHREAD_MUTEX_INITIALIZER, .limit = limit};
+    return budget;
+}
+
 void fv_budget_destroy(fv_budget *budget)
 {
+    if (!budget)
+        return;
     assert(!budget->reserved);
     unmap_buffers(budget->cache);
     pthread_mutex_destroy(&budget->lock);
+    free(budget);
 }
 
 bool fv_budget_reserve(fv_budget *budget, size_t bytes)
@@ -60,12 +78,25 @@ void fv_budget_release(fv_budget *budget, size_t bytes)
     pthread_mutex_unlock(&budget->lock);
 }
 
+size_t fv_budget_limit(const fv_budget *budget)
+{
+    return budget->limit;
+}
+
 size_t fv_budget_reserved(fv_budget *budget)
 {
     pthread_mutex_lock(&budget->lock);
     const size_t reserved = budget->reserved;
     pthread_mutex_unlock(&budget->lock);
     return reserved;
+}
+
+size_t fv_budget_cached(fv_budget *budget)
+{
+    pthread_mutex_lock(&budget->lock);
+    const size_t cached = budget->cached;
+    pthread_mutex_unlock(&budget->lock);
+    return cached;
 }
 
 void fv_budget_trim(fv_budget *budget)

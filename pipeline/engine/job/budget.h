@@ -3,9 +3,9 @@
 #ifndef FV_PIPELINE_ENGINE_JOB_BUDGET_H
 #define FV_PIPELINE_ENGINE_JOB_BUDGET_H
 
-#include <pthread.h>
-
 #include "base/common.h"
+
+typedef struct fv_budget fv_budget;
 
 typedef struct fv_buffer {
     uint8_t *data;
@@ -13,27 +13,24 @@ typedef struct fv_buffer {
     struct fv_buffer *next; /* in the cache */
 } fv_buffer;
 
-typedef struct fv_budget {
-    pthread_mutex_t lock;
-    size_t limit, reserved, cached; /* reserved + cached stays within the limit */
-    fv_buffer *cache;               /* most recently used first */
-} fv_budget;
-
-/* A budget begins with its lock and its limit set, and the rest zero. */
+/* Null if memory ran out. */
+fv_budget *fv_budget_create(size_t limit);
+/* Nothing may be reserved. Accepts null. */
 void fv_budget_destroy(fv_budget *budget);
+size_t fv_budget_limit(const fv_budget *budget);
+size_t fv_budget_reserved(fv_budget *budget);
+size_t fv_budget_cached(fv_budget *budget);
 
 /* Fails, and changes nothing, if the bytes are not free. */
 bool fv_budget_reserve(fv_budget *budget, size_t bytes);
 void fv_budget_release(fv_budget *budget, size_t bytes);
-size_t fv_budget_reserved(fv_budget *budget);
 
-/* Turns `bytes` of the caller's reservation into a buffer. If memory runs out, releases them and gives null.
- */
+/* Makes a buffer of `bytes` that the caller reserved. If memory runs out, releases them and gives null. */
 fv_buffer *fv_buffer_take(fv_budget *budget, size_t bytes);
 /* Releases the buffer and its reservation. Accepts null. */
 void fv_buffer_return(fv_budget *budget, fv_buffer *buffer);
 
-/* Frees the cached buffers that reservations have displaced. Call it before using reserved memory. */
+/* Frees cached buffers until they fit beside the reservations. Call it before using reserved memory. */
 void fv_budget_trim(fv_budget *budget);
 
 #endif

@@ -1,24 +1,22 @@
-/* A job is entries, one for each item, and an entry is tasks. A task is one segment, a picture or a temporal
- * patch, on its way from a payload to its rows of a result. */
+/* The records that travel through the engine. A job is a request, an item is one of its pictures or videos,
+ * and a segment is one picture or temporal patch on its way from a payload to its rows of a result.
+ *
+ * Once a job is submitted, the scheduler's lock guards all three. The exception is a segment that a thread
+ * has taken out of its queue, whose frames belong to that thread. */
 #ifndef FV_PIPELINE_ENGINE_JOB_JOB_H
 #define FV_PIPELINE_ENGINE_JOB_JOB_H
 
-#include <fovea/fovea.h>
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-#include "pipeline/engine/job/budget.h"
-#include "pipeline/media/picture.h"
+#include "pipeline/engine/job/frame.h"
+#include "pipeline/engine/settings/fault.h"
 #include "pipeline/media/sampling.h"
-#include "pipeline/models/model.h"
 
 typedef struct fv_job fv_job;
-typedef struct fv_entry fv_entry;
-typedef struct fv_lane fv_lane;
-typedef struct fv_queue fv_queue;
-typedef struct fv_run fv_run;
+typedef struct fv_job_item fv_job_item;
 
-enum { FV_NO_TURN = -1 };
+enum { FV_NO_TAG = -1 }; /* schedule/lanes.h explains tags */
 
 /* What a request wants made of the tower's output. */
 typedef struct fv_output_form {
@@ -29,87 +27,75 @@ typedef struct fv_output_form {
 
 typedef enum fv_source { FV_SOURCE_FILE, FV_SOURCE_RAW, FV_SOURCE_VIDEO } fv_source;
 
-typedef struct fv_frame {
-    fovea_payload payload;
-    fv_picture_info picture; /* of raw pixels and video, only the sizes */
+/* Consecutive segments of a video, which one reader decodes one at a time. Ranges decode in parallel. */
+typedef struct fv_decode_range {
+    int end; /* of its frames, as an index into the item's `choice` */
+    fv_video_reader *reader;
+    size_t reserved;                    /* of the budget, for the reader */
+    bool busy;                          /* a worker is decoding one of its segments */
+    LIST_ENTRY(fv_decode_range) parked; /* while it has a reservation and is not busy */
+} fv_decode_range;
 
-    /* Set by decoding. The buffer holds the resized picture, or else all that `resize` points to, for the
-     * device to do the job. Raw pixels begin with a `resize.source` that points into the payload. */
-    fv_buffer *buffer;
-    size_t input_bytes; /* of the buffer, in use */
-    bool resized;
-    fv_resize_job resize;
-} fv_frame;
-
-typedef struct fv_task {
-    /* Known from headers. */
+typedef struct fv_job_segment {
+    /* Set by planning. */
     fv_job *job;
-    fv_entry *entry;
-    bool moving; /* part of a video or of a list of frames */
+    fv_job_item *item;
+    bool is_video; /* a list of frames counts as a video */
     fv_source source;
-    fv_run *run; /* FV_SOURCE_VIDEO */
+    fv_decode_range *range; /* with FV_SOURCE_VIDEO */
     fv_frame frames[FV_MAX_TEMPORAL];
     int frame_count; /* the last frame fills the rest of a temporal patch */
     fv_geometry geometry;
     fv_output_form form;
     size_t out_bytes;
 
+    /* Set from submission on. */
     void *out;
-    fv_lane *lane;
     size_t serial; /* within its job */
-    int64_t turn;  /* see lanes.h; FV_NO_TURN until a worker takes it */
-    bool encoded;  /* the completer's alone */
+    struct fv_lane *lane;
+    int64_t tag;  /* FV_NO_TAG until a worker takes it */
+    bool encoded; /* only the completer uses this */
     double decode_started, decode_ended, encode_started;
+    struct fv_queue *queue; /* null unless it waits in one */
+    TAILQ_ENTRY(fv_job_segment) link;
+} fv_job_segment;
 
-    fv_queue *queue; /* null unless it waits in one */
-    struct fv_task *previous, *next;
-} fv_task;
-
-/* Consecutive tasks of a video that one reader decodes, one at a time. Runs decode in parallel. */
-struct fv_run {
-    int end; /* of its frames, in the entry's choice */
-    fv_video_reader *reader;
-    size_t reserved; /* of the budget, for the reader */
-    bool busy;
-    LIST_ENTRY(fv_run) parked; /* while it has a reservation and is not busy */
-};
-
-struct fv_entry {
+struct fv_job_item {
     fovea_result *result;
     void *owned; /* the result's memory, if the job allocated it */
-    fv_task *tasks;
-    int task_count;
+    fv_job_segment *segments;
+    int segment_count;
 
     /* Videos and lists of frames. */
     fv_frame_choice choice;
     double *timestamps;
-    float *means; /* a row for each task, if the result is their mean */
-    int finished; /* leading tasks that are encoded; the completer's alone */
+    float *means; /* a row for each segment, if the result is their mean */
+    int finished; /* how many leading segments are encoded; only the completer uses this */
     fv_video *video;
-    fv_run *runs;
-    int run_count;
+    fv_decode_range *ranges;
+    int range_count;
 };
 
-/* A fovea_job with what its owner does not see. Once it is submitted, the engine's lock guards it. */
 struct fv_job {
-    fovea_job shown;
+    fovea_job base; /* what the user sees */
     fovea_engine *engine;
-    fv_entry *entries; /* by result */
+    /* A copy of the user's. The job owns `stream`; `items` and `fingerprint` are null. */
+    fovea_request request;
     fv_output_form form;
+    fv_job_item *items; /* one for each result */
 
-    int priority;
-    uint64_t client;
-    char *stream;
-    uint64_t serial;  /* of its submission */
-    uint64_t arrival; /* its serial, or that of the job whose place it took */
-    int64_t place;    /* the turn of its first task, perhaps inherited; or FV_NO_TURN */
+    uint64_t serial;   /* of its submission */
+    uint64_t arrival;  /* its serial, or that of the job on its stream that it replaced */
+    int64_t first_tag; /* of its first segment, or of the job that it replaced; or FV_NO_TAG */
     double planned_at, submitted_at, deadline; /* on fv_now_ms's clock; the deadline may be infinite */
 
-    size_t task_count, unstarted, unsettled; /* tasks: all, that no batch has taken, that have not ended */
-    size_t decoding;                         /* tasks in workers' hands */
-    bool encoding;                           /* a batch has taken a task */
-    atomic_bool active;                      /* from submission until just before `done` */
-    atomic_bool stranded; /* a thread that hangs in the device points to it: see watchdog.c */
+    size_t segment_count;
+    size_t unstarted;     /* segments that can still be cancelled, since no batch has taken them */
+    size_t unended;       /* segments that are neither encoded nor dropped */
+    size_t decoding;      /* segments that workers have taken */
+    bool encoding;        /* a batch has taken a segment */
+    atomic_bool active;   /* from submission until just before `done` */
+    atomic_bool stranded; /* a thread that hangs in the device points to it: see schedule/watchdog.h */
 
     fovea_part_fn *part;
     fovea_done_fn *done;
@@ -118,59 +104,33 @@ struct fv_job {
     fv_job *next_finished;
 };
 
-#define FV_FOR_EACH_TASK(task, entry) \
-    for (fv_task * (task) = (entry)->tasks; (task) && (task) < (entry)->tasks + (entry)->task_count; (task)++)
+#define FV_FOR_EACH_SEGMENT(segment, item)              \
+    for (fv_job_segment * (segment) = (item)->segments; \
+         (segment) && (segment) < (item)->segments + (item)->segment_count; (segment)++)
+
+/* A job whose items are still to be planned, or null if memory ran out. */
+fv_job *fv_job_create(const fovea_request *request, fv_output_form form);
+/* Accepts null. A stranded job has two owners, its user and the engine, and is freed by the second call. */
+void fv_job_free(fv_job *job);
+/* Frees all that the item holds, and leaves it without segments. */
+void fv_job_item_clear(fv_job_item *item);
+
+/* Gives each segment its `out` and its `serial`. An item that has an error, or gets one here, loses its
+ * segments. */
+void fv_job_prepare_results(fv_job *job, fv_fault *fault);
+
+void fv_free_pixels(fv_job_segment *segment, fv_budget *budget);
 
 /* A frame's place among those that its item encodes. */
-static inline int fv_frame_number(const fv_task *task, const fv_frame *frame)
+static inline int fv_frame_number(const fv_job_segment *segment, const fv_frame *frame)
 {
-    const fv_task *first = task->entry->tasks;
-    return (int)(task - first) * first->frame_count + (int)(frame - task->frames);
+    const fv_job_segment *first = segment->item->segments;
+    return (int)(segment - first) * first->frame_count + (int)(frame - segment->frames);
 }
 
 static inline int fv_patch_count(const fv_geometry *geometry)
 {
     return geometry->grid_width * geometry->grid_height;
-}
-
-static inline size_t fv_resized_bytes(const fv_geometry *geometry)
-{
-    return (size_t)geometry->x.count * (size_t)geometry->y.count * 3 * (size_t)geometry->sample_bytes;
-}
-
-/* A device's room for the picture between the two passes of a resize. */
-static inline size_t fv_resize_scratch_bytes(const fv_geometry *geometry)
-{
-    return (size_t)geometry->x.count * (size_t)geometry->y.source * 3 * (size_t)geometry->sample_bytes;
-}
-
-static inline size_t fv_resize_taps_bytes(const fv_geometry *geometry)
-{
-    return fv_staging_size(fv_pixel_taps_size(&geometry->x, geometry->filter)) +
-           fv_staging_size(fv_pixel_taps_size(&geometry->y, geometry->filter));
-}
-
-/* A source's buffer holds its pixels, and then its taps. */
-static inline size_t fv_source_bytes(const fv_frame *frame, const fv_geometry *geometry)
-{
-    return fv_staging_size(frame->picture.pixel_bytes) + fv_resize_taps_bytes(geometry);
-}
-
-/* These two give their first argument as it is once the memory at `from` has been copied to `to`. */
-
-static inline fv_taps fv_moved_taps(fv_taps taps, const uint8_t *from, const uint8_t *to)
-{
-    taps.first = (const int32_t *)(to + ((const uint8_t *)taps.first - from));
-    taps.weights = to + ((const uint8_t *)taps.weights - from);
-    return taps;
-}
-
-static inline fv_pixels fv_moved_pixels(fv_pixels pixels, const uint8_t *from, const uint8_t *to)
-{
-    for (size_t i = 0; i < FV_COUNT(pixels.plane); i++)
-        if (pixels.plane[i])
-            pixels.plane[i] = to + (pixels.plane[i] - from);
-    return pixels;
 }
 
 #endif

@@ -1,8 +1,10 @@
-/* Takes every path once before the first request does: kernels load, pages fault and threads wake lazily. */
+#include "pipeline/engine/lifecycle/warm.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/engine/engine.h"
+#include "pipeline/engine/measure/timing.h"
+#include "pipeline/engine/plan/request.h"
 
 /* A flat picture of 64 x 48. */
 static const char jpeg_file[] =
@@ -29,7 +31,8 @@ static const fovea_payload files[] = {{jpeg_file, sizeof jpeg_file - 1}, {png_fi
 static const fovea_item items[] = {{.payloads = &files[0], .payload_count = 1},
                                    {.payloads = &files[1], .payload_count = 1}};
 
-/* Enough for a 1080p picture and its resized twin, whatever their exact sizes. */
+/* Leaves two buffers in the budget's cache with their pages mapped: for a 1080p picture, and for its resized
+ * copy. */
 static void touch_buffers(fv_budget *budget)
 {
     enum { COUNT = 2, BYTES = 8 << 20 };
@@ -46,11 +49,13 @@ static void touch_buffers(fv_budget *budget)
 /* Here and below, limits may be so tight that the picture is refused. Only the device's failure counts. */
 static void embed(fovea_engine *engine, fovea_request request)
 {
-    fovea_job *job;
+    fv_job *job;
     request.items = items;
-    request.min_pixels = engine->info.fixed_size ? 0 : 1; /* no need to enlarge it */
-    if (fovea_embed(engine, &request, &job, NULL) == FOVEA_OK)
-        fovea_job_free(job);
+    request.min_pixels = engine->settings.model_info->fixed_size ? 0 : 1; /* no need to enlarge it */
+    if (fv_plan_job(&engine->settings, engine->digest, &request, &job, NULL) != FOVEA_OK)
+        return;
+    fv_sched_encode(engine->scheduler, job);
+    fv_job_free(job);
 }
 
 static void embed_every_form(fovea_engine *engine)
@@ -63,30 +68,17 @@ static void embed_every_form(fovea_engine *engine)
                                           .normalize = dtype == FOVEA_F16});
 }
 
-/* A device picks its kernels by the size of the batch. This also gives the dispatcher its first rate. */
+/* A device picks its kernels by the size of the batch. The last and largest also tells the dispatcher the
+ * device's speed. */
 static void encode_growing_batches(fovea_engine *engine)
 {
-    const fv_load *capacity = &engine->settings.capacity;
+    const fv_batch_usage *capacity = &engine->settings.capacity;
     int64_t patches = 0;
     double ms = 0;
     for (int count = 1; patches < capacity->patches && count / 2 < capacity->segments; count *= 2)
-        if (fovea_time_encoder(engine, 500, 375, count, 1, &ms, &patches, NULL) != FOVEA_OK)
+        if (fv_time_encoder(engine, 500, 375, count, 1, &ms, &patches, NULL) != FOVEA_OK)
             return;
-    pthread_mutex_lock(&engine->lock);
-    engine->ms_per_row = patches ? ms / (double)patches : 0;
-    pthread_mutex_unlock(&engine->lock);
-}
-
-static void run_decoder(fv_worker *worker, fv_task task)
-{
-    fovea_engine *engine = worker->engine;
-    size_t reserved = fv_decode_need(engine, &task);
-    if (!fv_budget_reserve(&engine->budget, reserved))
-        return;
-    fovea_error seen_in_health;
-    fv_task_decode(worker, &task, &reserved, &seen_in_health);
-    fv_task_free_pixels(engine, &task);
-    fv_budget_release(&engine->budget, reserved);
+    fv_sched_set_ms_per_row(engine->scheduler, patches ? ms / (double)patches : 0);
 }
 
 /* libjpeg takes a few rows of the picture from the heap, and each thread has a heap of its own. */
@@ -103,40 +95,45 @@ static void touch_heap(void)
         free((void *)blocks[i]);
 }
 
-void fv_warm_worker(fv_worker *worker)
+static void decode_once(const fv_segment_decoder *decoder, fv_job_segment segment)
 {
+    size_t reserved = fv_decode_need(decoder->settings, &segment);
+    if (!fv_budget_reserve(decoder->budget, reserved))
+        return;
+    fovea_error seen_in_health;
+    fv_decode_segment(decoder, &segment, &reserved, &seen_in_health);
+    fv_free_pixels(&segment, decoder->budget);
+    fv_budget_release(decoder->budget, reserved);
+}
+
+static void warm_worker(void *context, const fv_segment_decoder *decoder)
+{
+    fovea_engine *engine = context;
     touch_heap();
+    /* A worker may launch batches on a GPU, and drivers keep state for each thread. */
     double ms;
     int64_t patches;
-    if (!worker->engine->backend->host_memory) /* it may launch batches, and drivers keep state by thread */
-        fovea_time_encoder(worker->engine, 64, 48, 1, 1, &ms, &patches, NULL);
-    fovea_job *planned;
+    if (!engine->settings.host_memory)
+        fv_time_encoder(engine, 64, 48, 1, 1, &ms, &patches, NULL);
+
+    fv_job *job;
     const fovea_request request = {.items = items, .item_count = 1};
-    if (fovea_plan(worker->engine, &request, &planned, NULL) != FOVEA_OK)
+    if (fv_plan_job(&engine->settings, engine->digest, &request, &job, NULL) != FOVEA_OK)
         return;
-    const fv_job *job = (fv_job *)planned;
-    if (job->task_count)
-        run_decoder(worker, job->entries->tasks[0]);
-    fovea_job_free(planned);
+    if (job->segment_count)
+        decode_once(decoder, job->items->segments[0]);
+    fv_job_free(job);
 }
 
-static void await_workers(fovea_engine *engine)
+fovea_status fv_start_and_warm_up(fovea_engine *engine, fovea_error *err)
 {
-    pthread_mutex_lock(&engine->lock);
-    while (engine->workers_warm < engine->workers_started)
-        pthread_cond_wait(&engine->quiet, &engine->lock);
-    pthread_mutex_unlock(&engine->lock);
-}
-
-fovea_status fv_warm_up(fovea_engine *engine, fovea_error *err)
-{
-    await_workers(engine);
-    touch_buffers(&engine->budget);
-    if (engine->backend->host_memory) {
+    FV_TRY(fv_sched_start(engine->scheduler, warm_worker, engine, err));
+    touch_buffers(engine->budget);
+    if (engine->settings.host_memory) {
         embed(engine, (fovea_request){.item_count = 1});
     } else {
         embed_every_form(engine);
         encode_growing_batches(engine);
     }
-    return fovea_health(engine, err);
+    return fv_sched_health(engine->scheduler, err);
 }

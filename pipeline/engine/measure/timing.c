@@ -1,32 +1,32 @@
-/* Measuring an idle engine. Its speed is that of the serving path's own batches, on synthetic pictures,
- * without the transfers. */
-#include <stdio.h>
+#include "pipeline/engine/measure/timing.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "pipeline/engine/engine.h"
+#include "pipeline/engine/device/usage.h"
+#include "pipeline/engine/plan/segments.h"
 
 typedef struct trial {
     fovea_engine *engine;
     uint8_t *noise;
-    fv_task picture; /* as planning leaves it */
+    fv_job_segment picture; /* as planning leaves it */
     int runs;
     double *ms;
 } trial;
 
 static fovea_status plan_picture(trial *t, int width, int height, fovea_error *err)
 {
-    const fovea_engine *engine = t->engine;
+    const fv_settings *settings = &t->engine->settings;
     const size_t stride = (size_t)width * 3, bytes = stride * (size_t)height;
-    const bool pooled = engine->info.pooled_by_default;
-    t->picture = (fv_task){
+    const bool pooled = settings->model_info->pooled_by_default;
+    t->picture = (fv_job_segment){
         .source = FV_SOURCE_RAW,
         .frames[0].picture = {.width = width, .height = height, .pixel_bytes = bytes},
         .frame_count = 1,
         .form = {.pooled = pooled, .dtype = pooled ? FV_F32 : FV_BF16},
     };
-    FV_TRY(fv_task_plan(engine, &t->picture, fv_default_sizing(&engine->settings, engine->model), err));
+    FV_TRY(fv_plan_segment(settings, &t->picture, fv_default_sizing(settings), err));
 
     /* Noise, since a device draws less power on flat pictures and then runs faster. */
     if (!(t->noise = malloc(bytes)))
@@ -44,32 +44,34 @@ static fovea_status plan_picture(trial *t, int width, int height, fovea_error *e
 }
 
 /* Does what a decode worker does with raw pixels, and tells how long that took. */
-static fovea_status prepare(trial *t, fv_task *task, double *ms, fovea_error *err)
+static fovea_status prepare(trial *t, fv_job_segment *segment, double *ms, fovea_error *err)
 {
-    fv_budget *budget = &t->engine->budget;
-    *task = t->picture;
-    size_t reserved = fv_decode_need(t->engine, task);
-    if (!fv_budget_reserve(budget, reserved))
+    fovea_engine *engine = t->engine;
+    const fv_segment_decoder decoder = {
+        .settings = &engine->settings, .budget = engine->budget, .fault = &engine->fault};
+    *segment = t->picture;
+    size_t reserved = fv_decode_need(&engine->settings, segment);
+    if (!fv_budget_reserve(engine->budget, reserved))
         return fv_fail(err, FOVEA_BUSY, "the engine is not idle");
 
     const double began = fv_now_ms();
-    const fovea_status status = fv_task_decode(&(fv_worker){.engine = t->engine}, task, &reserved, err);
+    const fovea_status status = fv_decode_segment(&decoder, segment, &reserved, err);
     *ms = fv_now_ms() - began;
-    fv_budget_release(budget, reserved);
+    fv_budget_release(engine->budget, reserved);
     return status;
 }
 
-/* Leaves a prepared task. Where the host resizes, adds that time for `count` pictures to each run. */
-static fovea_status time_preparing(trial *t, fv_task *task, int count, fovea_error *err)
+/* Leaves a prepared segment. Where the host resizes, adds that time for `count` pictures to each run. */
+static fovea_status time_preparing(trial *t, fv_job_segment *segment, int count, fovea_error *err)
 {
     double ms = 0;
-    FV_TRY(prepare(t, task, &ms, err));
-    if (fv_encoder_resizes(&t->engine->encoder, task->frames, &task->geometry))
+    FV_TRY(prepare(t, segment, &ms, err));
+    if (fv_device_resizes(&t->engine->settings, segment->frames, &segment->geometry))
         return FOVEA_OK;
     for (int run = 0; run < t->runs; run++) {
         for (int i = 0; i < count; i++) {
-            fv_task_free_pixels(t->engine, task);
-            FV_TRY(prepare(t, task, &ms, err));
+            fv_free_pixels(segment, t->engine->budget);
+            FV_TRY(prepare(t, segment, &ms, err));
             t->ms[run] += ms;
         }
     }
@@ -78,42 +80,39 @@ static fovea_status time_preparing(trial *t, fv_task *task, int count, fovea_err
 
 static fovea_status time_batch(trial *t, fv_batch *batch, fovea_error *err)
 {
-    fv_encoder *encoder = &t->engine->encoder;
-    const fv_backend_ops *ops = encoder->backend->ops;
+    fv_encoder *encoder = t->engine->encoder;
     FV_TRY(fv_encoder_upload(encoder, batch, err));
     for (int run = 0; run < t->runs; run++) {
         fv_encoder_compute(encoder, batch);
-        FV_TRY(ops->event_wait(batch->computed, err));
-        t->ms[run] += ops->event_elapsed_ms(batch->started, batch->computed);
+        FV_TRY(fv_batch_wait(batch, err));
+        t->ms[run] += fv_batch_compute_ms(batch);
     }
     return FOVEA_OK;
 }
 
-/* Times one batch of copies of the task: `wanted` of them, or as many as fit. */
-static fovea_status time_copies(trial *t, const fv_task *task, int wanted, int *count, fovea_error *err)
+/* Times one batch of copies of the segment: `wanted` of them, or as many as fit. */
+static fovea_status time_copies(trial *t, const fv_job_segment *segment, int wanted, int *count,
+                                fovea_error *err)
 {
     fovea_engine *engine = t->engine;
-    fv_batch *batch = &engine->encoder.batches[0];
-    batch->load = (fv_load){0};
-    for (*count = 0; *count < wanted && fv_encoder_fit(&engine->encoder, &batch->load, task);)
+    fv_batch *batch = fv_encoder_batch(engine->encoder, 0);
+    batch->usage = (fv_batch_usage){0};
+    for (*count = 0; *count < wanted && fv_batch_usage_add(&batch->usage, &engine->settings, segment);)
         ++*count;
     assert(*count > 0);
 
-    /* Only a host back end writes here. */
-    const size_t out_stride = fv_staging_size(task->out_bytes);
+    /* A host back end writes its results here. A GPU's are never downloaded. */
+    const size_t out_stride = fv_staging_size(segment->out_bytes);
     uint8_t *out = malloc((size_t)*count * out_stride);
-    fv_task *copies = calloc((size_t)*count, sizeof *copies);
+    fv_job_segment *copies = calloc((size_t)*count, sizeof *copies);
     fovea_status status = out && copies ? FOVEA_OK : fv_fail_memory(err);
     for (int i = 0; status == FOVEA_OK && i < *count; i++) {
-        copies[i] = *task;
+        copies[i] = *segment;
         copies[i].out = out + (size_t)i * out_stride;
-        batch->tasks[i] = &copies[i];
+        batch->segments[i] = &copies[i];
     }
-    if (status == FOVEA_OK && (status = time_batch(t, batch, err)) != FOVEA_OK) {
-        pthread_mutex_lock(&engine->lock);
-        fv_fail_engine(engine, err);
-        pthread_mutex_unlock(&engine->lock);
-    }
+    if (status == FOVEA_OK && (status = time_batch(t, batch, err)) != FOVEA_OK)
+        fv_sched_fail_device(engine->scheduler, err);
     free(copies);
     free(out);
     return status;
@@ -121,74 +120,30 @@ static fovea_status time_copies(trial *t, const fv_task *task, int wanted, int *
 
 static fovea_status time_pictures(trial *t, int total, fovea_error *err)
 {
-    fv_task task;
-    fovea_status status = time_preparing(t, &task, total, err);
+    fv_job_segment segment;
+    fovea_status status = time_preparing(t, &segment, total, err);
     for (int done = 0, count = 0; status == FOVEA_OK && done < total; done += count)
-        status = time_copies(t, &task, total - done, &count, err);
-    fv_task_free_pixels(t->engine, &task);
+        status = time_copies(t, &segment, total - done, &count, err);
+    fv_free_pixels(&segment, t->engine->budget);
     return status;
 }
 
-/* Waits for the engine to fall idle, and keeps the dispatcher away from the encoder. */
-static void borrow_encoder(fovea_engine *engine)
-{
-    pthread_mutex_lock(&engine->lock);
-    while (engine->jobs || engine->encoder_taken)
-        pthread_cond_wait(&engine->quiet, &engine->lock);
-    engine->encoder_taken = true;
-    pthread_mutex_unlock(&engine->lock);
-}
-
-static void return_encoder(fovea_engine *engine)
-{
-    pthread_mutex_lock(&engine->lock);
-    engine->encoder_taken = false;
-    pthread_cond_broadcast(&engine->quiet);
-    pthread_cond_signal(&engine->can_dispatch);
-    pthread_cond_signal(&engine->can_decode);
-    fv_deliver_jobs(engine);
-    pthread_mutex_unlock(&engine->lock);
-}
-
-fovea_status fovea_time_encoder(fovea_engine *engine, int width, int height, int batch, int runs, double *ms,
-                                int64_t *patches, fovea_error *err)
+fovea_status fv_time_encoder(fovea_engine *engine, int width, int height, int batch, int runs, double *ms,
+                             int64_t *patches, fovea_error *err)
 {
     fovea_error unread;
     err = err ? err : &unread;
     if (width < 1 || height < 1 || batch < 1 || runs < 1)
         return fv_fail(err, FOVEA_BAD_REQUEST, "%d runs of %d pictures of %d x %d: each must be at least 1",
                        runs, batch, width, height);
-    FV_TRY(fovea_health(engine, err));
+    FV_TRY(fv_sched_health(engine->scheduler, err));
 
     trial t = {.engine = engine, .runs = runs, .ms = memset(ms, 0, (size_t)runs * sizeof *ms)};
     FV_TRY(plan_picture(&t, width, height, err));
     *patches = (int64_t)batch * fv_patch_count(&t.picture.geometry);
-    borrow_encoder(engine);
+    fv_sched_borrow_encoder(engine->scheduler);
     const fovea_status status = time_pictures(&t, batch, err);
-    return_encoder(engine);
+    fv_sched_return_encoder(engine->scheduler);
     free(t.noise);
     return status;
-}
-
-int fovea_layer_losses(fovea_engine *engine, fovea_layer_loss *losses, int room)
-{
-    fv_layer_loss *found = calloc((size_t)FV_MAX(room, 1), sizeof *found);
-    if (!found)
-        return -1;
-    borrow_encoder(engine);
-    const int count = fv_tower_losses(engine->encoder.tower, found, room);
-    return_encoder(engine);
-    for (int i = 0; i < FV_MIN(count, room); i++) {
-        snprintf(losses[i].name, sizeof losses[i].name, "%s", found[i].name);
-        losses[i].error = found[i].error;
-    }
-    free(found);
-    return count;
-}
-
-void fv_start_losses(fovea_engine *engine)
-{
-    borrow_encoder(engine);
-    fv_tower_start_losses(engine->encoder.tower);
-    return_encoder(engine);
 }

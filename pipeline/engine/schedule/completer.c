@@ -1,149 +1,156 @@
-/* The completer collects batches, in order, and finishes what spans several: a clip's parts and its mean. */
-#include "pipeline/engine/engine.h"
+#include "pipeline/engine/schedule/completer.h"
 
-static const fovea_error not_finite = {
-    FOVEA_INTERNAL, "the embedding has a NaN or an infinity; if a 16-bit float overflowed, use bf16 or "
-                    "32 bits for the precision and the dtype"};
+#include <stdlib.h>
 
-/* A clip's temporal patches have equally many tokens, so the mean of their means is the clip's. */
-static fovea_status pool_clip(const fv_job *job, const fv_entry *entry, fovea_error *err)
+#include "base/thread.h"
+#include "pipeline/engine/schedule/video_result.h"
+
+struct fv_completer {
+    fv_stage_modules with;
+    pthread_t thread;
+    bool running;
+
+    uint64_t begun, launched, completed; /* counts of batches, which number them for fv_encoder_batch */
+    fv_watch watch;
+};
+
+int fv_completer_in_flight(const fv_completer *completer)
 {
-    const fv_backend_ops *ops = &fv_reference_backend;
-    const int dim = job->engine->info.dim;
-    int32_t overflowed = 0;
-    const fv_output_job write_output = {
-        .in = {.data = entry->means, .rows = entry->task_count, .cols = dim, .stride = (size_t)dim},
-        .mean = true,
-        .normalize = job->form.normalize,
-        .dtype = job->form.dtype,
-        .encoding = job->form.encoding,
-        .out = entry->result->data,
-        .not_finite = &overflowed,
-    };
-    fv_backend *host = ops->open(&(fv_backend_options){.threads = 1}, err);
-    if (!host)
-        return err->status;
-    fv_stream *stream = ops->stream_create(host, err);
-    if (stream)
-        ops->write_output(stream, &write_output, 1);
-    const fovea_status status = stream ? ops->stream_wait(stream, err) : err->status;
-    ops->stream_destroy(stream);
-    ops->close(host);
-    if (status == FOVEA_OK && overflowed)
-        return fv_fail(err, not_finite.status, "%s", not_finite.message);
-    return status;
+    return (int)(completer->begun - completer->completed);
 }
 
-static void announce(fv_job *job, const fv_entry *entry, int first)
+const fv_batch *fv_completer_last_launched(const fv_completer *completer)
 {
-    const int count = entry->finished - first;
-    const int64_t rows = entry->result->shape[0] / entry->task_count;
-    const size_t bytes = entry->tasks->out_bytes;
-    const fovea_part part = {
-        .item = (size_t)(entry - job->entries),
-        .first_patch = first,
-        .patches = count,
-        .first_row = first * rows,
-        .rows = count * rows,
-        .offset = (size_t)first * bytes,
-        .bytes = (size_t)count * bytes,
-    };
-    job->part(job->user, &job->shown, &part);
+    if (completer->launched == completer->completed)
+        return NULL;
+    return fv_encoder_batch(completer->with.encoder, completer->launched - 1);
 }
 
-/* Without the lock. The task has not ended, so neither has its job. */
-static fovea_status advance_clip(const fv_task *task, fovea_error *err)
+fv_batch *fv_completer_begin_batch(fv_completer *completer)
 {
-    fv_entry *entry = task->entry;
-    const int first = entry->finished;
-    while (entry->finished < entry->task_count && entry->tasks[entry->finished].encoded)
-        entry->finished++;
-    if (entry->finished == first)
-        return FOVEA_OK;
-    if (entry->means)
-        return entry->finished == entry->task_count ? pool_clip(task->job, entry, err) : FOVEA_OK;
-    if (task->job->part)
-        announce(task->job, entry, first);
-    return FOVEA_OK;
+    assert(completer->begun == completer->launched);
+    fv_batch *batch = fv_encoder_batch(completer->with.encoder, completer->begun++);
+    batch->usage = (fv_batch_usage){0};
+    batch->error.status = FOVEA_OK;
+    batch->answered = false;
+    return batch;
 }
 
-static void settle_batch(fovea_engine *engine, fv_batch *batch)
+void fv_completer_batch_launched(fv_completer *completer)
 {
-    for (int i = 0; i < batch->load.segments; i++)
-        batch->tasks[i]->encoded = !batch->not_finite[i];
-    for (int i = 0; i < batch->load.segments; i++) {
-        fv_task *task = batch->tasks[i];
-        const fovea_error *error = task->encoded ? NULL : &not_finite;
-        fovea_error late;
-        if (task->moving && !error) {
-            pthread_mutex_unlock(&engine->lock);
-            error = advance_clip(task, &late) == FOVEA_OK ? NULL : &late;
-            pthread_mutex_lock(&engine->lock);
-        }
-        fv_task_settle(engine, task, error);
-    }
-}
-
-static void fail_batch(fovea_engine *engine, fv_batch *batch, const fovea_error *failure)
-{
-    fv_fail_engine(engine, failure);
-    for (int i = 0; i < batch->load.segments; i++) {
-        batch->tasks[i]->job->shown.error = engine->failure;
-        fv_task_settle(engine, batch->tasks[i], &engine->failure);
-    }
-}
-
-static void count_batch(fovea_engine *engine, const fv_load *load, double ms)
-{
-    fovea_stats *totals = &engine->totals;
-    const int64_t eighths =
-        FV_DIV_UP((int64_t)load->patches * FOVEA_FILL_BUCKETS, engine->settings.capacity.patches);
-    totals->batches++;
-    totals->segments += (uint64_t)load->segments;
-    totals->patches += (uint64_t)load->patches;
-    totals->batch_fill[FV_MIN(eighths, FOVEA_FILL_BUCKETS) - 1]++;
-    totals->compute_ms += ms;
-    if (ms > 0 && (engine->ms_per_row == 0 || ms / load->rows < engine->ms_per_row))
-        engine->ms_per_row = ms / load->rows;
+    completer->launched++;
+    fv_lock_signal(completer->with.lock, FV_CAN_COMPLETE);
 }
 
 /* Holds the lock before and after. */
-static void complete(fovea_engine *engine)
+static void end_segments(const fv_stage_modules *with, fv_batch *batch)
 {
-    fv_batch *batch = fv_batch_number(engine, engine->completed);
-    fovea_error failure = engine->hung ? engine->failure : batch->error;
-    engine->completer_watch = (fv_watch){.waiting = !failure.status && !engine->backend->host_memory};
-    pthread_mutex_unlock(&engine->lock);
-    double ms = 0;
-    if (!failure.status && fv_encoder_download(&engine->encoder, batch, &failure) == FOVEA_OK)
-        ms = engine->backend->ops->event_elapsed_ms(batch->started, batch->computed);
-    pthread_mutex_lock(&engine->lock);
-    engine->completer_watch.waiting = false;
+    for (int i = 0; i < batch->usage.segments; i++)
+        batch->segments[i]->encoded = !batch->not_finite[i];
+    for (int i = 0; i < batch->usage.segments; i++) {
+        fv_job_segment *segment = batch->segments[i];
+        const fovea_error *error = segment->encoded ? NULL : &fv_not_finite_error;
+        fovea_error video_error;
+        if (segment->is_video && !error) {
+            fv_lock_release(with->lock);
+            if (fv_advance_video_result(segment, with->settings->model_info->dim, &video_error) != FOVEA_OK)
+                error = &video_error;
+            fv_lock_acquire(with->lock);
+        }
+        fv_jobs_segment_encoded(with->jobs, segment, error);
+    }
+}
 
+static void fail_segments(const fv_stage_modules *with, fv_batch *batch, const fovea_error *failure)
+{
+    fv_jobs_fail_device(with->jobs, failure);
+    for (int i = 0; i < batch->usage.segments; i++)
+        fv_jobs_segment_lost(with->jobs, batch->segments[i]);
+}
+
+/* Holds the lock before and after. */
+static void complete_oldest(fv_completer *completer)
+{
+    const fv_stage_modules *with = &completer->with;
+    fv_batch *batch = fv_encoder_batch(with->encoder, completer->completed);
+    fovea_error failure =
+        fv_watchdog_gave_up(with->watchdog) ? *fv_jobs_device_failure(with->jobs) : batch->error;
+    fv_watch_set(&completer->watch, !failure.status && !with->settings->host_memory);
+    fv_lock_release(with->lock);
+
+    double ms = 0;
+    if (!failure.status && fv_encoder_download(with->encoder, batch, &failure) == FOVEA_OK)
+        ms = fv_batch_compute_ms(batch);
+
+    fv_lock_acquire(with->lock);
+    fv_watch_set(&completer->watch, false);
     if (!batch->answered) {
         batch->answered = true;
         if (failure.status) {
-            fail_batch(engine, batch, &failure);
+            fail_segments(with, batch, &failure);
         } else {
-            count_batch(engine, &batch->load, ms);
-            settle_batch(engine, batch);
+            fv_statistics_count_batch(with->statistics, &batch->usage, ms);
+            end_segments(with, batch);
         }
     }
-    engine->completed++;
-    pthread_cond_signal(&engine->can_dispatch);
-    fv_deliver_jobs(engine);
+    completer->completed++;
+    fv_lock_signal(with->lock, FV_CAN_DISPATCH);
+    fv_jobs_deliver(with->jobs);
 }
 
-void *fv_completer_main(void *context)
+static void *completer_main(void *context)
 {
-    fovea_engine *engine = context;
-    pthread_mutex_lock(&engine->lock);
-    while (!engine->stopping) {
-        if (engine->completed < engine->launched)
-            complete(engine);
+    fv_completer *completer = context;
+    fv_lock *lock = completer->with.lock;
+    fv_lock_acquire(lock);
+    while (!fv_lock_is_stopping(lock)) {
+        if (completer->completed < completer->launched)
+            complete_oldest(completer);
         else
-            pthread_cond_wait(&engine->can_complete, &engine->lock);
+            fv_lock_wait(lock, FV_CAN_COMPLETE);
     }
-    pthread_mutex_unlock(&engine->lock);
+    fv_lock_release(lock);
     return NULL;
+}
+
+static void strand_batches(void *context)
+{
+    fv_completer *completer = context;
+    const fv_stage_modules *with = &completer->with;
+    fv_encoder_disable_downloads(with->encoder);
+    for (uint64_t number = completer->completed; number < completer->begun; number++) {
+        fv_batch *batch = fv_encoder_batch(with->encoder, number);
+        for (int i = 0; !batch->answered && i < batch->usage.segments; i++)
+            fv_watchdog_strand(with->watchdog, batch->segments[i]);
+        batch->answered = true;
+    }
+}
+
+fv_completer *fv_completer_create(const fv_stage_modules *modules)
+{
+    fv_completer *completer = malloc(sizeof *completer);
+    if (!completer)
+        return NULL;
+    *completer = (fv_completer){.with = *modules, .watch = {.give_up = strand_batches, .context = completer}};
+    fv_watchdog_add(modules->watchdog, &completer->watch);
+    return completer;
+}
+
+fovea_status fv_completer_start(fv_completer *completer, fovea_error *err)
+{
+    FV_TRY(fv_thread_start(&completer->thread, "fovea-complete", completer_main, completer, err));
+    completer->running = true;
+    return FOVEA_OK;
+}
+
+void fv_completer_join(fv_completer *completer)
+{
+    if (completer->running)
+        pthread_join(completer->thread, NULL);
+    completer->running = false;
+}
+
+void fv_completer_destroy(fv_completer *completer)
+{
+    free(completer);
 }

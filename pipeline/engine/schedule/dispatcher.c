@@ -1,136 +1,212 @@
-/* The dispatcher packs decoded tasks into batches and launches them.
- *
- * At most one batch is queued behind the one that computes. A full batch is queued at once. One with room
- * to spare is held until the device is about to need it, which for an idle device is now. */
+#include "pipeline/engine/schedule/dispatcher.h"
+
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
-#include "pipeline/engine/engine.h"
+#include "base/thread.h"
+#include "pipeline/engine/device/usage.h"
+
+struct fv_dispatcher {
+    fv_stage_modules with;
+    fv_completer *completer;
+    pthread_t thread;
+    bool running;
+
+    double batch_wait_ms;
+    double needed_at;   /* when the device will want the next batch */
+    bool encoder_taken; /* a thread is launching a batch, or has borrowed the encoder */
+    fv_watch watch;     /* of whichever thread launches */
+};
 
 /* Whether more waiting could not improve the next batch. */
-static bool has_full_batch(const fovea_engine *engine)
+static bool has_full_batch(const fv_queue *decoded, const fv_settings *settings)
 {
-    if (engine->decoded.patches >= engine->settings.capacity.patches)
+    if (decoded->patches >= settings->capacity.patches)
         return true;
-    fv_load load = {0};
-    for (const fv_task *task = engine->decoded.first; task; task = task->next)
-        if (!fv_encoder_fit(&engine->encoder, &load, task))
+    fv_batch_usage usage = {0};
+    for (const fv_job_segment *segment = fv_queue_first(decoded); segment; segment = fv_queue_next(segment))
+        if (!fv_batch_usage_add(&usage, settings, segment))
             return true;
-    return load.segments == engine->settings.capacity.segments;
+    return usage.segments == settings->capacity.segments;
 }
 
-/* When to launch the next batch; infinite if that takes another event than the passing of time. */
-static double launch_time(const fovea_engine *engine)
+/* When to launch the next batch. It is infinite if something else must happen first. */
+static double launch_time(const fv_dispatcher *dispatcher)
 {
-    const uint64_t in_flight = engine->launched - engine->completed;
-    if (!engine->decoded.first || engine->encoder_taken || in_flight == (uint64_t)engine->settings.batches)
+    const fv_settings *settings = dispatcher->with.settings;
+    const fv_queue *decoded = fv_backlog_decoded(dispatcher->with.backlog);
+    const fv_job_segment *first = fv_queue_first(decoded);
+    const int in_flight = fv_completer_in_flight(dispatcher->completer);
+    if (!first || dispatcher->encoder_taken || in_flight == settings->batches)
         return INFINITY;
-    const double waited = engine->decoded.first->decode_ended + engine->batch_wait_ms;
-    const double due = in_flight ? fmax(engine->needed_at, waited) : waited;
-    return due > fv_now_ms() && has_full_batch(engine) ? 0 : due;
+    const double waited = first->decode_ended + dispatcher->batch_wait_ms;
+    const double due = in_flight ? fmax(dispatcher->needed_at, waited) : waited;
+    return due > fv_now_ms() && has_full_batch(decoded, settings) ? 0 : due;
 }
 
-static void fill(fovea_engine *engine, fv_batch *batch)
+static void fill(const fv_stage_modules *with, fv_batch *batch)
 {
     const double now = fv_now_ms();
-    batch->load = (fv_load){0};
-    batch->error.status = FOVEA_OK;
-    batch->answered = false;
-    engine->filled++;
-    for (fv_task *task;
-         (task = engine->decoded.first) && fv_encoder_fit(&engine->encoder, &batch->load, task);) {
-        fv_task_start(task);
-        fv_lanes_advance(&engine->lanes, task);
-        task->job->encoding = true;
-        task->encode_started = now;
-        batch->tasks[batch->load.segments - 1] = task;
+    const fv_queue *decoded = fv_backlog_decoded(with->backlog);
+    for (fv_job_segment *segment;
+         (segment = fv_queue_first(decoded)) && fv_batch_usage_add(&batch->usage, with->settings, segment);) {
+        fv_backlog_take(with->backlog, segment);
+        segment->encode_started = now;
+        batch->segments[batch->usage.segments - 1] = segment;
     }
-    pthread_cond_signal(&engine->can_decode);
+    fv_lock_signal(with->lock, FV_CAN_DECODE);
 }
 
 /* Holds the lock before and after. */
-static void inject_faults(fovea_engine *engine, fv_batch *batch)
+static void inject_faults(fv_dispatcher *dispatcher, fv_batch *batch)
 {
-    if (fv_fault_strikes(&engine->fault, FV_FAULT_DEVICE))
+    const fv_stage_modules *with = &dispatcher->with;
+    if (fv_fault_strikes(with->fault, FV_FAULT_DEVICE))
         fv_error_set(&batch->error, FOVEA_INTERNAL, "an injected fault");
-    if (!fv_fault_strikes(&engine->fault, FV_FAULT_HANG))
+    if (!fv_fault_strikes(with->fault, FV_FAULT_HANG))
         return;
-    engine->dispatcher_watch = (fv_watch){.waiting = true};
-    while (!engine->hung)
-        pthread_cond_wait(&engine->alarm, &engine->lock);
-    batch->error = engine->failure;
+    fv_watch_set(&dispatcher->watch, true);
+    while (!fv_watchdog_gave_up(with->watchdog))
+        fv_lock_wait(with->lock, FV_ALARM);
+    batch->error = *fv_jobs_device_failure(with->jobs);
 }
 
-static void launch(fovea_engine *engine, fv_batch *batch)
+/* Releases the lock for a call into the device. A host back end is not watched, since a CPU that is
+ * slow to answer is only busy. */
+static void enter_device(fv_dispatcher *dispatcher)
 {
-    if (!batch->error.status && fv_encoder_upload(&engine->encoder, batch, &batch->error) == FOVEA_OK)
-        fv_encoder_compute(&engine->encoder, batch);
-    for (int i = 0; i < batch->load.segments; i++)
-        fv_task_free_pixels(engine, batch->tasks[i]);
+    const fv_stage_modules *with = &dispatcher->with;
+    fv_watch_set(&dispatcher->watch, !with->settings->host_memory && !fv_watchdog_gave_up(with->watchdog));
+    fv_lock_release(with->lock);
 }
 
-/* Launches a batch and waits until the device begins it. The next one is needed at the earliest that this
- * one could end, less the time that launching takes. Holds the lock before and after. */
-static void dispatch(fovea_engine *engine)
+static void leave_device(fv_dispatcher *dispatcher)
 {
-    fv_batch *batch = fv_batch_number(engine, engine->launched);
-    const fv_batch *ahead =
-        engine->launched > engine->completed ? fv_batch_number(engine, engine->launched - 1) : NULL;
-    fill(engine, batch);
-    const double least_ms = batch->load.rows * engine->ms_per_row;
-    engine->encoder_taken = true;
-    inject_faults(engine, batch);
-    const bool host = engine->backend->host_memory; /* whose speed is no sign of its health */
-    engine->dispatcher_watch = (fv_watch){.waiting = !host && !engine->hung};
-    pthread_mutex_unlock(&engine->lock);
+    fv_lock_acquire(dispatcher->with.lock);
+    fv_watch_set(&dispatcher->watch, false);
+}
 
+/* Without the lock. Returns how long it took. */
+static double launch(const fv_stage_modules *with, fv_batch *batch)
+{
     const double began = fv_now_ms();
-    launch(engine, batch);
-    const double launch_ms = fv_now_ms() - began;
+    if (!batch->error.status && fv_encoder_upload(with->encoder, batch, &batch->error) == FOVEA_OK)
+        fv_encoder_compute(with->encoder, batch);
+    for (int i = 0; i < batch->usage.segments; i++)
+        fv_free_pixels(batch->segments[i], with->budget);
+    return fv_now_ms() - began;
+}
 
-    pthread_mutex_lock(&engine->lock);
-    engine->launched++;
-    engine->totals.upload_ms += host ? 0 : launch_ms;
-    pthread_cond_signal(&engine->can_complete);
-    pthread_cond_signal(&engine->can_decode);
-    if (ahead && !ahead->error.status && !engine->hung) {
-        engine->dispatcher_watch.ticks = 0;
-        pthread_mutex_unlock(&engine->lock);
+/* Launches a batch, and waits until the device begins it. Holds the lock before and after. */
+static void dispatch(fv_dispatcher *dispatcher)
+{
+    const fv_stage_modules *with = &dispatcher->with;
+    const fv_batch *ahead = fv_completer_last_launched(dispatcher->completer);
+    fv_batch *batch = fv_completer_begin_batch(dispatcher->completer);
+    fill(with, batch);
+    const double least_compute_ms = batch->usage.rows * fv_statistics_ms_per_row(with->statistics);
+    dispatcher->encoder_taken = true;
+    inject_faults(dispatcher, batch);
+
+    enter_device(dispatcher);
+    const double launch_ms = launch(with, batch);
+    leave_device(dispatcher);
+
+    fv_completer_batch_launched(dispatcher->completer);
+    if (!with->settings->host_memory)
+        fv_statistics_count_upload(with->statistics, launch_ms);
+    fv_lock_signal(with->lock, FV_CAN_DECODE);
+    if (ahead && !ahead->error.status && !fv_watchdog_gave_up(with->watchdog)) {
         fovea_error left_to_completer;
-        engine->backend->ops->event_wait(ahead->computed, &left_to_completer);
-        pthread_mutex_lock(&engine->lock);
+        enter_device(dispatcher);
+        fv_batch_wait(ahead, &left_to_completer);
+        leave_device(dispatcher);
     }
-    engine->dispatcher_watch.waiting = false;
-    engine->encoder_taken = false;
-    pthread_cond_broadcast(&engine->quiet);
-    /* Twice the time, since the next batch may be the larger one. */
-    engine->needed_at = fv_now_ms() + least_ms - 2 * launch_ms;
+    dispatcher->encoder_taken = false;
+    fv_lock_broadcast(with->lock, FV_QUIET);
+    /* The next batch must be queued by the earliest time that this one could end. Launching it may take
+     * longer than this launch did, if it is larger, so twice the time is allowed. */
+    dispatcher->needed_at = fv_now_ms() + least_compute_ms - 2 * launch_ms;
 }
 
-void fv_dispatch_if_idle(fovea_engine *engine)
+void fv_dispatcher_launch_if_idle(fv_dispatcher *dispatcher)
 {
-    fv_expire_jobs(engine);
-    if (engine->backend->host_memory || engine->launched > engine->completed ||
-        launch_time(engine) > fv_now_ms())
+    const fv_stage_modules *with = &dispatcher->with;
+    fv_jobs_expire(with->jobs);
+    if (with->settings->host_memory || fv_completer_in_flight(dispatcher->completer) ||
+        launch_time(dispatcher) > fv_now_ms())
         return;
-    dispatch(engine);
-    pthread_cond_signal(&engine->can_dispatch);
+    dispatch(dispatcher);
+    fv_lock_signal(with->lock, FV_CAN_DISPATCH);
 }
 
-void *fv_dispatcher_main(void *context)
+static void *dispatcher_main(void *context)
 {
-    fovea_engine *engine = context;
-    pthread_mutex_lock(&engine->lock);
-    while (!engine->stopping) {
-        fv_expire_jobs(engine);
-        if (fv_deliver_jobs(engine))
+    fv_dispatcher *dispatcher = context;
+    const fv_stage_modules *with = &dispatcher->with;
+    fv_lock_acquire(with->lock);
+    while (!fv_lock_is_stopping(with->lock)) {
+        fv_jobs_expire(with->jobs);
+        if (fv_jobs_deliver(with->jobs))
             continue;
-        const double due = launch_time(engine);
+        const double due = launch_time(dispatcher);
         if (due <= fv_now_ms())
-            dispatch(engine);
+            dispatch(dispatcher);
         else
-            fv_wait_until(engine, &engine->can_dispatch, fmin(due, engine->next_deadline));
+            fv_lock_wait_until(with->lock, FV_CAN_DISPATCH, fmin(due, fv_jobs_next_deadline(with->jobs)));
     }
-    pthread_mutex_unlock(&engine->lock);
+    fv_lock_release(with->lock);
     return NULL;
+}
+
+void fv_dispatcher_set_batch_wait(fv_dispatcher *dispatcher, double ms)
+{
+    dispatcher->batch_wait_ms = ms;
+    fv_lock_signal(dispatcher->with.lock, FV_CAN_DISPATCH);
+}
+
+void fv_dispatcher_lend_encoder(fv_dispatcher *dispatcher)
+{
+    while (fv_jobs_count(dispatcher->with.jobs) || dispatcher->encoder_taken)
+        fv_lock_wait(dispatcher->with.lock, FV_QUIET);
+    dispatcher->encoder_taken = true;
+}
+
+void fv_dispatcher_return_encoder(fv_dispatcher *dispatcher)
+{
+    fv_lock *lock = dispatcher->with.lock;
+    dispatcher->encoder_taken = false;
+    fv_lock_broadcast(lock, FV_QUIET);
+    fv_lock_signal(lock, FV_CAN_DISPATCH);
+    fv_lock_signal(lock, FV_CAN_DECODE); /* the borrower may have held memory that a segment waits for */
+}
+
+fv_dispatcher *fv_dispatcher_create(const fv_stage_modules *modules, fv_completer *completer)
+{
+    fv_dispatcher *dispatcher = malloc(sizeof *dispatcher);
+    if (!dispatcher)
+        return NULL;
+    *dispatcher = (fv_dispatcher){.with = *modules, .completer = completer};
+    fv_watchdog_add(modules->watchdog, &dispatcher->watch); /* its batch is the completer's to strand */
+    return dispatcher;
+}
+
+fovea_status fv_dispatcher_start(fv_dispatcher *dispatcher, fovea_error *err)
+{
+    FV_TRY(fv_thread_start(&dispatcher->thread, "fovea-dispatch", dispatcher_main, dispatcher, err));
+    dispatcher->running = true;
+    return FOVEA_OK;
+}
+
+void fv_dispatcher_join(fv_dispatcher *dispatcher)
+{
+    if (dispatcher->running)
+        pthread_join(dispatcher->thread, NULL);
+    dispatcher->running = false;
+}
+
+void fv_dispatcher_destroy(fv_dispatcher *dispatcher)
+{
+    free(dispatcher);
 }

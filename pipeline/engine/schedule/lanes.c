@@ -2,74 +2,79 @@
 
 #include <stdlib.h>
 
-static fv_lane *find_or_create(fv_lanes *lanes, const fv_job *job, bool moving)
+static fv_lane *find_or_create(fv_lanes *lanes, const fovea_request *request, bool is_video)
 {
-    int64_t present = 0;
+    int64_t virtual_time = 0;
     fv_lane *lane;
     LIST_FOREACH (lane, lanes, link) {
-        if (lane->priority != job->priority)
+        if (lane->priority != request->priority)
             continue;
-        if (lane->client == job->client && lane->moving == moving)
+        if (lane->client == request->client && lane->is_video == is_video)
             return lane;
-        present = lane->present;
+        virtual_time = lane->virtual_time;
     }
     if (!(lane = malloc(sizeof *lane)))
         return NULL;
-    *lane = (fv_lane){.client = job->client, .priority = job->priority, .moving = moving, .present = present};
+    *lane = (fv_lane){.client = request->client,
+                      .priority = request->priority,
+                      .is_video = is_video,
+                      .virtual_time = virtual_time};
+    fv_queue_init(&lane->waiting);
     LIST_INSERT_HEAD(lanes, lane, link);
     return lane;
 }
 
-bool fv_lane_join(fv_lanes *lanes, fv_task *task)
+bool fv_lane_join(fv_lanes *lanes, fv_job_segment *segment)
 {
-    const bool has_sibling = task != task->entry->tasks && task[-1].lane;
-    fv_lane *lane = has_sibling ? task[-1].lane : find_or_create(lanes, task->job, task->moving);
-    if (!(task->lane = lane))
+    const bool has_sibling = segment != segment->item->segments && segment[-1].lane;
+    fv_lane *lane =
+        has_sibling ? segment[-1].lane : find_or_create(lanes, &segment->job->request, segment->is_video);
+    if (!(segment->lane = lane))
         return false;
-    if (!lane->waiting.first)
-        lane->next_turn = FV_MAX(lane->next_turn, lane->present);
+    if (!lane->waiting.count)
+        lane->next_tag = FV_MAX(lane->next_tag, lane->virtual_time);
     lane->members++;
     return true;
 }
 
-void fv_lane_leave(fv_task *task)
+void fv_lane_leave(fv_job_segment *segment)
 {
-    fv_lane *lane = task->lane;
+    fv_lane *lane = segment->lane;
     if (!lane)
         return;
-    task->lane = NULL;
-    if (task->turn != FV_NO_TURN && !task->encode_started)
-        lane->next_turn -= fv_patch_count(&task->geometry);
+    segment->lane = NULL;
+    if (segment->tag != FV_NO_TAG && !segment->encode_started)
+        lane->next_tag -= fv_patch_count(&segment->geometry);
     if (--lane->members)
         return;
     LIST_REMOVE(lane, link);
     free(lane);
 }
 
-int64_t fv_lane_offer(const fv_task *task, int64_t lag)
+int64_t fv_lane_offer(const fv_job_segment *segment, int64_t lag)
 {
-    const fv_lane *lane = task->lane;
-    const int64_t due = FV_MAX(lane->next_turn, FV_MAX(lane->present - lag, 0));
-    const bool inherits = task->serial == 0 && task->job->place != FV_NO_TURN;
-    return inherits ? FV_MIN(task->job->place, due) : due;
+    const fv_lane *lane = segment->lane;
+    const int64_t due = FV_MAX(lane->next_tag, FV_MAX(lane->virtual_time - lag, 0));
+    const bool inherits = segment->serial == 0 && segment->job->first_tag != FV_NO_TAG;
+    return inherits ? FV_MIN(segment->job->first_tag, due) : due;
 }
 
-void fv_lane_take(fv_task *task, int64_t turn)
+void fv_lane_take(fv_job_segment *segment, int64_t tag)
 {
-    fv_queue_remove(task);
-    task->turn = turn;
-    if (task->serial == 0)
-        task->job->place = turn;
-    task->lane->next_turn = FV_MAX(task->lane->next_turn, turn) + fv_patch_count(&task->geometry);
+    fv_queue_remove(segment);
+    segment->tag = tag;
+    if (segment->serial == 0)
+        segment->job->first_tag = tag;
+    segment->lane->next_tag = FV_MAX(segment->lane->next_tag, tag) + fv_patch_count(&segment->geometry);
 }
 
-void fv_lanes_advance(fv_lanes *lanes, const fv_task *task)
+void fv_lanes_advance(fv_lanes *lanes, const fv_job_segment *segment)
 {
-    const int64_t end = task->turn + fv_patch_count(&task->geometry);
-    if (end <= task->lane->present)
+    const int64_t end = segment->tag + fv_patch_count(&segment->geometry);
+    if (end <= segment->lane->virtual_time)
         return;
     fv_lane *lane;
     LIST_FOREACH (lane, lanes, link)
-        if (lane->priority == task->job->priority)
-            lane->present = end;
+        if (lane->priority == segment->job->request.priority)
+            lane->virtual_time = end;
 }

@@ -1,37 +1,66 @@
-/* What an engine tells of itself while it runs. */
-#include "pipeline/engine/engine.h"
+#include "pipeline/engine/schedule/statistics.h"
 
-int64_t fovea_queued_patches(fovea_engine *engine)
+#include <stdlib.h>
+
+struct fv_statistics {
+    int batch_patches;
+    fovea_stats totals;
+    double ms_per_row;
+};
+
+fv_statistics *fv_statistics_create(int batch_patches)
 {
-    pthread_mutex_lock(&engine->lock);
-    const int64_t patches = engine->queued_patches;
-    pthread_mutex_unlock(&engine->lock);
-    return patches;
+    fv_statistics *statistics = malloc(sizeof *statistics);
+    if (statistics)
+        *statistics = (fv_statistics){.batch_patches = batch_patches};
+    return statistics;
 }
 
-fovea_status fovea_health(fovea_engine *engine, fovea_error *err)
+void fv_statistics_destroy(fv_statistics *statistics)
 {
-    pthread_mutex_lock(&engine->lock);
-    const fovea_status status = engine->failure.status;
-    if (status && err)
-        *err = engine->failure;
-    pthread_mutex_unlock(&engine->lock);
-    return status;
+    free(statistics);
 }
 
-fovea_stats fv_statistics(fovea_engine *engine)
+void fv_statistics_count_decoding(fv_statistics *statistics, double ms)
 {
-    pthread_mutex_lock(&engine->lock);
-    fovea_stats stats = engine->totals;
-    stats.jobs = engine->jobs;
-    stats.queued_patches = engine->queued_patches;
-    const fv_lane *lane;
-    LIST_FOREACH (lane, &engine->lanes, link)
-        stats.waiting_segments += lane->waiting.count;
-    stats.decoding_segments = engine->decoding[false] + engine->decoding[true];
-    stats.decoded_segments = engine->decoded.count;
-    stats.batches_in_flight = (int64_t)(engine->filled - engine->completed);
-    stats.decoding_bytes = fv_budget_reserved(&engine->budget);
-    pthread_mutex_unlock(&engine->lock);
-    return stats;
+    statistics->totals.decode_ms += ms;
+}
+
+void fv_statistics_count_upload(fv_statistics *statistics, double ms)
+{
+    statistics->totals.upload_ms += ms;
+}
+
+void fv_statistics_count_batch(fv_statistics *statistics, const fv_batch_usage *usage, double ms)
+{
+    fovea_stats *totals = &statistics->totals;
+    const int64_t eighths =
+        FV_DIV_UP((int64_t)usage->patches * FOVEA_FILL_BUCKETS, statistics->batch_patches);
+    totals->batches++;
+    totals->segments += (uint64_t)usage->segments;
+    totals->patches += (uint64_t)usage->patches;
+    totals->batch_fill[FV_MIN(eighths, FOVEA_FILL_BUCKETS) - 1]++;
+    totals->compute_ms += ms;
+    if (ms > 0 && (statistics->ms_per_row == 0 || ms / usage->rows < statistics->ms_per_row))
+        statistics->ms_per_row = ms / usage->rows;
+}
+
+fovea_stats fv_statistics_totals(const fv_statistics *statistics)
+{
+    return statistics->totals;
+}
+
+void fv_statistics_clear_totals(fv_statistics *statistics)
+{
+    statistics->totals = (fovea_stats){0};
+}
+
+double fv_statistics_ms_per_row(const fv_statistics *statistics)
+{
+    return statistics->ms_per_row;
+}
+
+void fv_statistics_set_ms_per_row(fv_statistics *statistics, double ms)
+{
+    statistics->ms_per_row = ms;
 }

@@ -1,91 +1,115 @@
-/* Answers everyone when the device hangs.
- *
- * A thread that is stuck in the driver cannot be stopped, and may wake at any time. So the watchdog ends that
- * thread's tasks for it, keeps their jobs allocated, and makes sure that it can no longer reach the memory of
- * users: payloads never go to the device uncopied, and the way of results is shut. */
+#include "pipeline/engine/schedule/watchdog.h"
+
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
-#include "pipeline/engine/engine.h"
+#include "base/thread.h"
 
-/* It counts its own ticks rather than time, so that a process that was suspended does not blame the device.
- */
-enum { TICKS = 8 };
+/* Waits are measured in ticks and not by the clock, so that a suspended process does not blame the device. */
+enum { TICKS_PER_LIMIT = 8 };
 
-void fv_wait_until(fovea_engine *engine, pthread_cond_t *signal, double ms)
+struct fv_watchdog {
+    fv_lock *lock;
+    fv_jobs *jobs;
+    pthread_t thread;
+    bool running;
+
+    STAILQ_HEAD(, fv_watch) watches;
+    double limit_ms;
+    bool gave_up;
+};
+
+fv_watchdog *fv_watchdog_create(fv_lock *lock, fv_jobs *jobs)
 {
-    if (ms - fv_now_ms() > 1e9) {
-        pthread_cond_wait(signal, &engine->lock);
-        return;
-    }
-    const struct timespec until = {(time_t)(ms / 1e3), (long)(fmod(ms, 1e3) * 1e6)};
-    pthread_cond_clockwait(signal, &engine->lock, CLOCK_MONOTONIC, &until);
+    fv_watchdog *watchdog = malloc(sizeof *watchdog);
+    if (!watchdog)
+        return NULL;
+    *watchdog = (fv_watchdog){.lock = lock, .jobs = jobs, .limit_ms = INFINITY};
+    STAILQ_INIT(&watchdog->watches);
+    return watchdog;
 }
 
-bool fv_engine_is_stuck(const fovea_engine *engine)
+void fv_watchdog_destroy(fv_watchdog *watchdog)
 {
-    bool waiting = engine->dispatcher_watch.waiting || engine->completer_watch.waiting;
-    for (int i = 0; i < engine->workers_started; i++)
-        waiting |= engine->workers[i].watch.waiting;
-    return engine->hung && waiting;
+    free(watchdog);
 }
 
-static bool is_overdue(fv_watch *watch)
+void fv_watchdog_add(fv_watchdog *watchdog, fv_watch *watch)
 {
-    return watch->waiting && ++watch->ticks > TICKS;
+    STAILQ_INSERT_TAIL(&watchdog->watches, watch, link);
 }
 
-static bool tick(fovea_engine *engine)
+void fv_watchdog_set_limit(fv_watchdog *watchdog, double ms)
 {
-    bool overdue = is_overdue(&engine->dispatcher_watch);
-    overdue |= is_overdue(&engine->completer_watch);
-    for (int i = 0; i < engine->workers_started; i++)
-        overdue |= is_overdue(&engine->workers[i].watch);
+    watchdog->limit_ms = ms;
+    fv_lock_broadcast(watchdog->lock, FV_ALARM);
+}
+
+void fv_watchdog_strand(fv_watchdog *watchdog, fv_job_segment *segment)
+{
+    segment->job->stranded = true;
+    fv_jobs_segment_lost(watchdog->jobs, segment);
+}
+
+bool fv_watchdog_gave_up(const fv_watchdog *watchdog)
+{
+    return watchdog->gave_up;
+}
+
+bool fv_watchdog_is_stuck(const fv_watchdog *watchdog)
+{
+    bool waiting = false;
+    for (const fv_watch *watch = STAILQ_FIRST(&watchdog->watches); watch; watch = STAILQ_NEXT(watch, link))
+        waiting |= watch->waiting;
+    return watchdog->gave_up && waiting;
+}
+
+/* Returns whether any wait has now lasted too long. */
+static bool tick(fv_watchdog *watchdog)
+{
+    bool overdue = false;
+    for (fv_watch *watch = STAILQ_FIRST(&watchdog->watches); watch; watch = STAILQ_NEXT(watch, link))
+        overdue |= watch->waiting && ++watch->ticks > TICKS_PER_LIMIT;
     return overdue;
 }
 
-static void strand(fovea_engine *engine, fv_task *task)
-{
-    task->job->stranded = true;
-    task->job->shown.error = engine->failure;
-    fv_task_settle(engine, task, &engine->failure);
-}
-
-static void give_up(fovea_engine *engine)
+static void give_up(fv_watchdog *watchdog)
 {
     fovea_error cause;
-    fv_error_set(&cause, FOVEA_INTERNAL, "it has not answered for %g ms (watchdog_ms)",
-                 engine->settings.options.watchdog_ms);
-    engine->hung = true;
-    fv_fail_engine(engine, &cause);
-    fv_conveyor_shut(&engine->encoder.down);
-
-    for (uint64_t number = engine->completed; number < engine->filled; number++) {
-        fv_batch *batch = fv_batch_number(engine, number);
-        for (int i = 0; !batch->answered && i < batch->load.segments; i++)
-            strand(engine, batch->tasks[i]);
-        batch->answered = true;
-    }
-    for (fv_worker *worker = engine->workers; worker < engine->workers + engine->workers_started; worker++) {
-        if (worker->watch.waiting) {
-            fv_task_start(worker->task);
-            strand(engine, worker->task);
-            worker->task = NULL;
-        }
-    }
-    pthread_cond_broadcast(&engine->alarm);
-    fv_deliver_jobs(engine);
+    fv_error_set(&cause, FOVEA_INTERNAL, "it has not answered for %g ms (watchdog_ms)", watchdog->limit_ms);
+    watchdog->gave_up = true;
+    fv_jobs_fail_device(watchdog->jobs, &cause);
+    for (fv_watch *watch = STAILQ_FIRST(&watchdog->watches); watch; watch = STAILQ_NEXT(watch, link))
+        if (watch->give_up)
+            watch->give_up(watch->context);
+    fv_lock_broadcast(watchdog->lock, FV_ALARM);
+    fv_jobs_deliver(watchdog->jobs);
 }
 
-void *fv_watchdog_main(void *context)
+static void *watchdog_main(void *context)
 {
-    fovea_engine *engine = context;
-    pthread_mutex_lock(&engine->lock);
-    while (!engine->stopping && !engine->hung) {
-        fv_wait_until(engine, &engine->alarm, fv_now_ms() + engine->settings.options.watchdog_ms / TICKS);
-        if (tick(engine))
-            give_up(engine);
+    fv_watchdog *watchdog = context;
+    fv_lock_acquire(watchdog->lock);
+    while (!fv_lock_is_stopping(watchdog->lock) && !watchdog->gave_up) {
+        fv_lock_wait_until(watchdog->lock, FV_ALARM, fv_now_ms() + watchdog->limit_ms / TICKS_PER_LIMIT);
+        if (tick(watchdog))
+            give_up(watchdog);
     }
-    pthread_mutex_unlock(&engine->lock);
+    fv_lock_release(watchdog->lock);
     return NULL;
+}
+
+fovea_status fv_watchdog_start(fv_watchdog *watchdog, fovea_error *err)
+{
+    FV_TRY(fv_thread_start(&watchdog->thread, "fovea-watchdog", watchdog_main, watchdog, err));
+    watchdog->running = true;
+    return FOVEA_OK;
+}
+
+void fv_watchdog_join(fv_watchdog *watchdog)
+{
+    if (watchdog->running)
+        pthread_join(watchdog->thread, NULL);
+    watchdog->running = false;
 }

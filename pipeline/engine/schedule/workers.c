@@ -1,111 +1,180 @@
-/* The decode workers: which task is next, and whether there is room for it.
- *
- * There is one worker more than decode_threads, and neither pictures nor video may have them all: reaching a
- * frame that lies far from its keyframe takes seconds. */
+#include "pipeline/engine/schedule/workers.h"
+
+#include <stdlib.h>
+
 #include "base/clock.h"
-#include "pipeline/engine/engine.h"
+#include "base/thread.h"
 
-enum { LOOKAHEAD_BATCHES = 2 }; /* decoding further ahead would only hold memory */
+typedef struct decode_worker {
+    fv_decode_workers *all;
+    pthread_t thread;
+    fv_segment_decoder decoder;
+    fv_job_segment *segment; /* null when idle, and once the watchdog has ended the segment */
+    fv_watch watch;
+} decode_worker;
 
-static fv_task *first_available(const fovea_engine *engine, const fv_lane *lane)
+struct fv_decode_workers {
+    fv_stage_modules with;
+    fv_dispatcher *dispatcher;
+    fv_warm_worker_fn *warm;
+    void *warm_context;
+    int count, running, warmed;
+    decode_worker each[];
+};
+
+/* ---- Decoding on the device, under the watchdog ---- */
+
+static fovea_status watch_device(decode_worker *worker, bool waiting, const fovea_error *outcome,
+                                 fovea_error *err)
 {
-    if (engine->decoding[lane->moving] == engine->settings.options.decode_threads)
-        return NULL;
-    fv_task *task = lane->waiting.first;
-    while (task && task->run && task->run->busy)
-        task = task->next;
-    return task && task->run && !fv_reader_is_available(&engine->readers, task) ? NULL : task;
+    const fv_stage_modules *with = &worker->all->with;
+    fv_lock_acquire(with->lock);
+    if (outcome && outcome->status)
+        fv_jobs_fail_device(with->jobs, outcome);
+    const fovea_error *failure = fv_jobs_device_failure(with->jobs);
+    const fovea_status status = failure->status;
+    if (status)
+        *err = *failure;
+    fv_watch_set(&worker->watch, waiting && !status);
+    fv_lock_release(with->lock);
+    return status;
 }
 
-static fv_task *next_task(const fovea_engine *engine, int64_t *turn)
+static fovea_status enter_device(void *worker, fovea_error *err)
 {
-    const fv_load *capacity = &engine->settings.capacity;
-    fv_task *best = NULL;
-    const fv_lane *lane;
-    LIST_FOREACH (lane, &engine->lanes, link) {
-        fv_task *task = first_available(engine, lane);
-        if (!task)
-            continue;
-        /* A lane may catch up after another's largest segment; a video that decodes slowly saves up less. */
-        const int64_t offer = fv_lane_offer(task, lane->moving ? capacity->patches / 2 : capacity->rows);
-        if (!best || fv_task_precedes(task, offer, best, *turn)) {
-            best = task;
-            *turn = offer;
-        }
-    }
-    return best;
+    return watch_device(worker, true, NULL, err);
 }
 
-/* Only the next task may start, so small pictures cannot starve a large one of memory. Nor can it wait for
- * ever: whatever holds the budget is on its way to a batch, or a reader that can be closed. */
-static fv_task *claim_task(fovea_engine *engine, size_t *reserved)
+static fovea_status leave_device(void *worker, const fovea_error *outcome, fovea_error *err)
 {
-    int64_t turn = 0;
-    fv_task *task = next_task(engine, &turn);
-    if (!task)
-        return NULL;
-    const fv_task *last = engine->decoded.last;
-    const int64_t lookahead = (int64_t)LOOKAHEAD_BATCHES * engine->settings.capacity.patches;
-    if (engine->decoded.patches >= lookahead && !fv_task_precedes(task, turn, last, last->turn))
-        return NULL;
-    *reserved = fv_decode_need(engine, task);
-    if (!fv_readers_reserve(&engine->readers, task, *reserved))
-        return NULL;
-    fv_lane_take(task, turn);
-    return task;
+    return watch_device(worker, false, outcome, err);
 }
+
+/* A worker that is decoding on the host will come back, and end its segment itself. */
+static void strand_segment(void *context)
+{
+    decode_worker *worker = context;
+    if (!worker->watch.waiting)
+        return;
+    fv_watchdog_strand(worker->all->with.watchdog, worker->segment);
+    worker->segment = NULL;
+}
+
+/* ---- The threads ---- */
 
 /* Holds the lock before and after. */
-static void work_on(fv_worker *worker, fv_task *task, size_t reserved)
+static void decode(decode_worker *worker, fv_job_segment *segment, size_t reserved)
 {
-    fovea_engine *engine = worker->engine;
-    worker->task = task;
-    task->job->decoding++;
-    engine->decoding[task->moving]++;
-    pthread_mutex_unlock(&engine->lock);
+    const fv_stage_modules *with = &worker->all->with;
+    worker->segment = segment;
+    fv_lock_release(with->lock);
 
     fovea_error error;
-    task->decode_started = fv_now_ms();
-    const fovea_status status = fv_task_decode(worker, task, &reserved, &error);
-    task->decode_ended = fv_now_ms();
-    fv_budget_release(&engine->budget, reserved);
+    segment->decode_started = fv_now_ms();
+    const fovea_status status = fv_decode_segment(&worker->decoder, segment, &reserved, &error);
+    segment->decode_ended = fv_now_ms();
+    fv_budget_release(with->budget, reserved);
     if (status != FOVEA_OK)
-        fv_task_free_pixels(engine, task);
+        fv_free_pixels(segment, with->budget);
 
-    pthread_mutex_lock(&engine->lock);
-    engine->decoding[task->moving]--;
-    engine->totals.decode_ms += task->decode_ended - task->decode_started;
-    task->job->decoding--;
-    if (task->run)
-        fv_reader_park(&engine->readers, task->run);
-    if (worker->task)
-        fv_task_decoded(engine, task, status == FOVEA_OK ? NULL : &error);
-    worker->task = NULL;
+    fv_lock_acquire(with->lock);
+    fv_statistics_count_decoding(with->statistics, segment->decode_ended - segment->decode_started);
+    fv_backlog_unclaim(with->backlog, segment);
+    if (worker->segment)
+        fv_jobs_segment_decoded(with->jobs, segment, status == FOVEA_OK ? NULL : &error);
+    worker->segment = NULL;
 }
 
-void *fv_worker_main(void *context)
+static void *worker_main(void *context)
 {
-    fv_worker *worker = context;
-    fovea_engine *engine = worker->engine;
-    fv_warm_worker(worker);
-    pthread_mutex_lock(&engine->lock);
-    engine->workers_warm++;
-    pthread_cond_broadcast(&engine->quiet);
-    while (!engine->stopping) {
-        fv_expire_jobs(engine);
-        if (fv_deliver_jobs(engine))
+    decode_worker *worker = context;
+    fv_decode_workers *workers = worker->all;
+    const fv_stage_modules *with = &workers->with;
+    workers->warm(workers->warm_context, &worker->decoder);
+
+    fv_lock_acquire(with->lock);
+    workers->warmed++;
+    fv_lock_broadcast(with->lock, FV_QUIET);
+    while (!fv_lock_is_stopping(with->lock)) {
+        fv_jobs_expire(with->jobs);
+        if (fv_jobs_deliver(with->jobs))
             continue;
         size_t reserved;
-        fv_task *task = claim_task(engine, &reserved);
-        if (!task) {
-            pthread_cond_wait(&engine->can_decode, &engine->lock);
+        fv_job_segment *segment = fv_backlog_claim(with->backlog, &reserved);
+        if (!segment) {
+            fv_lock_wait(with->lock, FV_CAN_DECODE);
             continue;
         }
         /* Each worker that finds work wakes the next, so that nobody has to wake them all. */
-        pthread_cond_signal(&engine->can_decode);
-        work_on(worker, task, reserved);
-        fv_dispatch_if_idle(engine);
+        fv_lock_signal(with->lock, FV_CAN_DECODE);
+        decode(worker, segment, reserved);
+        fv_dispatcher_launch_if_idle(workers->dispatcher);
     }
-    pthread_mutex_unlock(&engine->lock);
+    fv_lock_release(with->lock);
     return NULL;
+}
+
+fovea_status fv_decode_workers_create(const fv_stage_modules *modules, fv_dispatcher *dispatcher,
+                                      fv_backend *backend, fv_decode_workers **created, fovea_error *err)
+{
+    const fv_settings *settings = modules->settings;
+    const int count = settings->options.decode_threads + 1;
+    fv_decode_workers *workers = *created =
+        calloc(1, sizeof *workers + (size_t)count * sizeof(decode_worker));
+    if (!workers)
+        return fv_fail_memory(err);
+    workers->with = *modules;
+    workers->dispatcher = dispatcher;
+    workers->count = count;
+    for (decode_worker *worker = workers->each; worker < workers->each + count; worker++) {
+        *worker = (decode_worker){.all = workers,
+                                  .decoder = {.settings = settings,
+                                              .budget = modules->budget,
+                                              .fault = modules->fault,
+                                              .enter_device = enter_device,
+                                              .leave_device = leave_device,
+                                              .context = worker},
+                                  .watch = {.give_up = strand_segment, .context = worker}};
+        fv_watchdog_add(modules->watchdog, &worker->watch);
+        if (settings->device_jpeg)
+            FV_TRY(fv_device_jpeg_open(backend, settings, &worker->decoder.jpeg, err));
+    }
+    return FOVEA_OK;
+}
+
+fovea_status fv_decode_workers_start(fv_decode_workers *workers, fv_warm_worker_fn *warm, void *context,
+                                     fovea_error *err)
+{
+    workers->warm = warm;
+    workers->warm_context = context;
+    for (; workers->running < workers->count; workers->running++) {
+        decode_worker *worker = &workers->each[workers->running];
+        FV_TRY(fv_thread_start(&worker->thread, "fovea-decode", worker_main, worker, err));
+    }
+    fv_lock *lock = workers->with.lock;
+    fv_lock_acquire(lock);
+    while (workers->warmed < workers->count)
+        fv_lock_wait(lock, FV_QUIET);
+    fv_lock_release(lock);
+    return FOVEA_OK;
+}
+
+void fv_decode_workers_join(fv_decode_workers *workers)
+{
+    while (workers->running)
+        pthread_join(workers->each[--workers->running].thread, NULL);
+}
+
+void fv_decode_workers_destroy(fv_decode_workers *workers)
+{
+    for (int i = 0; workers && i < workers->count; i++)
+        fv_device_jpeg_close(workers->each[i].decoder.jpeg);
+    free(workers);
+}
+
+void fv_decode_workers_count_memory(const fv_decode_workers *workers, fovea_memory_plan *plan)
+{
+    for (int i = 0; i < workers->count; i++)
+        if (workers->each[i].decoder.jpeg)
+            fv_device_jpeg_count_memory(workers->each[i].decoder.jpeg, plan);
 }

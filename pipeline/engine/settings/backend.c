@@ -1,96 +1,15 @@
-/* Checking the options, and choosing the device. */
-#include <inttypes.h>
+#include "pipeline/engine/settings/backend.h"
+
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/module.h"
-#include "base/ranges.h"
-#include "pipeline/engine/settings/fault.h"
-#include "pipeline/engine/settings/settings.h"
-#include "pipeline/models/quant/quantize.h"
+#include "pipeline/engine/settings/options.h"
 
-static bool is(const char *option, const char *value)
+static fv_backend *open_with(const fv_backend_ops *ops, int ordinal, fv_dtype precision,
+                             const fovea_options *options, fv_settings *settings, fovea_error *err)
 {
-    return option && !strcmp(option, value);
-}
-
-static bool is_automatic(const char *device)
-{
-    return !device || is(device, "auto");
-}
-
-/* N of "cuda:N", 0 for "cuda", otherwise -1. */
-static int cuda_ordinal(const char *device)
-{
-    if (is(device, "cuda"))
-        return 0;
-    if (strncmp(device, "cuda:", 5) != 0)
-        return -1;
-    const char *number = device + 5;
-    const size_t digits = strspn(number, "0123456789");
-    return digits >= 1 && digits <= 4 && !number[digits] ? (int)strtol(number, NULL, 10) : -1;
-}
-
-static fovea_status check_names(const fovea_options *o, fovea_error *err)
-{
-    fv_dtype precision;
-    if (!o->model || !*o->model)
-        return fv_fail(err, FOVEA_BAD_REQUEST,
-                       "no model was given: expected a folder, or a hub name such as facebook/dinov2-small");
-    if (!is_automatic(o->device) && !is(o->device, "cpu") && cuda_ordinal(o->device) < 0)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "device is \"%.64s\": expected auto, cpu, cuda or cuda:N",
-                       o->device);
-    if (o->precision && !fv_parse_precision(o->precision, &precision) &&
-        fv_parse_format(o->precision) == FV_WEIGHTS_FLOAT)
-        return fv_fail(err, FOVEA_BAD_REQUEST,
-                       "precision is \"%.64s\": expected fp32, fp16, bf16, fp8 or nvfp4", o->precision);
-    if (o->jpeg_decoder && !is(o->jpeg_decoder, "libjpeg-turbo") && !is(o->jpeg_decoder, "nvjpeg"))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "jpeg_decoder is \"%.64s\": expected libjpeg-turbo or nvjpeg",
-                       o->jpeg_decoder);
-    return FOVEA_OK;
-}
-
-fovea_status fv_check_options(const fovea_options *o, fovea_error *err)
-{
-    FV_TRY(check_names(o, err));
-    const struct {
-        const char *name;
-        int64_t value, low, high;
-    } ranges[] = {
-        {"threads", o->threads, FV_THREADS_LOW, FV_THREADS_HIGH},
-        {"decode_threads", o->decode_threads, FV_DECODE_THREADS_LOW, FV_DECODE_THREADS_HIGH},
-        {"batch_patches", o->batch_patches, FV_BATCH_PATCHES_LOW, FV_BATCH_PATCHES_HIGH},
-        {"max_pixels", o->max_pixels, FV_MAX_PIXELS_LOW, FV_MAX_PIXELS_HIGH},
-        {"max_source_pixels", o->max_source_pixels, FV_MAX_SOURCE_PIXELS_LOW, FV_MAX_SOURCE_PIXELS_HIGH},
-        {"decode_bytes", (int64_t)o->decode_bytes, FV_DECODE_BYTES_LOW, FV_DECODE_BYTES_HIGH},
-        {"staging_bytes", (int64_t)o->staging_bytes, FV_STAGING_BYTES_LOW, FV_STAGING_BYTES_HIGH},
-        {"max_video_frames", o->max_video_frames, FV_MAX_VIDEO_FRAMES_LOW, FV_MAX_VIDEO_FRAMES_HIGH},
-        {"max_video_pixels", o->max_video_pixels, FV_MAX_VIDEO_PIXELS_LOW, FV_MAX_VIDEO_PIXELS_HIGH},
-        {"max_sampled_frames", o->max_sampled_frames, FV_MAX_SAMPLED_FRAMES_LOW, FV_MAX_SAMPLED_FRAMES_HIGH},
-    };
-    for (size_t i = 0; i < FV_COUNT(ranges); i++) {
-        const int64_t value = ranges[i].value;
-        if (value && (value < ranges[i].low || value > ranges[i].high))
-            return fv_fail(err, FOVEA_BAD_REQUEST, "%s is %" PRId64 ": expected %" PRId64 " to %" PRId64,
-                           ranges[i].name, value, ranges[i].low, ranges[i].high);
-    }
-    if (!(o->batch_wait_ms >= 0 && o->batch_wait_ms <= FV_BATCH_WAIT_MS_HIGH))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "batch_wait_ms is %g: expected 0 to %d", o->batch_wait_ms,
-                       FV_BATCH_WAIT_MS_HIGH);
-    if (!(o->max_video_seconds >= 0))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "max_video_seconds is %g: it must be positive",
-                       o->max_video_seconds);
-    if (o->watchdog_ms != 0 && !(o->watchdog_ms >= FV_WATCHDOG_MS_LOW))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "watchdog_ms is %g: expected at least %d", o->watchdog_ms,
-                       FV_WATCHDOG_MS_LOW);
-    return fv_fault_arm(&(fv_fault){0}, o->fault, err);
-}
-
-static fv_backend *open_backend(const fv_backend_ops *ops, int ordinal, fv_dtype precision,
-                                const fovea_options *options, fv_settings *settings, fovea_error *err)
-{
-    fv_parse_precision(options->precision, &precision); /* fp8 and nvfp4 leave the rest in the default */
+    /* fp8 and nvfp4 apply to the weights alone, and leave the arithmetic at its default. */
+    fv_parse_precision(options->precision, &precision);
     settings->options.precision = fv_precision_name(precision);
     const fv_backend_options wanted = {
         .device = ordinal, .precision = precision, .threads = options->threads, .kernels = options->kernels};
@@ -103,16 +22,17 @@ static fv_backend *open_gpu(const fovea_options *options, const fv_backend_ops *
     const void *table = gpu;
     if (!gpu && fv_module_load("cuda", FV_BACKEND_VERSION, &table, err) != FOVEA_OK)
         return NULL;
-    const int ordinal = is_automatic(options->device) ? 0 : cuda_ordinal(options->device);
+    const int ordinal = FV_MAX(fv_parse_device(options->device), 0);
     snprintf(settings->device, sizeof settings->device, "cuda:%d", ordinal);
-    return open_backend(table, ordinal, FV_BF16, options, settings, err);
+    return open_with(table, ordinal, FV_BF16, options, settings, err);
 }
 
-fovea_status fv_open_device(const fovea_options *options, const fv_backend_ops *gpu, fv_settings *settings,
-                            fv_backend **backend, fovea_error *err)
+fovea_status fv_open_backend(const fovea_options *options, const fv_backend_ops *gpu, fv_settings *settings,
+                             fv_backend **backend, fovea_error *err)
 {
-    *settings = (fv_settings){.options = *options, .device_jpeg = is(options->jpeg_decoder, "nvjpeg")};
-    const bool automatic = is_automatic(options->device), cpu = is(options->device, "cpu");
+    *settings = (fv_settings){.options = *options, .device_jpeg = fv_wants_device_jpeg(options)};
+    const int device = fv_parse_device(options->device);
+    const bool automatic = device == FV_DEVICE_AUTO, cpu = device == FV_DEVICE_CPU;
 
     fovea_error no_gpu = {0};
     *backend = cpu ? NULL : open_gpu(options, gpu, settings, &no_gpu);
@@ -120,7 +40,7 @@ fovea_status fv_open_device(const fovea_options *options, const fv_backend_ops *
         return fv_fail(err, no_gpu.status, "cannot use device %s: %s", options->device, no_gpu.message);
     if (!*backend) {
         snprintf(settings->device, sizeof settings->device, "cpu");
-        if (!(*backend = open_backend(&fv_cpu_backend, 0, FV_F32, options, settings, err)))
+        if (!(*backend = open_with(&fv_cpu_backend, 0, FV_F32, options, settings, err)))
             return err->status;
     }
 

@@ -18,7 +18,7 @@ typedef struct fv_fault {
 /* Reads fovea_options.fault, which may be null. */
 fovea_status fv_fault_arm(fv_fault *fault, const char *text, fovea_error *err);
 
-/* Called at each chance of that kind of failure, from any thread. */
+/* Whether to fail this time. Call it, from any thread, wherever that kind of failure could happen. */
 static inline bool fv_fault_strikes(fv_fault *fault, fv_fault_kind kind)
 {
     return fault->kind == kind && ++fault->chances % fault->period == 0;

@@ -1,8 +1,9 @@
-/* Opening a model in the precision that the options ask for, to run it or to write it. */
+#include "pipeline/engine/settings/open_model.h"
+
 #include <stdlib.h>
 
-#include "base/pool.h"
-#include "pipeline/engine/engine.h"
+#include "base/cores.h"
+#include "pipeline/engine/settings/options.h"
 #include "pipeline/models/quant/quantize.h"
 
 fovea_status fv_open_model(const fovea_options *options, fv_model **model, fovea_error *err)
@@ -21,7 +22,7 @@ fovea_status fv_open_model(const fovea_options *options, fv_model **model, fovea
     return fv_model_quantize(*model, &quantization, err);
 }
 
-fovea_status fv_quantize(const fovea_options *options, const char *folder, fovea_error *err)
+fovea_status fv_write_quantized(const fovea_options *options, const char *folder, fovea_error *err)
 {
     fovea_error unread;
     err = err ? err : &unread;

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/pool.h"
-#include "pipeline/engine/job/job.h"
+#include "base/cores.h"
+#include "pipeline/media/video.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
@@ -15,7 +15,7 @@ enum {
     DEFAULT_SAMPLED_FRAMES = 768,
     DEFAULT_WATCHDOG_MS = 30000,
     MAX_SEGMENTS = 512,
-    THINNEST = 200, /* the aspect ratio whose rounding the arenas allow for */
+    THINNEST = 200, /* arenas have room for this aspect ratio, which rounds up past max_pixels */
 };
 
 typedef struct profile {
@@ -40,7 +40,7 @@ static uint64_t default_decode_bytes(void)
     return FV_CLAMP(memory / 4, 1 * GIB, 4 * GIB);
 }
 
-/* Swin's patches are 4 x 4 and merge early, so it takes many to cost what another model's one does. */
+/* How many of the model's patches cost as much as one of 16 x 16. Swin's are 4 x 4 and merge early. */
 static int patch_weight(const fv_model_info *model)
 {
     return model->patch < 8 ? 256 / (model->patch * model->patch) : 1;
@@ -77,41 +77,40 @@ static void fill_defaults(fovea_options *o, const profile *p, bool host, const f
         o->watchdog_ms = DEFAULT_WATCHDOG_MS * (o->measure_layers ? 200 : 1); /* a pass for each layer */
 }
 
-fv_sizing fv_default_sizing(const fv_settings *settings, const fv_model *model)
+fv_sizing fv_default_sizing(const fv_settings *settings)
 {
-    const fv_model_info *info = fv_model_describe(model);
+    const fv_model_info *info = settings->model_info;
     const int64_t max_pixels = FV_MIN(info->max_pixels, settings->options.max_pixels);
     return (fv_sizing){.min_pixels = FV_MIN(info->min_pixels, max_pixels), .max_pixels = max_pixels};
 }
 
 /* Makes room for a picture of this size to run alone, if the model takes it. */
-static void allow_for(fv_load *capacity, const fv_settings *settings, const fv_model *model, int width,
-                      int height)
+static void allow_for(fv_batch_usage *capacity, const fv_settings *settings, int width, int height)
 {
-    fv_sizing sizing = fv_default_sizing(settings, model);
+    fv_sizing sizing = fv_default_sizing(settings);
     sizing.width = width;
     sizing.height = height;
     fv_geometry geometry;
     fovea_error refusal;
-    if (fv_model_geometry(model, &sizing, &geometry, &refusal) == FOVEA_OK)
+    if (fv_model_geometry(settings->model, &sizing, &geometry, &refusal) == FOVEA_OK)
         capacity->rows = FV_MAX(capacity->rows, geometry.rows);
 }
 
-static void plan_batches(fv_settings *settings, const fv_model *model)
+static void plan_batches(fv_settings *settings)
 {
     const fovea_options *o = &settings->options;
-    const fv_model_info *info = fv_model_describe(model);
+    const fv_model_info *info = settings->model_info;
     const int block = info->merge * info->merge, largest = (int)(o->max_pixels / info->patch / info->patch);
     const int smallest = info->fixed_size ? largest : block;
 
-    /* A picture may find one batch running and one queued, and then shares a third: with video in only half
-     * of each, it waits for less than two full ones. */
-    fv_load capacity = {
-        .patches = o->batch_patches, .moving_patches = o->batch_patches / 2, .scratch = o->staging_bytes};
+    /* Video may fill only half of a batch. A new picture can find one batch running and one queued, and then
+     * joins a third, so behind a video it waits for less than the time of two full batches. */
+    fv_batch_usage capacity = {
+        .patches = o->batch_patches, .video_patches = o->batch_patches / 2, .scratch = o->staging_bytes};
     capacity.segments = FV_CLAMP(o->batch_patches / smallest, 1, MAX_SEGMENTS);
     capacity.rows = FV_MAX(o->batch_patches + capacity.segments * info->prefix, largest + info->prefix);
-    allow_for(&capacity, settings, model, THINNEST, 1);
-    allow_for(&capacity, settings, model, THINNEST * 1024, 1024);
+    allow_for(&capacity, settings, THINNEST, 1);
+    allow_for(&capacity, settings, THINNEST * 1024, 1024);
     capacity.rows = FV_ROUND_UP(capacity.rows, block);
 
     const size_t rows = (size_t)capacity.rows, padding = (size_t)capacity.segments * FV_STAGING_ALIGNMENT;
@@ -130,6 +129,9 @@ fovea_status fv_fit_settings(fv_settings *settings, const fv_backend *backend, c
     const fv_model_info *info = fv_model_describe(model);
     const profile p = profile_for(backend);
     fovea_options *o = &settings->options;
+    settings->model = model;
+    settings->model_info = info;
+    settings->host_memory = backend->host_memory;
     fill_defaults(o, &p, backend->host_memory, info);
 
     const int side = info->patch * info->merge;
@@ -137,7 +139,7 @@ fovea_status fv_fit_settings(fv_settings *settings, const fv_backend *backend, c
         return fv_fail(err, FOVEA_BAD_REQUEST, "max_pixels is %" PRId64 ": one token takes %d x %d",
                        o->max_pixels, side, side);
 
-    plan_batches(settings, model);
+    plan_batches(settings);
     settings->batches = p.batches;
     settings->graph_rows = backend->ops->graph_begin ? FV_MIN(GRAPH_ROWS, settings->capacity.rows) : 0;
     settings->chunk_bytes = FV_MIN(p.chunk_bytes, o->staging_bytes / 4);

@@ -6,18 +6,20 @@
 
 #include <jpeglib.h>
 
+#include "pipeline/engine/lifecycle/open.h"
+
 enum { MAX_PICTURES = 1024, MAX_FILES = 64 };
 
 static void *pictures[MAX_PICTURES];
 static int picture_count;
-static atomic_int landings;
+static atomic_int answers_so_far;
 
 int set_up_test(void **state)
 {
     (void)state;
     memset(&mock, 0, sizeof mock);
     mock.total_memory = (size_t)80 << 30;
-    landings = 0;
+    answers_so_far = 0;
     return 0;
 }
 
@@ -190,40 +192,32 @@ fovea_job *plan_files(fovea_engine *engine, fovea_request request, const fovea_p
 
 static void on_done(void *user, fovea_job *job)
 {
-    flight *f = user;
-    assert(job == f->job && !f->answers);
-    f->place = landings++;
-    f->answers++;
-    sem_post(&f->landed);
+    pending_job *pending = user;
+    assert(job == pending->job && !pending->answers);
+    pending->place = answers_so_far++;
+    pending->answers++;
 }
 
-void take_off(flight *f, fovea_job *job)
+void submit(pending_job *pending, fovea_job *job)
 {
-    *f = (flight){.job = job};
-    sem_init(&f->landed, 0, 0);
-    fovea_submit(job, on_done, f);
+    *pending = (pending_job){.job = job};
+    fovea_submit(job, on_done, pending);
 }
 
-static void wait_for(flight *f)
+fovea_status await(pending_job *pending)
 {
-    sem_wait(&f->landed);
-    sem_destroy(&f->landed);
-}
-
-fovea_status land(flight *f)
-{
-    wait_for(f);
-    const fovea_status status = f->job->error.status;
-    fovea_job_free(f->job);
+    AWAIT(pending->answers);
+    const fovea_status status = pending->job->error.status;
+    fovea_job_free(pending->job);
     return status;
 }
 
 fovea_job *embed_files(fovea_engine *engine, fovea_request request, const fovea_payload *files, size_t count)
 {
-    flight f;
-    take_off(&f, plan_files(engine, request, files, count));
-    wait_for(&f);
-    return f.job;
+    pending_job pending;
+    submit(&pending, plan_files(engine, request, files, count));
+    AWAIT(pending.answers);
+    return pending.job;
 }
 
 fovea_job *plan_item(fovea_engine *engine, fovea_request request, fovea_item item)
@@ -239,26 +233,27 @@ fovea_job *plan_item(fovea_engine *engine, fovea_request request, fovea_item ite
 
 fovea_job *embed_item(fovea_engine *engine, fovea_request request, fovea_item item)
 {
-    flight f;
-    take_off(&f, plan_item(engine, request, item));
-    wait_for(&f);
-    return f.job;
+    pending_job pending;
+    submit(&pending, plan_item(engine, request, item));
+    AWAIT(pending.answers);
+    return pending.job;
 }
 
-void occupy(fovea_engine *engine, flight *f)
+void occupy(fovea_engine *engine, pending_job *pending)
 {
     const fovea_payload full = noise_jpeg(128, 128, 0), files[] = {full, full};
     mock_hold(true);
-    take_off(f, plan_files(engine, (fovea_request){0}, files, 2));
+    submit(pending, plan_files(engine, (fovea_request){0}, files, 2));
     AWAIT(mock.batches == 2);
 }
 
-void take_off_copies(flight *f, fovea_engine *engine, fovea_request request, fovea_payload file, int count)
+void submit_copies(pending_job *pending, fovea_engine *engine, fovea_request request, fovea_payload file,
+                   int count)
 {
     fovea_payload files[64];
     for (int i = 0; i < count; i++)
         files[i] = file;
-    take_off(f, plan_files(engine, request, files, (size_t)count));
+    submit(pending, plan_files(engine, request, files, (size_t)count));
 }
 
 bool same_result(const fovea_result *a, const fovea_result *b)
@@ -267,12 +262,9 @@ bool same_result(const fovea_result *a, const fovea_result *b)
            !memcmp(a->data, b->data, a->bytes);
 }
 
-int64_t decoded_patches(fovea_engine *engine)
+int64_t decoded_segments(fovea_engine *engine)
 {
-    pthread_mutex_lock(&engine->lock);
-    const int64_t patches = engine->decoded.patches;
-    pthread_mutex_unlock(&engine->lock);
-    return patches;
+    return fovea_statistics(engine).decoded_segments;
 }
 
 void assert_error(const fovea_error *error, fovea_status status, const char *words)

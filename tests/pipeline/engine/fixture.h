@@ -1,4 +1,4 @@
-/* What the engine's tests share: tiny models, made-up pictures, and requests in flight. */
+/* What the engine's tests share: tiny models, made-up pictures, and jobs that are pending. */
 #ifndef FV_TESTS_PIPELINE_ENGINE_FIXTURE_H
 #define FV_TESTS_PIPELINE_ENGINE_FIXTURE_H
 
@@ -8,9 +8,9 @@
 #include <stdint.h>
 
 #include <cmocka.h>
-#include <semaphore.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "pipeline/engine/engine.h"
 #include "tests/support/mock_gpu.h"
 
@@ -18,13 +18,15 @@
 #define QWEN MODELS "qwen3_vl" /* patch 16, merge 2, tokens 72 wide */
 #define DINO MODELS "dinov2"   /* 56 x 56 */
 
-/* For what another thread is sure to bring about. A hang ends at the test's time limit. */
-#define AWAIT(condition) \
-    while (!(condition)) \
-    usleep(200)
+enum { AWAIT_LIMIT_MS = 120000 };
 
-/* Resets the mock before each test; after it, frees its pictures and checks that the device was cleaned up.
- */
+/* Waits for what another thread is sure to bring about, and fails the test if it never does. */
+#define AWAIT(condition)                                                                \
+    for (const double until_ = fv_now_ms() + AWAIT_LIMIT_MS; !(condition); usleep(200)) \
+        if (fv_now_ms() > until_)                                                       \
+    fail_msg("%s did not come true", #condition)
+
+/* Resets the mock before each test; after it, frees its pictures and checks that the device is clean. */
 #define ENGINE_TEST(test) cmocka_unit_test_setup_teardown(test, set_up_test, tear_down_test)
 int set_up_test(void **state);
 int tear_down_test(void **state);
@@ -49,22 +51,23 @@ fovea_job *embed_files(fovea_engine *engine, fovea_request request, const fovea_
 fovea_job *plan_item(fovea_engine *engine, fovea_request request, fovea_item item);
 fovea_job *embed_item(fovea_engine *engine, fovea_request request, fovea_item item);
 
-typedef struct flight {
+typedef struct pending_job {
     fovea_job *job;
-    sem_t landed;
     atomic_int answers, place; /* place: how many jobs of this test were done before it */
-} flight;
+} pending_job;
 
-void take_off(flight *f, fovea_job *job);
+void submit(pending_job *pending, fovea_job *job);
 /* Waits for the job's one answer, frees it, and returns its status. */
-fovea_status land(flight *f);
+fovea_status await(pending_job *pending);
 
 /* Fills the mock with two full batches and holds it, so that whatever comes next has to wait. */
-void occupy(fovea_engine *engine, flight *f);
-void take_off_copies(flight *f, fovea_engine *engine, fovea_request request, fovea_payload file, int count);
+void occupy(fovea_engine *engine, pending_job *pending);
+void submit_copies(pending_job *pending, fovea_engine *engine, fovea_request request, fovea_payload file,
+                   int count);
 
 bool same_result(const fovea_result *a, const fovea_result *b);
-int64_t decoded_patches(fovea_engine *engine);
+/* Those that wait for a batch. */
+int64_t decoded_segments(fovea_engine *engine);
 void assert_error(const fovea_error *error, fovea_status status, const char *words);
 
 #endif

@@ -227,7 +227,15 @@ static void a_video_equals_the_list_of_its_sampled_frames(void **state)
     fovea_close(engine);
 }
 
-static void many_videos_take_turns_with_room_for_one_reader(void **state)
+/* By then the other videos have had their share, and most of this one's segments have not started. */
+static void cancel_at_twenty_patches(void *user, fovea_job *job, const fovea_part *part)
+{
+    (void)user;
+    if (part->first_patch + part->patches >= 20)
+        fovea_cancel(job);
+}
+
+static void many_videos_share_the_room_for_one_reader(void **state)
 {
     (void)state;
     const fovea_payload file = noise_video(WIDTH, HEIGHT, 24);
@@ -238,24 +246,25 @@ static void many_videos_take_turns_with_room_for_one_reader(void **state)
 
     fovea_engine *engine = open_engine((fovea_options){.decode_bytes = room, .decode_threads = 2});
     fovea_job *expected = embed_item(engine, plain, video_of(&file, 24));
-    flight flights[4], doomed;
+    pending_job pending[4], doomed;
     for (unsigned i = 0; i < 4; i++)
-        take_off(&flights[i], plan_item(engine, (fovea_request){.client = i}, video_of(&file, 24)));
-    take_off(&doomed, plan_item(engine, (fovea_request){.client = 9}, video_of(&file, 700)));
+        submit(&pending[i], plan_item(engine, (fovea_request){.client = i}, video_of(&file, 24)));
+    fovea_job *endless = plan_item(engine, (fovea_request){.client = 9}, video_of(&file, 700));
+    fovea_watch_parts(endless, cancel_at_twenty_patches);
+    submit(&doomed, endless);
     for (int i = 0; i < 4; i++) {
-        AWAIT(flights[i].answers);
-        assert_true(same_result(flights[i].job->results, expected->results));
-        land(&flights[i]);
+        AWAIT(pending[i].answers);
+        assert_true(same_result(pending[i].job->results, expected->results));
+        await(&pending[i]);
     }
-    fovea_cancel(doomed.job);
-    assert_int_equal(land(&doomed), FOVEA_CANCELLED);
+    assert_int_equal(await(&doomed), FOVEA_CANCELLED);
     assert_int_equal(fovea_statistics(engine).decoding_bytes, 0);
     fovea_job_free(expected);
     fovea_close(engine);
 }
 
 typedef struct watched {
-    flight flight; /* first, since the callback gets it */
+    pending_job pending; /* first, since the callback gets it */
     fovea_part next;
     uint8_t *copy;
     int calls;
@@ -265,7 +274,7 @@ typedef struct watched {
 static void on_part(void *user, fovea_job *job, const fovea_part *part)
 {
     watched *w = user;
-    w->in_order &= !w->flight.answers && part->item == 1 && part->first_patch == w->next.first_patch &&
+    w->in_order &= !w->pending.answers && part->item == 1 && part->first_patch == w->next.first_patch &&
                    part->first_row == w->next.first_row && part->offset == w->next.offset;
     w->next = (fovea_part){.first_patch = part->first_patch + part->patches,
                            .first_row = part->first_row + part->rows,
@@ -287,14 +296,14 @@ static void parts_come_in_order_and_cover_the_result(void **state)
         const fovea_result *result = &job->results[1];
         watched w = {.copy = malloc(result->bytes), .in_order = true};
         fovea_watch_parts(job, on_part);
-        take_off(&w.flight, job);
-        AWAIT(w.flight.answers);
+        submit(&w.pending, job);
+        AWAIT(w.pending.answers);
         assert_true(w.in_order && w.calls >= 10);
         assert_int_equal(w.next.first_patch, 20);
         assert_int_equal(w.next.first_row, result->shape[0]);
         assert_memory_equal(w.copy, result->data, result->bytes);
         free(w.copy);
-        land(&w.flight);
+        await(&w.pending);
         fovea_close(engine);
     }
 }
@@ -363,7 +372,7 @@ int main(void)
         ENGINE_TEST(a_pooled_clip_is_the_mean_of_its_main_tokens),
         ENGINE_TEST(a_model_without_temporal_patches_gives_each_frame_its_result),
         ENGINE_TEST(a_video_equals_the_list_of_its_sampled_frames),
-        ENGINE_TEST(many_videos_take_turns_with_room_for_one_reader),
+        ENGINE_TEST(many_videos_share_the_room_for_one_reader),
         ENGINE_TEST(parts_come_in_order_and_cover_the_result),
         ENGINE_TEST(bad_lists_and_raw_frames_fail_alone),
         ENGINE_TEST(bad_videos_fail_alone),

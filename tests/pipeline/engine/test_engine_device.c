@@ -1,5 +1,4 @@
-/* The device path, on the mock GPU. Its arithmetic is the CPU's, so every result must be the CPU's to the
- * bit. */
+/* The device path, on the mock GPU. Its arithmetic is the CPU's, so results must be equal bit for bit. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -123,7 +122,7 @@ static void transfers_larger_than_the_pinned_memory_pass_in_pieces(void **state)
         plain);
 }
 
-static void a_conveyor_shares_large_copies_among_threads(void **state)
+static void a_pinned_transfer_shares_large_copies_among_threads(void **state)
 {
     (void)state;
     enum { BYTES = 9 << 20, CUT = 3000001 };
@@ -134,15 +133,15 @@ static void a_conveyor_shares_large_copies_among_threads(void **state)
     assert(sent && received);
     for (unsigned i = 0; i < BYTES; i++)
         sent[i] = (uint8_t)(i * 2654435761u >> 24);
-    const fv_parcel up[] = {{sent, 0, CUT}, {sent + CUT, CUT + 64, BYTES - CUT}};
-    const fv_parcel down[] = {{received, 0, CUT}, {received + CUT, CUT + 64, BYTES - CUT}};
+    const fv_copy_range up[] = {{sent, 0, CUT}, {sent + CUT, CUT + 64, BYTES - CUT}};
+    const fv_copy_range down[] = {{received, 0, CUT}, {received + CUT, CUT + 64, BYTES - CUT}};
 
-    fv_conveyor conveyor;
-    assert_int_equal(fv_conveyor_open(&conveyor, backend, 2 << 20, 3, &err), FOVEA_OK);
-    assert_int_equal(fv_conveyor_upload(&conveyor, area, up, 2, &err), FOVEA_OK);
-    assert_int_equal(fv_conveyor_download(&conveyor, area, down, 2, &err), FOVEA_OK);
+    fv_pinned_transfer *transfer;
+    assert_int_equal(fv_pinned_transfer_open(backend, 2 << 20, 3, &transfer, &err), FOVEA_OK);
+    assert_int_equal(fv_pinned_transfer_upload(transfer, area, up, 2, &err), FOVEA_OK);
+    assert_int_equal(fv_pinned_transfer_download(transfer, area, down, 2, &err), FOVEA_OK);
     assert_true(!memcmp(sent, received, BYTES));
-    fv_conveyor_close(&conveyor);
+    fv_pinned_transfer_close(transfer);
     mock_gpu.free(backend, FV_MEMORY_DEVICE, area);
     mock_gpu.close(backend);
     free(sent);
@@ -209,25 +208,25 @@ static void fail_at_command(int command, const fovea_payload *files, fovea_job *
         open_engine((fovea_options){.model = DINO, .jpeg_decoder = command % 2 ? "nvjpeg" : NULL});
     mock.commands_left = command;
     for (bool healthy = true; healthy;) {
-        flight flights[FILES];
+        pending_job pending[FILES];
         for (int i = 0; i < FILES; i++)
-            take_off(&flights[i], plan_files(engine, plain, &files[i], 1));
+            submit(&pending[i], plan_files(engine, plain, &files[i], 1));
         for (int i = 0; i < FILES; i++) {
-            AWAIT(flights[i].answers);
-            if (flights[i].job->error.status)
-                assert_error(&flights[i].job->error, FOVEA_INTERNAL, "the device has failed: an illegal");
+            AWAIT(pending[i].answers);
+            if (pending[i].job->error.status)
+                assert_error(&pending[i].job->error, FOVEA_INTERNAL, "the device has failed: an illegal");
             else
-                assert_true(same_result(flights[i].job->results, alone[i]->results));
-            healthy &= land(&flights[i]) == FOVEA_OK;
+                assert_true(same_result(pending[i].job->results, alone[i]->results));
+            healthy &= await(&pending[i]) == FOVEA_OK;
         }
     }
 
     fovea_error err;
     assert_int_equal(fovea_health(engine, &err), FOVEA_INTERNAL);
     assert_error(&err, FOVEA_INTERNAL, "injected");
-    flight later;
-    take_off(&later, plan_files(engine, plain, files, FILES));
-    assert_int_equal(land(&later), FOVEA_INTERNAL);
+    pending_job later;
+    submit(&later, plan_files(engine, plain, files, FILES));
+    assert_int_equal(await(&later), FOVEA_INTERNAL);
     assert_int_equal(fovea_queued_patches(engine), 0);
     fovea_close(engine);
 }
@@ -273,7 +272,7 @@ int main(void)
         ENGINE_TEST(the_device_gives_the_cpus_bytes),
         ENGINE_TEST(other_families_and_precisions_give_the_cpus_bytes),
         ENGINE_TEST(transfers_larger_than_the_pinned_memory_pass_in_pieces),
-        ENGINE_TEST(a_conveyor_shares_large_copies_among_threads),
+        ENGINE_TEST(a_pinned_transfer_shares_large_copies_among_threads),
         ENGINE_TEST(the_devices_jpeg_decoder_takes_what_it_can),
         ENGINE_TEST(the_memory_plan_is_what_was_allocated),
         ENGINE_TEST(a_nan_fails_its_item_alone),

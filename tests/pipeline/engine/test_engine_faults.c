@@ -49,10 +49,10 @@ static tally run_with_faults(const char *kind, const char *words, fovea_status h
 {
     const fovea_payload files[] = {noise_jpeg(90, 70, 1), noise_jpeg(90, 70, 2), noise_video(70, 50, 12)};
     fovea_engine *engine = open_engine((fovea_options){.device = "cpu"});
-    flight expected[2];
+    pending_job expected[2];
     for (int pooled = 0; pooled < 2; pooled++)
-        take_off(&expected[pooled],
-                 plan_mix(engine, files, pooled ? FOVEA_OUTPUT_POOLED : FOVEA_OUTPUT_TOKENS));
+        submit(&expected[pooled],
+               plan_mix(engine, files, pooled ? FOVEA_OUTPUT_POOLED : FOVEA_OUTPUT_TOKENS));
     fovea_close(engine);
 
     tally t = {0};
@@ -63,20 +63,20 @@ static tally run_with_faults(const char *kind, const char *words, fovea_status h
             n % 2 && strcmp(kind, "hang") != 0; /* a loaded machine could outlast the watchdog */
         engine = open_engine((fovea_options){
             .device = on_gpu ? "cuda" : "cpu", .fault = fault, .watchdog_ms = on_gpu ? 0 : 20});
-        flight flights[JOBS];
+        pending_job pending[JOBS];
         for (int i = 0; i < JOBS; i++)
-            take_off(&flights[i], plan_mix(engine, files, i % 2 ? FOVEA_OUTPUT_POOLED : FOVEA_OUTPUT_TOKENS));
+            submit(&pending[i], plan_mix(engine, files, i % 2 ? FOVEA_OUTPUT_POOLED : FOVEA_OUTPUT_TOKENS));
         for (int i = 0; i < JOBS; i++) {
-            AWAIT(flights[i].answers);
-            check_job(flights[i].job, expected[i % 2].job, words, &t);
-            land(&flights[i]);
+            AWAIT(pending[i].answers);
+            check_job(pending[i].job, expected[i % 2].job, words, &t);
+            await(&pending[i]);
         }
         assert_int_equal(fovea_health(engine, NULL), health);
         assert_int_equal(fovea_queued_patches(engine), 0);
         fovea_close(engine);
     }
-    land(&expected[0]);
-    land(&expected[1]);
+    await(&expected[0]);
+    await(&expected[1]);
     return t;
 }
 
@@ -101,12 +101,18 @@ static void an_injected_hang_is_answered_by_the_watchdog(void **state)
     assert_true(t.failed_jobs > 0 && !t.failed_items);
 }
 
-static bool is_stuck(fovea_engine *engine)
+/* Submits the job, and returns once its batch is launched. */
+static void launch(fovea_engine *engine, pending_job *pending, fovea_job *job)
 {
-    pthread_mutex_lock(&engine->lock);
-    const bool stuck = fv_engine_is_stuck(engine);
-    pthread_mutex_unlock(&engine->lock);
-    return stuck;
+    const double before = fovea_statistics(engine).upload_ms;
+    submit(pending, job);
+    AWAIT(fovea_statistics(engine).upload_ms > before);
+}
+
+/* With a short limit from the start, the watchdog could give up on a thread that is merely slow. */
+static void shorten_watchdog(fovea_engine *engine, double ms)
+{
+    fv_sched_begin_service(engine->scheduler, 0, ms);
 }
 
 /* The users free their payloads and reuse their memory while the threads are still stuck. */
@@ -116,29 +122,33 @@ static void a_device_that_wakes_too_late_touches_nothing(void **state)
     enum { BYTES = 16 * 72 * sizeof(float) };
     const fovea_payload file = noise_jpeg(128, 128, 1);
     for (int nvjpeg = 0; nvjpeg < 2; nvjpeg++) {
-        fovea_engine *engine =
-            open_engine((fovea_options){.watchdog_ms = 100, .jpeg_decoder = nvjpeg ? "nvjpeg" : NULL});
+        fovea_engine *engine = open_engine((fovea_options){.jpeg_decoder = nvjpeg ? "nvjpeg" : NULL});
         static _Alignas(16) uint8_t memory[JOBS][BYTES], untouched[JOBS][BYTES];
         void *copy = memcpy(malloc(file.bytes), file.data, file.bytes);
         mock.holds_jpegs = nvjpeg;
         mock_hold(true);
-        flight flights[JOBS];
+        pending_job pending[JOBS];
         for (int i = 0; i < JOBS; i++) {
             fovea_job *job = plan_files(engine, plain, &(fovea_payload){copy, file.bytes}, 1);
             job->results->data = memory[i];
-            take_off(&flights[i], job);
+            if (!nvjpeg && i < 2) /* one batch for the completer to wait for, and one for the dispatcher */
+                launch(engine, &pending[i], job);
+            else
+                submit(&pending[i], job);
         }
+        AWAIT(!nvjpeg || mock.jpegs_taken);
+        shorten_watchdog(engine, 100);
         for (int i = 0; i < JOBS; i++) {
-            AWAIT(flights[i].answers);
-            assert_error(&flights[i].job->error, FOVEA_INTERNAL, "not answered for 100 ms");
-            land(&flights[i]);
+            AWAIT(pending[i].answers);
+            assert_error(&pending[i].job->error, FOVEA_INTERNAL, "not answered for 100 ms");
+            await(&pending[i]);
         }
         free(copy);
         assert_int_equal(fovea_health(engine, NULL), FOVEA_INTERNAL);
-        assert_true(is_stuck(engine));
+        assert_true(fv_sched_is_stuck(engine->scheduler));
 
         mock_hold(false);
-        AWAIT(!is_stuck(engine));
+        AWAIT(!fv_sched_is_stuck(engine->scheduler));
         fovea_close(engine);
         assert_memory_equal(memory, untouched, sizeof memory);
     }
@@ -147,18 +157,19 @@ static void a_device_that_wakes_too_late_touches_nothing(void **state)
 static void closing_does_not_wait_for_a_hung_device(void **state)
 {
     (void)state;
-    fovea_engine *engine = open_engine((fovea_options){.watchdog_ms = 20});
-    flight f;
+    fovea_engine *engine = open_engine((fovea_options){0});
+    pending_job one;
     mock_hold(true);
-    take_off_copies(&f, engine, plain, noise_jpeg(64, 64, 1), 1);
+    const fovea_payload file = noise_jpeg(64, 64, 1);
+    launch(engine, &one, plan_files(engine, plain, &file, 1));
+    shorten_watchdog(engine, 20);
     fovea_close(engine);
-    assert_int_equal(land(&f), FOVEA_INTERNAL);
+    assert_int_equal(await(&one), FOVEA_INTERNAL);
     assert_true(mock.live_objects > 0);
 
     /* Only a test may know that the engine is still there. */
-    engine->watchdog_started = false;
     mock_hold(false);
-    AWAIT(!is_stuck(engine));
+    AWAIT(!fv_sched_is_stuck(engine->scheduler));
     fovea_close(engine);
 }
 

@@ -105,7 +105,8 @@ static void wrong_requests_fail_whole(void **state)
     refuse_request(engine, (fovea_request){.min_pixels = 9, .max_pixels = 8}, FOVEA_BAD_REQUEST, "above");
     refuse_request(engine, (fovea_request){.deadline_ms = -1}, FOVEA_BAD_REQUEST, "deadline_ms");
     refuse_request(engine, (fovea_request){.dtype = (fovea_dtype)6}, FOVEA_BAD_REQUEST, "dtype is 6");
-    refuse_request(engine, (fovea_request){.fingerprint = "abc"}, FOVEA_MISMATCH, engine->fingerprint);
+    refuse_request(engine, (fovea_request){.fingerprint = "abc"}, FOVEA_MISMATCH,
+                   fovea_describe(engine)->fingerprint);
     fovea_job *job;
     assert_int_equal(fovea_embed(engine, &plain, &job, NULL), FOVEA_BAD_REQUEST);
     fovea_close(engine);
@@ -248,12 +249,12 @@ static void results_go_to_the_callers_memory(void **state)
         fovea_job *owned = embed_files(engine, plain, &file, 1), *job = plan_files(engine, plain, files, 2);
         job->results[0].data = memory[0];
         job->results[1].data = memory[1] + 4;
-        flight f;
-        take_off(&f, job);
+        pending_job one;
+        submit(&one, job);
         fovea_close(engine);
-        assert_int_equal(f.answers, 1);
+        assert_int_equal(one.answers, 1);
         assert_error(&job->results[1].error, FOVEA_BAD_REQUEST, "aligned");
-        assert_int_equal(land(&f), FOVEA_OK);
+        assert_int_equal(await(&one), FOVEA_OK);
         assert_memory_equal(memory[0], owned->results->data, BYTES);
         assert_int_equal(memory[0][BYTES], 0x5a);
         fovea_job_free(owned);
@@ -374,12 +375,12 @@ static void an_item_given_an_error_is_skipped_and_not_counted(void **state)
     const fovea_payload file = noise_jpeg(64, 64, 1), files[] = {file, file, file};
     fovea_job *job = plan_files(engine, plain, files, 3);
     job->results[0].error.status = FOVEA_CANCELLED;
-    flight f;
-    take_off(&f, job);
-    AWAIT(f.answers);
+    pending_job one;
+    submit(&one, job);
+    AWAIT(one.answers);
     assert_null(job->results[0].data);
     assert_true(same_result(&job->results[1], &job->results[2]));
-    assert_int_equal(land(&f), FOVEA_OK);
+    assert_int_equal(await(&one), FOVEA_OK);
 
     const fovea_stats stats = fovea_statistics(engine);
     assert_int_equal(stats.segments, 2);

@@ -1,13 +1,6 @@
 /* Fair shares and streams. Holding the mock GPU makes the order of events certain. */
 #include "tests/pipeline/engine/fixture.h"
 
-/* Until the workers have decoded all that they may. */
-static void await_rest(fovea_engine *engine)
-{
-    for (int quiet = 0; quiet < 25; usleep(400))
-        quiet = fovea_statistics(engine).decoding_segments ? 0 : quiet + 1;
-}
-
 static fovea_engine *open_orderly_engine(void)
 {
     return open_engine((fovea_options){.decode_threads = 1});
@@ -18,18 +11,18 @@ static void a_newcomer_passes_a_flood(void **state)
     (void)state;
     fovea_engine *engine = open_orderly_engine();
     const fovea_payload file = noise_jpeg(128, 128, 1);
-    flight blocker, flood[12], newcomer;
+    pending_job blocker, flood[12], newcomer;
     occupy(engine, &blocker);
     for (int i = 0; i < 12; i++)
-        take_off_copies(&flood[i], engine, (fovea_request){.client = 1}, file, 1);
-    AWAIT(decoded_patches(engine) == 128);
-    take_off_copies(&newcomer, engine, (fovea_request){.client = 2}, file, 1);
-    AWAIT(decoded_patches(engine) == 192);
+        submit_copies(&flood[i], engine, (fovea_request){.client = 1}, file, 1);
+    AWAIT(decoded_segments(engine) == 2);
+    submit_copies(&newcomer, engine, (fovea_request){.client = 2}, file, 1);
+    AWAIT(decoded_segments(engine) == 3);
 
     mock_hold(false);
-    assert_int_equal(land(&blocker) | land(&newcomer), FOVEA_OK);
+    assert_int_equal(await(&blocker) | await(&newcomer), FOVEA_OK);
     for (int i = 0; i < 12; i++)
-        assert_int_equal(land(&flood[i]), FOVEA_OK);
+        assert_int_equal(await(&flood[i]), FOVEA_OK);
     assert_int_equal(newcomer.place, 2); /* after the blocker, and the one that was due */
     fovea_close(engine);
 }
@@ -40,20 +33,21 @@ static void shares_are_of_patches_not_of_requests(void **state)
     enum { LARGE = 12, SMALL = 4 * LARGE };
     fovea_engine *engine = open_orderly_engine();
     const fovea_payload large_file = noise_jpeg(128, 128, 1), small_file = noise_jpeg(64, 64, 1);
-    flight blocker, large[LARGE], small[SMALL];
+    pending_job blocker, large[LARGE], small[SMALL];
     occupy(engine, &blocker);
     for (int i = 0; i < LARGE; i++)
-        take_off_copies(&large[i], engine, (fovea_request){.client = 1}, large_file, 1);
+        submit_copies(&large[i], engine, (fovea_request){.client = 1}, large_file, 1);
+    AWAIT(decoded_segments(engine) == 2); /* the lookahead */
     for (int i = 0; i < SMALL; i++)
-        take_off_copies(&small[i], engine, (fovea_request){.client = 2}, small_file, 1);
-    await_rest(engine);
+        submit_copies(&small[i], engine, (fovea_request){.client = 2}, small_file, 1);
+    AWAIT(decoded_segments(engine) == 2 + 4); /* the small ones that go before the second large one */
 
     mock_hold(false);
-    assert_int_equal(land(&blocker), FOVEA_OK);
+    assert_int_equal(await(&blocker), FOVEA_OK);
     for (int i = 0; i < SMALL; i++)
-        assert_int_equal(land(&small[i]), FOVEA_OK);
+        assert_int_equal(await(&small[i]), FOVEA_OK);
     for (int i = 0; i < LARGE; i++)
-        assert_int_equal(land(&large[i]), FOVEA_OK);
+        assert_int_equal(await(&large[i]), FOVEA_OK);
     for (int i = 2; i < LARGE; i++)
         assert_in_range(large[i].place, 1 + 5 * i - 4, 1 + 5 * i + 4);
     fovea_close(engine);
@@ -67,18 +61,18 @@ static void a_picture_passes_its_own_clients_video(void **state)
     frames[0] = noise_jpeg(64, 64, 1);
     for (size_t i = 1; i < FV_COUNT(frames); i++)
         frames[i] = frames[0];
-    flight blocker, clip, picture;
+    pending_job blocker, clip, picture;
     occupy(engine, &blocker);
     const fovea_item list = {
         .type = FOVEA_ITEM_FRAMES, .payloads = frames, .payload_count = FV_COUNT(frames)};
-    take_off(&clip, plan_item(engine, (fovea_request){0}, list));
-    AWAIT(decoded_patches(engine) == 128);
-    take_off_copies(&picture, engine, (fovea_request){0}, frames[0], 1);
-    AWAIT(decoded_patches(engine) == 144);
+    submit(&clip, plan_item(engine, (fovea_request){0}, list));
+    AWAIT(decoded_segments(engine) == 8);
+    submit_copies(&picture, engine, (fovea_request){0}, frames[0], 1);
+    AWAIT(decoded_segments(engine) == 9);
     assert_int_equal(fovea_statistics(engine).waiting_segments, 32);
 
     mock_hold(false);
-    assert_int_equal(land(&blocker) | land(&picture) | land(&clip), FOVEA_OK);
+    assert_int_equal(await(&blocker) | await(&picture) | await(&clip), FOVEA_OK);
     assert_int_equal(mock.batch_sizes[2], 3); /* the picture, and half a batch of video */
     for (int i = 3; i < mock.batches; i++)
         assert_in_range(mock.batch_sizes[i], 1, 2);
@@ -93,24 +87,24 @@ static void the_newest_frame_takes_the_oldest_place(void **state)
     /* With two jobs ahead of it, a frame waits undecoded. */
     for (int ahead = 0; ahead <= 2; ahead += 2) {
         fovea_engine *engine = open_orderly_engine();
-        flight blocker, before, frames[3], after;
+        pending_job blocker, before, frames[3], after;
         mock.batches = 0;
         occupy(engine, &blocker);
         if (ahead)
-            take_off_copies(&before, engine, (fovea_request){0}, file, ahead);
-        take_off_copies(&frames[0], engine, camera, file, 1);
-        take_off_copies(&after, engine, (fovea_request){0}, file, 1);
+            submit_copies(&before, engine, (fovea_request){0}, file, ahead);
+        submit_copies(&frames[0], engine, camera, file, 1);
+        submit_copies(&after, engine, (fovea_request){0}, file, 1);
         for (int i = 1; i < 3; i++) {
-            await_rest(engine);
-            take_off_copies(&frames[i], engine, camera, file, 1);
+            AWAIT(decoded_segments(engine) == 2); /* the lookahead */
+            submit_copies(&frames[i], engine, camera, file, 1);
             AWAIT(frames[i - 1].answers);
             assert_error(&frames[i - 1].job->error, FOVEA_CANCELLED, "same stream");
-            land(&frames[i - 1]);
+            await(&frames[i - 1]);
         }
-        await_rest(engine);
+        AWAIT(decoded_segments(engine) == 2); /* the lookahead */
         mock_hold(false);
-        assert_int_equal(land(&blocker) | land(&frames[2]) | land(&after), FOVEA_OK);
-        assert_true(!ahead || (land(&before) == FOVEA_OK && before.place < frames[2].place));
+        assert_int_equal(await(&blocker) | await(&frames[2]) | await(&after), FOVEA_OK);
+        assert_true(!ahead || (await(&before) == FOVEA_OK && before.place < frames[2].place));
         assert_true(frames[2].place < after.place);
         assert_int_equal(mock.batches, 4 + ahead);
         fovea_close(engine);
@@ -124,39 +118,40 @@ static void a_stream_is_one_clients_and_spares_what_has_begun(void **state)
     const fovea_payload file = noise_jpeg(128, 128, 1), broken = {"?", 1};
     const fovea_request requests[] = {
         {.stream = "a"}, {.stream = "a"}, {.stream = "a"}, {.stream = "b"}, {.stream = "a", .client = 1}};
-    flight flights[FV_COUNT(requests)], bad;
+    pending_job pending[FV_COUNT(requests)], bad;
     mock_hold(true);
     for (int i = 0; i < (int)FV_COUNT(requests); i++) {
-        take_off_copies(&flights[i], engine, requests[i], file, 1);
+        submit_copies(&pending[i], engine, requests[i], file, 1);
         AWAIT(mock.batches == FV_MIN(i + 1, 2));
     }
-    take_off_copies(&bad, engine, requests[0], broken, 1);
-    assert_int_equal(land(&bad), FOVEA_OK);
+    submit_copies(&bad, engine, requests[0], broken, 1);
+    assert_int_equal(await(&bad), FOVEA_OK);
     mock_hold(false);
     for (size_t i = 0; i < FV_COUNT(requests); i++)
-        assert_int_equal(land(&flights[i]), FOVEA_OK);
+        assert_int_equal(await(&pending[i]), FOVEA_OK);
     fovea_close(engine);
 }
 
+/* The camera sends all its frames while the first is still in the decoder, which the mock holds. */
 static void a_camera_faster_than_the_decoder_still_gets_answers(void **state)
 {
     (void)state;
     enum { FRAMES = 16 };
-    fovea_engine *engine = open_engine((fovea_options){.device = "cpu"});
-    const fovea_payload file = noise_jpeg(600, 600, 1);
-    flight flights[FRAMES] = {0};
-    /* Never a pause, so only the end of the test would let a frame through that could always be replaced. */
-    for (int answered = 0, i = 0; answered < 3; i = (i + 1) % FRAMES) {
-        if (flights[i].job && !flights[i].answers)
-            continue;
-        answered += flights[i].job && land(&flights[i]) == FOVEA_OK;
-        take_off_copies(&flights[i], engine, (fovea_request){.stream = "fast"}, file, 1);
-        usleep(50);
+    fovea_engine *engine = open_engine((fovea_options){.decode_threads = 1, .jpeg_decoder = "nvjpeg"});
+    const fovea_payload file = noise_jpeg(128, 128, 1);
+    pending_job frames[FRAMES];
+    mock.holds_jpegs = true;
+    mock_hold(true);
+    for (int i = 0; i < FRAMES; i++) {
+        submit_copies(&frames[i], engine, (fovea_request){.stream = "fast"}, file, 1);
+        AWAIT(mock.jpegs_taken == 1);
     }
+    mock_hold(false);
     for (int i = 0; i < FRAMES; i++)
-        if (flights[i].job)
-            assert_true(land(&flights[i]) != FOVEA_INTERNAL);
-    assert_true(fovea_statistics(engine).segments >= 3);
+        AWAIT(frames[i].answers);
+    for (int i = 0; i < FRAMES; i++)
+        assert_int_equal(await(&frames[i]), i == 0 || i == FRAMES - 1 ? FOVEA_OK : FOVEA_CANCELLED);
+    assert_int_equal(fovea_statistics(engine).segments, 2);
     fovea_close(engine);
 }
 

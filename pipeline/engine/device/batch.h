@@ -1,0 +1,45 @@
+/* Segments that go through the tower together, with the memory and events that last until they are back. */
+#ifndef FV_PIPELINE_ENGINE_DEVICE_BATCH_H
+#define FV_PIPELINE_ENGINE_DEVICE_BATCH_H
+
+#include "pipeline/engine/device/pinned_transfer.h"
+#include "pipeline/engine/job/job.h"
+#include "pipeline/engine/settings/settings.h"
+
+typedef struct fv_batch {
+    fv_job_segment **segments; /* usage.segments of them */
+    fv_batch_usage usage;
+    int32_t *not_finite; /* a flag for each segment, after the download */
+    fovea_error error;   /* of the launch */
+    bool answered;       /* its segments were ended, by the completer or by the watchdog */
+
+    /* For the encoder. A back end that computes in host memory has no `input` or `output`. */
+    fv_backend *backend;
+    uint8_t *input;         /* on the device: position tables, then the frames' buffers */
+    uint8_t *output;        /* on the device: the not_finite flags, then the results */
+    fv_copy_range *results; /* where those go: [0] is the flags, and [1 + i] is segment i's result */
+    fv_event *uploaded, *started, *computed;
+} fv_batch;
+
+/* Allocates all but `input` and `output`. Close the batch even if this fails. */
+fovea_status fv_batch_open(fv_batch *batch, fv_backend *backend, int max_segments, fovea_error *err);
+/* Frees `input` and `output` too. Accepts a zeroed batch. */
+void fv_batch_close(fv_batch *batch);
+
+/* Clears the flags, and fills `results` from the segments. */
+void fv_batch_lay_out_results(fv_batch *batch);
+
+/* Waits until the device has computed the batch. */
+fovea_status fv_batch_wait(const fv_batch *batch, fovea_error *err);
+/* How long that took on the device, once it is done. */
+double fv_batch_compute_ms(const fv_batch *batch);
+
+/* Takes `bytes` from the end of an area of which `*used` are taken, and returns their offset. */
+static inline size_t fv_area_append(size_t *used, size_t bytes)
+{
+    const size_t offset = *used;
+    *used += fv_staging_size(bytes);
+    return offset;
+}
+
+#endif

@@ -1,0 +1,57 @@
+#include "pipeline/engine/device/usage.h"
+
+enum { SOURCES_PER_BATCH = 4 }; /* a source that would leave no room for this many is resized on the host */
+
+bool fv_device_resizes(const fv_settings *settings, const fv_frame *frame, const fv_geometry *geometry)
+{
+    const size_t share = settings->options.staging_bytes / SOURCES_PER_BATCH;
+    return !settings->host_memory && fv_source_bytes(frame, geometry) <= share &&
+           fv_resize_scratch_bytes(geometry) <= share;
+}
+
+size_t fv_tables_bytes(const fv_settings *settings, const fv_geometry *geometry)
+{
+    return fv_staging_size(fv_tower_staging_size(settings->model, geometry));
+}
+
+fovea_status fv_check_batch_fit(const fv_settings *settings, const fv_job_segment *segment, fovea_error *err)
+{
+    const fv_geometry *geometry = &segment->geometry;
+    const fv_batch_usage *most = &settings->capacity;
+    const size_t pixels =
+        FV_MAX(fv_resized_bytes(geometry), settings->options.staging_bytes / SOURCES_PER_BATCH);
+    const size_t input =
+        (size_t)segment->frame_count * fv_staging_size(pixels) + fv_tables_bytes(settings, geometry);
+    if (geometry->rows > most->rows || input > most->input)
+        return fv_fail(err, FOVEA_TOO_LARGE,
+                       "the picture resizes to %d x %d, or %d patches; memory is planned for %d",
+                       geometry->x.count, geometry->y.count, fv_patch_count(geometry), most->rows);
+    return FOVEA_OK;
+}
+
+bool fv_batch_usage_add(fv_batch_usage *usage, const fv_settings *settings, const fv_job_segment *segment)
+{
+    const fv_geometry *geometry = &segment->geometry;
+    fv_batch_usage sum = *usage;
+    sum.segments++;
+    sum.patches += fv_patch_count(geometry);
+    sum.rows += geometry->rows;
+    sum.video_patches += segment->is_video ? fv_patch_count(geometry) : 0;
+    sum.input += fv_tables_bytes(settings, geometry);
+    sum.output += fv_staging_size(segment->out_bytes);
+    for (const fv_frame *frame = segment->frames; frame < segment->frames + segment->frame_count; frame++) {
+        sum.input += fv_staging_size(frame->input_bytes);
+        sum.scratch += frame->resized ? 0 : fv_staging_size(fv_resize_scratch_bytes(geometry));
+    }
+
+    const fv_batch_usage *most = &settings->capacity;
+    const bool in_budget =
+        sum.patches <= most->patches && (!segment->is_video || sum.video_patches <= most->video_patches);
+    const bool fits = sum.segments <= most->segments && sum.rows <= most->rows && sum.input <= most->input &&
+                      sum.scratch <= most->scratch && sum.output <= most->output &&
+                      (in_budget || !usage->segments);
+    assert(fits || usage->segments);
+    if (fits)
+        *usage = sum;
+    return fits;
+}

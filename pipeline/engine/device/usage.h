@@ -1,0 +1,20 @@
+/* How much of a batch a segment takes. Needs no device, so planning can ask too. */
+#ifndef FV_PIPELINE_ENGINE_DEVICE_USAGE_H
+#define FV_PIPELINE_ENGINE_DEVICE_USAGE_H
+
+#include "pipeline/engine/job/job.h"
+#include "pipeline/engine/settings/settings.h"
+
+/* Whether the frame's source is uploaded as it is, for the device to resize. */
+bool fv_device_resizes(const fv_settings *settings, const fv_frame *frame, const fv_geometry *geometry);
+
+/* The room that a segment's position tables take in a batch's input. */
+size_t fv_tables_bytes(const fv_settings *settings, const fv_geometry *geometry);
+
+/* Fails if the segment would not fit a batch even alone. */
+fovea_status fv_check_batch_fit(const fv_settings *settings, const fv_job_segment *segment, fovea_error *err);
+
+/* Adds a decoded segment to a batch's usage, unless the batch is too full for it. An empty one never is. */
+bool fv_batch_usage_add(fv_batch_usage *usage, const fv_settings *settings, const fv_job_segment *segment);
+
+#endif

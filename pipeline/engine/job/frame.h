@@ -1,0 +1,72 @@
+/* One frame of a segment, and the sizes of its pixels on their way to the tower. */
+#ifndef FV_PIPELINE_ENGINE_JOB_FRAME_H
+#define FV_PIPELINE_ENGINE_JOB_FRAME_H
+
+#include <fovea/fovea.h>
+
+#include "pipeline/engine/job/budget.h"
+#include "pipeline/media/picture.h"
+#include "pipeline/models/model.h"
+
+typedef struct fv_frame {
+    fovea_payload payload;
+    fv_picture_info picture; /* of raw pixels and video, only the sizes */
+
+    /* Set by decoding. If `resized`, the buffer holds the resized picture. Otherwise it holds the source's
+     * pixels and then its taps, and the device runs `resize`, which points to them. Planning points the
+     * `resize.source` of raw pixels into their payload. */
+    fv_buffer *buffer;
+    size_t input_bytes; /* of the buffer, in use */
+    bool resized;
+    fv_resize_job resize;
+} fv_frame;
+
+/* The picture's size and orientation, without pixels. */
+static inline fv_pixels fv_stored_size(const fv_frame *frame)
+{
+    const fv_picture_info *picture = &frame->picture;
+    return (fv_pixels){
+        .width = picture->width, .height = picture->height, .orientation = picture->orientation};
+}
+
+static inline size_t fv_resized_bytes(const fv_geometry *geometry)
+{
+    return (size_t)geometry->x.count * (size_t)geometry->y.count * 3 * (size_t)geometry->sample_bytes;
+}
+
+/* A device's room for the picture between the two passes of a resize. */
+static inline size_t fv_resize_scratch_bytes(const fv_geometry *geometry)
+{
+    return (size_t)geometry->x.count * (size_t)geometry->y.source * 3 * (size_t)geometry->sample_bytes;
+}
+
+static inline size_t fv_resize_taps_bytes(const fv_geometry *geometry)
+{
+    return fv_staging_size(fv_pixel_taps_size(&geometry->x, geometry->filter)) +
+           fv_staging_size(fv_pixel_taps_size(&geometry->y, geometry->filter));
+}
+
+/* The size of a buffer for the source's pixels and taps. */
+static inline size_t fv_source_bytes(const fv_frame *frame, const fv_geometry *geometry)
+{
+    return fv_staging_size(frame->picture.pixel_bytes) + fv_resize_taps_bytes(geometry);
+}
+
+/* These two take pointers into the memory at `from`, and give the same pointers into its copy at `to`. */
+
+static inline fv_taps fv_moved_taps(fv_taps taps, const uint8_t *from, const uint8_t *to)
+{
+    taps.first = (const int32_t *)(to + ((const uint8_t *)taps.first - from));
+    taps.weights = to + ((const uint8_t *)taps.weights - from);
+    return taps;
+}
+
+static inline fv_pixels fv_moved_pixels(fv_pixels pixels, const uint8_t *from, const uint8_t *to)
+{
+    for (size_t i = 0; i < FV_COUNT(pixels.plane); i++)
+        if (pixels.plane[i])
+            pixels.plane[i] = to + (pixels.plane[i] - from);
+    return pixels;
+}
+
+#endif

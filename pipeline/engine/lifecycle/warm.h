@@ -1,0 +1,10 @@
+/* Takes every path once before the first request, since kernels, pages and threads are set up lazily. */
+#ifndef FV_PIPELINE_ENGINE_LIFECYCLE_WARM_H
+#define FV_PIPELINE_ENGINE_LIFECYCLE_WARM_H
+
+#include "pipeline/engine/engine.h"
+
+/* Starts the scheduler's threads, and warms them and the device. Fails if the device does. */
+fovea_status fv_start_and_warm_up(fovea_engine *engine, fovea_error *err);
+
+#endif

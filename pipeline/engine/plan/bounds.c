@@ -1,0 +1,89 @@
+#include "pipeline/engine/plan/bounds.h"
+
+#include <inttypes.h>
+#include <sodium.h>
+#include <stdio.h>
+
+static fovea_status check_bound(const fv_model_info *model, const char *name, int64_t value, int64_t limit,
+                                fovea_error *err)
+{
+    if (value < 0)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s is %" PRId64 ": it must be positive", name, value);
+    if (value && model->fixed_size)
+        return fv_fail(err, FOVEA_UNSUPPORTED, "%s does not apply: a %s model takes pictures at one size",
+                       name, model->family);
+    if (value > limit)
+        return fv_fail(err, FOVEA_TOO_LARGE, "%s is %" PRId64 ": the limit is %" PRId64, name, value, limit);
+    return FOVEA_OK;
+}
+
+/* If the request sets one bound beyond the other's default, that default moves to meet it. */
+static fv_sizing overridden(fv_sizing sizing, const fovea_request *request)
+{
+    const int64_t low = request->min_pixels, high = request->max_pixels;
+    sizing.max_pixels = high ? high : FV_MAX(sizing.max_pixels, low);
+    sizing.min_pixels = low ? low : FV_MIN(sizing.min_pixels, sizing.max_pixels);
+    return sizing;
+}
+
+/* Whether the model crops a wide picture. If not, stretching changes nothing, and must not change the
+ * fingerprint. */
+static bool crops(const fv_settings *settings)
+{
+    fv_sizing wide = fv_default_sizing(settings);
+    wide.width = 2000;
+    wide.height = 1000;
+    fv_geometry usual, stretched;
+    if (fv_model_geometry(settings->model, &wide, &usual, NULL) != FOVEA_OK)
+        return true;
+    wide.stretch = true;
+    return fv_model_geometry(settings->model, &wide, &stretched, NULL) != FOVEA_OK ||
+           usual.x.resized != stretched.x.resized || usual.y.resized != stretched.y.resized;
+}
+
+fovea_status fv_resolve_bounds(const fv_settings *settings, const fovea_request *request, fv_bounds *bounds,
+                               fovea_error *err)
+{
+    const fovea_options *o = &settings->options;
+    const fv_model_info *model = settings->model_info;
+    const int64_t total_limit = FV_MAX(o->max_pixels * o->max_sampled_frames, model->clip.total_pixels);
+    FV_TRY(check_bound(model, "min_pixels", request->min_pixels, o->max_pixels, err));
+    FV_TRY(check_bound(model, "max_pixels", request->max_pixels, o->max_pixels, err));
+    FV_TRY(check_bound(model, "total_pixels", request->total_pixels, total_limit, err));
+    if (request->max_pixels && request->min_pixels > request->max_pixels)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "min_pixels is %" PRId64 ", above max_pixels at %" PRId64,
+                       request->min_pixels, request->max_pixels);
+
+    const fv_sizing clip = {
+        .min_pixels = model->clip.min_pixels,
+        .max_pixels = FV_MIN(model->clip.max_pixels, o->max_pixels),
+        .total_pixels = request->total_pixels ? request->total_pixels : model->clip.total_pixels,
+    };
+    bounds->picture = overridden(fv_default_sizing(settings), request);
+    bounds->clip = overridden(clip, request);
+    bounds->picture.stretch = bounds->clip.stretch = request->fit == FOVEA_FIT_STRETCH && crops(settings);
+    return FOVEA_OK;
+}
+
+void fv_fingerprint(const fv_settings *settings, const uint8_t digest[FV_DIGEST_BYTES],
+                    const fv_bounds *bounds, char fingerprint[FOVEA_FINGERPRINT_SIZE])
+{
+    /* Users keep fingerprints beside their indexes, so this text must stay as it is. */
+    const fv_sizing *picture = &bounds->picture, *clip = &bounds->clip;
+    const fv_model_info *model = settings->model_info;
+    const fv_clip_info *video = &model->clip;
+    /* The limit on frames changes vectors only if the model encodes frames together. */
+    const int max_frames = model->temporal > 1
+                               ? FV_MIN(video->max_frames, settings->options.max_sampled_frames)
+                               : video->max_frames;
+    char text[256];
+    const int length = snprintf(text, sizeof text,
+                                "pixels=%" PRId64 "-%" PRId64 " frame=%" PRId64 "-%" PRId64 " clip=%" PRId64
+                                "-%" PRId64 " fps=%g frames=%d-%d%s",
+                                picture->min_pixels, picture->max_pixels, clip->min_pixels, clip->max_pixels,
+                                video->min_total_pixels, clip->total_pixels, video->fps, video->min_frames,
+                                max_frames, picture->stretch ? " stretch" : "");
+    uint8_t hash[FOVEA_FINGERPRINT_SIZE / 2];
+    crypto_generichash(hash, sizeof hash, (const uint8_t *)text, (size_t)length, digest, FV_DIGEST_BYTES);
+    sodium_bin2hex(fingerprint, FOVEA_FINGERPRINT_SIZE, hash, sizeof hash);
+}

@@ -1,0 +1,42 @@
+/* The segments that no batch has taken yet, and the choice of the next one to decode. A segment waits in its
+ * lane, is claimed by a decode worker, and waits again in the queue of decoded segments.
+ *
+ * All but the first two functions need the scheduler's lock. */
+#ifndef FV_PIPELINE_ENGINE_SCHEDULE_BACKLOG_H
+#define FV_PIPELINE_ENGINE_SCHEDULE_BACKLOG_H
+
+#include "pipeline/engine/schedule/queue.h"
+#include "pipeline/engine/settings/settings.h"
+
+typedef struct fv_backlog fv_backlog;
+
+/* Null if memory ran out. */
+fv_backlog *fv_backlog_create(const fv_settings *settings, fv_budget *budget);
+/* Accepts null. */
+void fv_backlog_destroy(fv_backlog *backlog);
+
+/* Finds the segment's lane. Fails only for memory. */
+bool fv_backlog_join(fv_backlog *backlog, fv_job_segment *segment);
+/* Lets a segment that has joined wait for a worker. */
+void fv_backlog_add(fv_job_segment *segment);
+/* Call it when a segment ends, however it does. */
+void fv_backlog_leave(fv_job_segment *segment);
+
+/* The next segment to decode, or null if none may start now. *reserved is set to the bytes of the budget that
+ * now belong to the caller. */
+fv_job_segment *fv_backlog_claim(fv_backlog *backlog, size_t *reserved);
+/* Call it when the worker has finished with the segment, whatever the outcome. */
+void fv_backlog_unclaim(fv_backlog *backlog, fv_job_segment *segment);
+
+void fv_backlog_add_decoded(fv_backlog *backlog, fv_job_segment *segment);
+const fv_queue *fv_backlog_decoded(const fv_backlog *backlog);
+
+/* Takes a decoded segment out for a batch. Nothing cancels it from here on. */
+void fv_backlog_take(fv_backlog *backlog, fv_job_segment *segment);
+/* Takes out a segment that will never be encoded, and frees its pixels and its reader. */
+void fv_backlog_discard(fv_backlog *backlog, fv_job_segment *segment);
+
+/* Sets the counts of waiting, decoding and decoded segments. */
+void fv_backlog_report(const fv_backlog *backlog, fovea_stats *stats);
+
+#endif

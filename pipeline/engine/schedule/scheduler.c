@@ -1,0 +1,223 @@
+#include "pipeline/engine/schedule/scheduler.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+
+struct fv_sched {
+    fv_stage_modules with;
+    fv_completer *completer;
+    fv_dispatcher *dispatcher;
+    fv_decode_workers *workers;
+    bool started;
+};
+
+/* ---- Starting and stopping ---- */
+
+fovea_status fv_sched_create(const fv_settings *settings, fv_backend *backend, fv_encoder *encoder,
+                             fv_budget *budget, fv_fault *fault, fv_sched **created, fovea_error *err)
+{
+    fv_sched *scheduler = *created = calloc(1, sizeof *scheduler);
+    if (!scheduler)
+        return fv_fail_memory(err);
+    fv_stage_modules *with = &scheduler->with;
+    *with = (fv_stage_modules){.settings = settings, .encoder = encoder, .budget = budget, .fault = fault};
+    if (!(with->lock = fv_lock_create()) || !(with->backlog = fv_backlog_create(settings, budget)) ||
+        !(with->jobs = fv_jobs_create(with->lock, with->backlog)) ||
+        !(with->statistics = fv_statistics_create(settings->capacity.patches)) ||
+        !(with->watchdog = fv_watchdog_create(with->lock, with->jobs)) ||
+        !(scheduler->completer = fv_completer_create(with)) ||
+        !(scheduler->dispatcher = fv_dispatcher_create(with, scheduler->completer)))
+        return fv_fail_memory(err);
+    return fv_decode_workers_create(with, scheduler->dispatcher, backend, &scheduler->workers, err);
+}
+
+fovea_status fv_sched_start(fv_sched *scheduler, fv_warm_worker_fn *warm, void *context, fovea_error *err)
+{
+    scheduler->started = true;
+    FV_TRY(fv_watchdog_start(scheduler->with.watchdog, err));
+    FV_TRY(fv_completer_start(scheduler->completer, err));
+    FV_TRY(fv_dispatcher_start(scheduler->dispatcher, err));
+    return fv_decode_workers_start(scheduler->workers, warm, context, err);
+}
+
+void fv_sched_begin_service(fv_sched *scheduler, double batch_wait_ms, double watchdog_ms)
+{
+    const fv_stage_modules *with = &scheduler->with;
+    fv_lock_acquire(with->lock);
+    fv_statistics_clear_totals(with->statistics);
+    fv_dispatcher_set_batch_wait(scheduler->dispatcher, batch_wait_ms);
+    fv_watchdog_set_limit(with->watchdog, watchdog_ms);
+    fv_lock_release(with->lock);
+}
+
+void fv_sched_set_ms_per_row(fv_sched *scheduler, double ms)
+{
+    fv_lock_acquire(scheduler->with.lock);
+    fv_statistics_set_ms_per_row(scheduler->with.statistics, ms);
+    fv_lock_release(scheduler->with.lock);
+}
+
+/* Gives a thread that the watchdog has given up on a moment in which to return after all. */
+static bool stays_stuck(const fv_stage_modules *with)
+{
+    enum { PATIENCE_MS = 100, POLL_MS = 5 };
+    const double until = fv_now_ms() + PATIENCE_MS;
+    fv_lock_acquire(with->lock);
+    while (fv_watchdog_is_stuck(with->watchdog) && fv_now_ms() < until)
+        fv_lock_wait_until(with->lock, FV_QUIET, fv_now_ms() + POLL_MS);
+    const bool stuck = fv_watchdog_is_stuck(with->watchdog);
+    fv_lock_release(with->lock);
+    return stuck;
+}
+
+bool fv_sched_stop(fv_sched *scheduler)
+{
+    if (!scheduler || !scheduler->started)
+        return true;
+    const fv_stage_modules *with = &scheduler->with;
+    fv_lock_acquire(with->lock);
+    fv_dispatcher_set_batch_wait(scheduler->dispatcher, 0);
+    while (fv_jobs_count(with->jobs))
+        fv_lock_wait(with->lock, FV_QUIET);
+    fv_lock_stop_threads(with->lock);
+    fv_lock_release(with->lock);
+
+    fv_watchdog_join(with->watchdog);
+    if (stays_stuck(with))
+        return false;
+    fv_decode_workers_join(scheduler->workers);
+    fv_dispatcher_join(scheduler->dispatcher);
+    fv_completer_join(scheduler->completer);
+    return true;
+}
+
+void fv_sched_destroy(fv_sched *scheduler)
+{
+    if (!scheduler)
+        return;
+    fv_decode_workers_destroy(scheduler->workers);
+    fv_dispatcher_destroy(scheduler->dispatcher);
+    fv_completer_destroy(scheduler->completer);
+    fv_watchdog_destroy(scheduler->with.watchdog);
+    fv_statistics_destroy(scheduler->with.statistics);
+    fv_jobs_destroy(scheduler->with.jobs);
+    fv_backlog_destroy(scheduler->with.backlog);
+    fv_lock_destroy(scheduler->with.lock);
+    free(scheduler);
+}
+
+/* ---- Jobs ---- */
+
+void fv_sched_submit(fv_sched *scheduler, fv_job *job, fovea_done_fn *done, void *user)
+{
+    const fv_stage_modules *with = &scheduler->with;
+    assert(!job->done);
+    job->done = done;
+    job->user = user;
+    fv_job_prepare_results(job, with->fault);
+
+    fv_lock_acquire(with->lock);
+    fv_jobs_add(with->jobs, job);
+    fv_jobs_deliver(with->jobs);
+    fv_lock_release(with->lock);
+}
+
+void fv_sched_cancel(fv_sched *scheduler, fv_job *job)
+{
+    const fv_stage_modules *with = &scheduler->with;
+    fv_lock_acquire(with->lock);
+    fv_jobs_cancel(with->jobs, job);
+    fv_jobs_deliver(with->jobs);
+    fv_lock_release(with->lock);
+}
+
+static void post(void *semaphore, fovea_job *job)
+{
+    (void)job;
+    sem_post(semaphore);
+}
+
+void fv_sched_encode(fv_sched *scheduler, fv_job *job)
+{
+    sem_t done;
+    sem_init(&done, 0, 0);
+    fv_sched_submit(scheduler, job, post, &done);
+    while (sem_wait(&done) != 0)
+        assert(errno == EINTR);
+    sem_destroy(&done);
+}
+
+/* ---- Lending the encoder ---- */
+
+void fv_sched_borrow_encoder(fv_sched *scheduler)
+{
+    fv_lock_acquire(scheduler->with.lock);
+    fv_dispatcher_lend_encoder(scheduler->dispatcher);
+    fv_lock_release(scheduler->with.lock);
+}
+
+void fv_sched_return_encoder(fv_sched *scheduler)
+{
+    fv_lock_acquire(scheduler->with.lock);
+    fv_dispatcher_return_encoder(scheduler->dispatcher);
+    fv_jobs_deliver(scheduler->with.jobs);
+    fv_lock_release(scheduler->with.lock);
+}
+
+void fv_sched_fail_device(fv_sched *scheduler, const fovea_error *cause)
+{
+    fv_lock_acquire(scheduler->with.lock);
+    fv_jobs_fail_device(scheduler->with.jobs, cause);
+    fv_lock_release(scheduler->with.lock);
+}
+
+/* ---- Reports ---- */
+
+fovea_status fv_sched_health(fv_sched *scheduler, fovea_error *err)
+{
+    fv_lock_acquire(scheduler->with.lock);
+    const fovea_error *failure = fv_jobs_device_failure(scheduler->with.jobs);
+    const fovea_status status = failure->status;
+    if (status && err)
+        *err = *failure;
+    fv_lock_release(scheduler->with.lock);
+    return status;
+}
+
+bool fv_sched_is_stuck(fv_sched *scheduler)
+{
+    fv_lock_acquire(scheduler->with.lock);
+    const bool stuck = fv_watchdog_is_stuck(scheduler->with.watchdog);
+    fv_lock_release(scheduler->with.lock);
+    return stuck;
+}
+
+int64_t fv_sched_queued_patches(fv_sched *scheduler)
+{
+    fv_lock_acquire(scheduler->with.lock);
+    const int64_t patches = fv_jobs_queued_patches(scheduler->with.jobs);
+    fv_lock_release(scheduler->with.lock);
+    return patches;
+}
+
+fovea_stats fv_sched_statistics(fv_sched *scheduler)
+{
+    const fv_stage_modules *with = &scheduler->with;
+    fv_lock_acquire(with->lock);
+    fovea_stats stats = fv_statistics_totals(with->statistics);
+    stats.jobs = fv_jobs_count(with->jobs);
+    stats.queued_patches = fv_jobs_queued_patches(with->jobs);
+    fv_backlog_report(with->backlog, &stats);
+    stats.batches_in_flight = fv_completer_in_flight(scheduler->completer);
+    stats.decoding_bytes = fv_budget_reserved(with->budget);
+    fv_lock_release(with->lock);
+    return stats;
+}
+
+void fv_sched_count_memory(const fv_sched *scheduler, fovea_memory_plan *plan)
+{
+    fv_decode_workers_count_memory(scheduler->workers, plan);
+}
