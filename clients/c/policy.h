@@ -24,7 +24,7 @@ enum {
     FV_MAX_RETRY_AFTER_MS = 10000, /* caps the pause that a busy server asks for */
     FV_SUCCESSES_PER_SLOT = 4,     /* after `busy`, this many successes allow one more request in flight */
 
-    FV_PINGS_PER_SILENCE = 10, /* a replica is pinged after silence_ms / this without a message */
+    FV_PINGS_PER_SILENCE = 10,             /* a replica is pinged after silence_ms / this without a message */
     FV_SLOWEST_UPLOAD_BYTES_PER_MS = 1000, /* a ping may have to wait behind the requests before it */
 };
 

@@ -1,18 +1,26 @@
 import pytest
 
 import fovea
-from tests.clients.python.support import serve
-from tests.support.program import QWEN
-
-
-@pytest.fixture(scope="session")
-def qwen():
-    with serve(QWEN, max_request_bytes="8MiB", batch_patches=64) as server:
-        yield server
-    assert server.process.returncode == 0
+from tests.support.server import serving
+from tests.support.waiting import PATIENCE
 
 
 @pytest.fixture
-def client(qwen):
+def patient(monkeypatch):
+    """Lengthens the client's short time-outs, which a busy machine could otherwise exceed."""
+    monkeypatch.setattr("fovea._policy.CONNECT_TIMEOUT", PATIENCE)
+    monkeypatch.setattr("fovea._policy.SILENCE_TIMEOUT", PATIENCE)
+    monkeypatch.setattr("fovea._regions._GRANT_TIMEOUT_S", PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def qwen(tmp_path_factory):
+    settings = {"threads": 1, "max_request_bytes": "8MiB", "batch_patches": 64}
+    with serving(tmp_path_factory.mktemp("server") / "log", "qwen3_vl", settings) as server:
+        yield server
+
+
+@pytest.fixture
+def client(qwen, patient):
     with fovea.Client(qwen.endpoint) as client:
         yield client

@@ -4,6 +4,7 @@ import asyncio
 import io
 import itertools
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -17,9 +18,12 @@ from PIL import Image
 
 import fovea
 import fovea.index
-from tests.clients.python.support import animation, file_of, noise, serve, wait_for
+from tests.clients.python.support import animation, file_of, noise
 from tests.support import program
 from tests.support.program import DINO, PHOTO, PICTURES, PROGRAM, QWEN, expected, relative_error
+from tests.support.waiting import PATIENCE, growing_limits, wait_until
+
+pytestmark = pytest.mark.usefixtures("patient")
 
 
 def same(a, b):
@@ -132,8 +136,9 @@ def test_shared_memory_gives_the_same_arrays_and_they_last(qwen, client, monkeyp
             assert one.numpy().flags.writeable and other.numpy().flags.writeable
 
 
-def test_replies_take_the_socket_when_shared_memory_runs_out():
-    with serve(DINO, shm_bytes="1MiB") as server, ExitStack() as stack:
+def test_replies_take_the_socket_when_shared_memory_runs_out(serve):
+    server = serve("dinov2", shm_bytes="1MiB")
+    with ExitStack() as stack:
         clients = [stack.enter_context(fovea.Client(server.endpoint)) for _ in range(17)]  # 64 KiB each
         first, *_, last = (client.embed(PHOTO, output="tokens") for client in clients)
     assert first.shared and not last.shared and same(first, last)
@@ -160,9 +165,15 @@ def test_video_frames_plan_and_parts(client):
 
 def test_a_stream_keeps_its_newest_frame(client):
     frames = [noise(192, 192, seed=seed) for seed in range(30)]
-    *older, last = [client.submit(frame, stream="door") for frame in frames]
-    assert same(last.result(), client.embed(frames[-1]))
-    assert {type(future.exception()) for future in older} - {type(None)} == {fovea.Cancelled}
+
+    def burst():
+        *older, last = [client.submit(frame, stream="door") for frame in frames]
+        assert same(last.result(), client.embed(frames[-1]))
+        errors = {type(future.exception()) for future in older} - {type(None)}
+        assert errors <= {fovea.Cancelled}
+        return errors
+
+    wait_until(burst)  # a server that keeps up with a burst has no frame to drop
 
 
 def test_map_keeps_order_and_bad_inputs_fail_alone(client):
@@ -221,10 +232,10 @@ def test_closing_leaks_no_descriptors(qwen):
         client.embed(PHOTO)
 
 
-@pytest.mark.parametrize("ending", ["terminate", "kill"])
-def test_replicas_restart_in_turn_and_no_request_fails(ending):
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=lambda ending: ending.name)
+def test_replicas_restart_in_turn_and_no_request_fails(ending, serve, tmp_path):
     pictures = [noise(64, 64, seed=seed) for seed in range(7)]
-    servers = [serve(QWEN), serve(QWEN)]
+    servers = [serve(bind=f"ipc://{tmp_path}/{name}", threads=1) for name in "ab"]
     with fovea.Client([server.endpoint for server in servers]) as client:
         references = list(client.map(pictures))
         results = zip(client.map(itertools.cycle(pictures), concurrency=8), itertools.cycle(references))
@@ -236,49 +247,63 @@ def test_replicas_restart_in_turn_and_no_request_fails(ending):
                 answered.append(result.endpoint)
             return answered[-count:]
 
-        for index, old in enumerate(servers):
+        for old in servers:
             take(8)
-            getattr(old.process, ending)()
+            old.process.send_signal(ending)
             take(16)
-            old.process.wait()
+            old.expected_status = old.process.wait(PATIENCE)
             take(8)
-            servers[index] = serve(QWEN, bind=old.endpoint)
-            wait_for(lambda endpoint=old.endpoint: endpoint in take(4))
-    for server in servers:
-        server.close()
+            serve(bind=old.endpoint, threads=1)
+            wait_until(lambda endpoint=old.endpoint: endpoint in take(4))
 
 
-def test_a_lone_server_restarts_with_the_same_model_and_then_with_another():
-    with serve(QWEN) as first, fovea.Client(first.endpoint) as client:
+def test_a_lone_server_restarts_with_the_same_model_and_then_with_another(serve, tmp_path, caplog):
+    first = serve(bind=f"ipc://{tmp_path}/a")
+    with fovea.Client(first.endpoint) as client:
         reference = client.embed(PHOTO)
-        first.process.kill()
-        first.process.wait()
+        first.end_with(signal.SIGKILL)
         waiting = client.submit(PHOTO)
-        with serve(QWEN, bind=first.endpoint):
-            assert same(waiting.result(), reference)
-            impatient = fovea.Client(first.endpoint, reconnect_timeout=1)
-    with serve(DINO, bind=first.endpoint), impatient, pytest.raises(fovea.Mismatch):
-        impatient.embed(PHOTO)
+        second = serve(bind=first.endpoint)
+        assert same(waiting.result(), reference)
+    with fovea.Client(first.endpoint, reconnect_timeout=0) as impatient:
+        second.stop()
+        serve("dinov2", bind=first.endpoint)
+        wait_until(lambda: f"not using {first.endpoint}" in caplog.text)
+        with pytest.raises(fovea.Mismatch):
+            impatient.embed(PHOTO)
 
 
-def test_curve(tmp_path):
+def test_curve(serve, tmp_path):
     (tmp_path / "allowed").mkdir()
     server_key, server_secret = zmq.auth.create_certificates(tmp_path, "server")
     public, secret = zmq.auth.create_certificates(tmp_path / "allowed", "client")
     _, stranger = zmq.auth.create_certificates(tmp_path, "stranger")
-    with serve(DINO, curve_key=server_secret, curve_clients=tmp_path / "allowed") as server:
-        with fovea.Client(server.endpoint, server_key=server_key, client_key=secret) as client:
-            assert relative_error(client.embed(PHOTO).numpy(), expected(DINO, PHOTO, "pooled")) < 5e-5
-        for keys in ({}, {"server_key": server_key, "client_key": stranger}):
-            with pytest.raises(fovea.Unavailable):
-                fovea.Client(server.endpoint, connect_timeout=0.3, **keys)
-        with pytest.raises(fovea.BadRequest, match="no secret key"):
-            fovea.Client(server.endpoint, server_key=server_key, client_key=public)
+    server = serve("dinov2", curve_key=server_secret, curve_clients=tmp_path / "allowed")
+    with fovea.Client(server.endpoint, server_key=server_key, client_key=secret) as client:
+        assert relative_error(client.embed(PHOTO).numpy(), expected(DINO, PHOTO, "pooled")) < 5e-5
+    for keys in ({}, {"server_key": server_key, "client_key": stranger}):
+        for limit in growing_limits(0.1):
+            with pytest.raises(fovea.Unavailable) as refusal:
+                fovea.Client(server.endpoint, connect_timeout=limit, **keys)
+            if "it has not answered" not in str(refusal.value) and "no address" not in str(refusal.value):
+                break
+    with pytest.raises(fovea.BadRequest, match="no secret key"):
+        fovea.Client(server.endpoint, server_key=server_key, client_key=public)
+
+
+def test_a_server_of_ones_own_takes_settings_and_stops_cleanly():
+    with (
+        fovea.Server(DINO, program=PROGRAM, device="cpu", max_request_bytes="8MiB") as server,
+        fovea.Client(server.endpoint) as client,
+    ):
+        assert client.info()["limits"]["max_request_bytes"] == 8 << 20
+        assert relative_error(client.embed(PHOTO).numpy(), expected(DINO, PHOTO, "pooled")) < 5e-5
+    assert server.process.returncode == 0
 
 
 def test_a_server_that_cannot_start_says_why(tmp_path):
     with pytest.raises(fovea.Unavailable, match=r"config\.json"):
-        serve(tmp_path)
+        fovea.Server(tmp_path, program=PROGRAM, device="cpu")
 
 
 def test_a_server_ends_with_its_killed_parent():
@@ -294,7 +319,7 @@ def test_a_server_ends_with_its_killed_parent():
         program_link = Path(f"/proc/{int(parent.stdout.readline())}/exe")
         assert program_link.exists()
         parent.kill()
-    wait_for(lambda: not program_link.exists())
+    wait_until(lambda: not program_link.exists())
 
 
 def test_an_index_is_read_back(client, qwen, tmp_path):
