@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.release.samples import QWEN, workspace
-from tests.support.server import BUILD, PATIENCE, environment
+from tests.support.program import BUILD, COMMAND_PATIENCE, environment, sanitizers
 
 PROGRAMS = Path(__file__).with_name("programs")
 LIBRARIES = {"library": "fovea", "client": "fovea_client", "kernels": "fovea_kernels"}
@@ -16,16 +16,15 @@ HEADER_FOLDERS = ["base", "clients/c", "kernels", "pipeline"]
 
 
 def output(*command: object) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=True, timeout=COMMAND_PATIENCE
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
 def cmake_setting(name: str) -> str:
-    """Empty if the build has none, as a bundle does not."""
-    cache = BUILD / "CMakeCache.txt"
-    found = re.search(rf"^{name}:\w+=(.*)", cache.read_text(), re.MULTILINE) if cache.exists() else None
-    return found[1] if found else ""
+    return str(re.findall(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[0])
 
 
 def copy_headers(source: Path, to: Path) -> Path:
@@ -40,8 +39,7 @@ def build(name: str, headers: Path, folder: Path, language: str = "c") -> Path:
     warnings = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
     output(*COMPILERS[language], *warnings, f"-I{headers}", "-c", PROGRAMS / f"{name}.c", f"-o{program}.o")
     # Libraries that were built with a sanitizer need its runtime, from the same compiler, in the program.
-    sanitizers = cmake_setting("FOVEA_SANITIZE")
-    linker = [cmake_setting("CMAKE_C_COMPILER"), f"-fsanitize={sanitizers}"] if sanitizers else ["cc"]
+    linker = [cmake_setting("CMAKE_C_COMPILER"), f"-fsanitize={sanitizers()}"] if sanitizers() else ["cc"]
     libraries = [f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", f"-l{LIBRARIES[name]}", "-pthread"]
     output(*linker, f"{program}.o", *libraries, f"-o{program}")
     return program
@@ -56,7 +54,7 @@ def run(program: Path, endpoint: str, **variables: str) -> "subprocess.Completed
             text=True,
             cwd=folder,
             env=environment() | variables,
-            timeout=PATIENCE,
+            timeout=COMMAND_PATIENCE,
         )
 
 

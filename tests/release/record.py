@@ -217,7 +217,7 @@ def record_libraries(release: Path) -> None:
         release / "symbols.json", {name: abi.exported_symbols(name) for name in abi.LIBRARIES.values()}
     )
     (release / "printed").mkdir()
-    with samples.serving(QWEN) as server, TemporaryDirectory() as folder:
+    with samples.server_of(QWEN) as server, TemporaryDirectory() as folder:
         for name in abi.LIBRARIES:
             done = abi.run(abi.build(name, headers, Path(folder)), server.endpoint)
             assert done.returncode == 0, done.stderr

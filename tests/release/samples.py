@@ -14,8 +14,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from tests.support.program import PHOTO, embed_one, fovea, info, on_cpu
-from tests.support.server import BUILD, GOLDEN, PATIENCE, WIDE, Server, environment
+from tests.support.program import (
+    BUILD,
+    COMMAND_PATIENCE,
+    GOLDEN,
+    PHOTO,
+    embed_one,
+    environment,
+    fovea,
+    info,
+    on_cpu,
+)
+from tests.support.server import WIDE, Server, serving
 
 HERE = Path(__file__).parent
 RELEASES = sorted(HERE.glob("[0-9]*.*.*"))
@@ -42,14 +52,9 @@ def workspace(model: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def serving(model: Path, **settings: object) -> Iterator[Server]:
-    with TemporaryDirectory() as folder:
-        server = Server(Path(folder, "log"), str(model), settings)
-        try:
-            server.wait_ready()
-            yield server
-        finally:
-            server.stop()
+def server_of(model: Path, **settings: object) -> Iterator[Server]:
+    with TemporaryDirectory() as folder, serving(Path(folder, "log"), str(model), settings) as server:
+        yield server
 
 
 # ---- Fingerprints ----
@@ -79,7 +84,7 @@ def ask_fingerprints(model: Path, cases: Any) -> Any:
             checkpoint = quantize(model, writing, Path(folder, "checkpoint"))
             quantized[writing] = {flags: fingerprint(checkpoint, flags) for flags in loadings}
     for settings, requests in cases["requested"].items():
-        with serving(model, **key_values(settings)) as server:
+        with server_of(model, **key_values(settings)) as server:
             client = server.client()
             replies = {fields: client.ask(WIDE, op="plan", **key_values(fields)) for fields in requests}
         requested[settings] = {
@@ -117,7 +122,7 @@ def add_to_index(
 def resolved_config(path: Path) -> dict[str, str]:
     command = [str(BUILD / "bin" / "fovea-print-config"), "--config", str(path)]
     text = subprocess.check_output(
-        command, text=True, env=environment() | {"HOME": "/home/a"}, timeout=PATIENCE
+        command, text=True, env=environment() | {"HOME": "/home/a"}, timeout=COMMAND_PATIENCE
     )
     return dict(line.split("=", 1) for line in text.splitlines())
 
@@ -153,7 +158,7 @@ def lasting(value: Any) -> Any:
 
 def ask_protocol() -> Any:
     # These limits would otherwise follow the machine's.
-    with serving(QWEN, queue_bytes="64MiB", max_connections=64) as server:
+    with server_of(QWEN, queue_bytes="64MiB", max_connections=64) as server:
         client = server.client()
         facts = client.ask(op="info", id="a").header
         items = [{"type": "image"}, {"type": "image"}, {"type": "frames", "count": 2}]

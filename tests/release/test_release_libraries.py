@@ -5,8 +5,8 @@ import re
 import pytest
 
 from tests.release import abi
-from tests.release.samples import QWEN, RELEASES, read_json, sample_name, serving
-from tests.support.server import ROOT
+from tests.release.samples import QWEN, RELEASES, read_json, sample_name, server_of
+from tests.support.program import ROOT
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=sample_name)
 each_program = pytest.mark.parametrize("name", abi.LIBRARIES)
@@ -40,7 +40,7 @@ KEPT_AS = {"0.1.0": {("fovea_info", "options"): "released_options"}}
 
 @pytest.fixture(scope="module")
 def endpoint():
-    with serving(QWEN) as server:
+    with server_of(QWEN) as server:
         yield server.endpoint
 
 
