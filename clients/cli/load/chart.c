@@ -9,16 +9,16 @@ enum { LEFT = 58, RIGHT = 500, TOP = 26, BOTTOM = 226 };
 enum { TICKS = 5, MOST_TIMES_TARGET = 3 };
 
 /* From 0 to `end`, with a tick at each `step`. */
-typedef struct axis {
+typedef struct chart_axis {
     double step, end;
-} axis;
+} chart_axis;
 
 /* About TICKS steps, each 1, 2 or 5 times a power of ten. */
-static axis axis_up_to(double largest)
+static chart_axis axis_up_to(double largest)
 {
     const double rough = fmax(largest, 1e-3) / TICKS, power = pow(10, floor(log10(rough)));
     const double step = power * (rough > 5 * power ? 10 : rough > 2 * power ? 5 : rough > power ? 2 : 1);
-    return (axis){step, step * fmax(ceil(largest / step - 0.05), 1)};
+    return (chart_axis){step, step * fmax(ceil(largest / step - 0.05), 1)};
 }
 
 static double x_of(const fv_chart *chart, const json_t *point)
@@ -27,17 +27,17 @@ static double x_of(const fv_chart *chart, const json_t *point)
     return chart->x_is_percentile ? -log10(1 - x / 100) : x;
 }
 
-static double across(axis x, double value)
+static double across(chart_axis x, double value)
 {
     return LEFT + (RIGHT - LEFT) * value / x.end;
 }
 
-static double down(axis y, double value)
+static double down(chart_axis y, double value)
 {
     return BOTTOM - (BOTTOM - TOP) * value / y.end;
 }
 
-static void choose_axes(const fv_chart *chart, axis *x, axis *y)
+static void choose_axes(const fv_chart *chart, chart_axis *x, chart_axis *y)
 {
     double widest = 0, highest = 0;
     for (size_t i = 0; i < json_array_size(chart->points); i++) {
@@ -46,13 +46,13 @@ static void choose_axes(const fv_chart *chart, axis *x, axis *y)
         for (size_t j = 0; j < FV_COUNT(chart->series) && chart->series[j].key; j++)
             highest = fmax(highest, fv_json_number(point, chart->series[j].key));
     }
-    *x = chart->x_is_percentile ? (axis){1, fmax(ceil(widest - 1e-3), 1)} : axis_up_to(widest);
+    *x = chart->x_is_percentile ? (chart_axis){1, fmax(ceil(widest - 1e-3), 1)} : axis_up_to(widest);
     if (chart->target > 0)
         highest = FV_CLAMP(highest, chart->target, MOST_TIMES_TARGET * chart->target);
     *y = axis_up_to(1.02 * highest);
 }
 
-static json_t *lay_out_ticks(axis along, double (*place)(axis, double), bool is_percentile)
+static json_t *lay_out_ticks(chart_axis along, double (*place)(chart_axis, double), bool is_percentile)
 {
     json_t *ticks = json_array();
     for (int i = 0; i <= (int)lround(along.end / along.step); i++)
@@ -61,7 +61,7 @@ static json_t *lay_out_ticks(axis along, double (*place)(axis, double), bool is_
     return ticks;
 }
 
-static json_t *lay_out_line(const fv_chart *chart, const fv_series *series, axis x, axis y)
+static json_t *lay_out_line(const fv_chart *chart, const fv_series *series, chart_axis x, chart_axis y)
 {
     json_t *points = json_array();
     bool joined = false;
@@ -79,7 +79,7 @@ static json_t *lay_out_line(const fv_chart *chart, const fv_series *series, axis
 
 json_t *fv_chart_layout(const fv_chart *chart)
 {
-    axis x, y;
+    chart_axis x, y;
     choose_axes(chart, &x, &y);
     json_t *lines = json_array(), *legend = json_array();
     for (size_t i = 0; i < FV_COUNT(chart->series) && chart->series[i].key; i++) {
