@@ -22,7 +22,7 @@ import pytest
 import fovea
 from fovea import _call, _fleet, _replica, _resolver
 from tests.clients.scripted_server import ScriptedServer
-from tests.support.program import BUILD, environment
+from tests.support.program import BUILD, environment, is_bundle
 from tests.support.waiting import PATIENCE, wait_until
 
 T = TypeVar("T")
@@ -131,6 +131,8 @@ class CDriver(Driver):
 
     def __init__(self) -> None:
         super().__init__()
+        if is_bundle():
+            pytest.skip("a bundle holds no test programs")
         ours, theirs = socket.socketpair()  # unlike a pipe, it can time out
         with ours, theirs:
             program, end = BUILD / "bin" / "client-driver", theirs.fileno()
