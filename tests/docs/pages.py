@@ -16,8 +16,9 @@ from typing import Any
 
 import pytest
 
-from tests.clients.python.support import animation, wait_for
-from tests.support.program import DINO, PHOTO, PICTURES, PROGRAM, QWEN, ROOT
+from tests.clients.python.support import animation
+from tests.support.program import COMMAND_PATIENCE, DINO, PHOTO, PICTURES, PROGRAM, QWEN, ROOT
+from tests.support.waiting import wait_until
 
 MODELS = {"facebook/dinov2-small": DINO, "Qwen/Qwen3-VL-2B-Instruct": QWEN}
 PORTS = re.compile(r"(?<=:)(555[5-9]|808[0-9])\b")
@@ -44,17 +45,19 @@ def _furnish(folder: Path) -> None:
     (folder / "bin" / "python").chmod(0o755)
 
 
-def _free_ports(usual: set[str]) -> dict[str, str]:
-    with ExitStack() as stack:
-        sockets = {port: stack.enter_context(socket.create_server(("127.0.0.1", 0))) for port in usual}
-        return {port: str(holder.getsockname()[1]) for port, holder in sockets.items()}
+def _reserve_port(stack: ExitStack) -> str:
+    """The socket stays bound, so that no other test is given the port. It never listens, so a server may."""
+    holder = stack.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return str(holder.getsockname()[1])
 
 
 def _start_server(command: str, log: Path, stack: ExitStack) -> None:
     with log.open("w") as file:
         server = stack.enter_context(subprocess.Popen(["bash", "-c", f"exec {command}"], stderr=file))
     stack.callback(server.terminate)
-    wait_for(lambda: "ready on" in log.read_text() or server.poll() is not None)
+    wait_until(lambda: "ready on" in log.read_text() or server.poll() is not None)
     assert server.poll() is None, log.read_text()
 
 
@@ -74,7 +77,9 @@ def _run_shell(block: str, folder: Path, stack: ExitStack, patch: pytest.MonkeyP
         elif re.search(r"fovea serve\b", command):
             _start_server(command.rstrip(" &"), folder / f"{len(os.listdir(folder))}.log", stack)
         else:
-            subprocess.run(["bash", "-o", "pipefail", "-c", command], check=True, timeout=600)
+            subprocess.run(
+                ["bash", "-o", "pipefail", "-c", command], check=True, timeout=COMMAND_PATIENCE
+            )
     return len(commands)
 
 
@@ -84,11 +89,11 @@ def run(page: Path, folder: Path, models: dict[str, Path] = MODELS) -> int:
     text = page.read_text()
     for name, model in models.items():
         text = text.replace(name, str(model))
-    ports = _free_ports({"5555", *PORTS.findall(text)})
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```$", PORTS.sub(lambda m: ports[m[0]], text), re.M | re.S)
     names: dict[str, Any] = {"__name__": "__main__"}
     count = 0
     with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
+        ports = {usual: _reserve_port(stack) for usual in {"5555", *PORTS.findall(text)}}
+        blocks = re.findall(r"^```(\w*)\n(.*?)^```$", PORTS.sub(lambda m: ports[m[0]], text), re.M | re.S)
         patch.chdir(folder)
         patch.setenv("PATH", str(folder / "bin"), prepend=os.pathsep)
         if "export PATH=" not in text:  # a page that puts the program on the path must get that right

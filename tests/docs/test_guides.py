@@ -8,7 +8,7 @@ import pytest
 
 from tests.clients.python.support import noise, serve
 from tests.docs import pages
-from tests.pipeline.media.support import run_tool
+from tests.support.needs import need_tool
 from tests.support.program import DINO, ROOT
 
 
@@ -24,7 +24,7 @@ def test_the_readme_gets_a_newcomer_running(tmp_path, capsys):
 
 
 def test_the_camera_page_runs(tmp_path):
-    assert run_tool("ffmpeg", "-version")  # skips the test if there is none
+    need_tool("ffmpeg")
     assert pages.run(ROOT / "docs" / "camera.md", tmp_path) == 4
 
 

@@ -1,5 +1,6 @@
 """Runs the fenced examples of the pages on the program, and tries its man page and completions."""
 
+import json
 import re
 import shlex
 import shutil
@@ -8,22 +9,36 @@ import subprocess
 import pytest
 
 from tests.docs import pages
-from tests.pipeline.media.support import run_tool
-from tests.support.program import BUILD, CLIP, ROOT, fovea
-from tests.support.server import environment
+from tests.support.needs import run_tool
+from tests.support.program import BUILD, CLIP, ROOT, environment, fovea, sanitizers
+
+SWEEP = re.compile(r"^fovea load .*--sweep .*\n", re.MULTILINE)
+
+
+def shortened(page):
+    return re.sub(r"--duration \d+", "--duration 0.1", (ROOT / "docs" / page).read_text())
 
 
 @pytest.mark.parametrize("page", ["cli.md", "indexing.md", "load-testing.md"])
 def test_the_examples_run(page, video, tmp_path, monkeypatch):
     monkeypatch.setenv("TSAN_OPTIONS", environment()["TSAN_OPTIONS"])
-    text = re.sub(r"--duration \d+", "--duration 0.1", (ROOT / "docs" / page).read_text())
-    text = text.replace(
-        "report.html\n", "report.html || test -s report.html\n"
-    )  # so short a sweep may find no rate
+    text = SWEEP.sub("", shortened(page))  # it has a test of its own
     (tmp_path / page).write_text(text.replace("clip.mp4", str(video)))
     shutil.copytree(CLIP, tmp_path / "frames")
     (tmp_path / "frame.yuv").write_bytes(bytes(1280 * 720 * 3 // 2))
-    assert pages.run(tmp_path / page, tmp_path) >= 4
+    assert pages.run(tmp_path / page, tmp_path) >= 3
+
+
+def test_the_sweep_example_runs(serve, tmp_path):
+    """Whether a rate passes depends on how busy the machine is, but the exit code must tell which it was."""
+    (command,) = SWEEP.findall(shortened("load-testing.md"))
+    words = shlex.split(command.replace("tcp://127.0.0.1:5555", serve("dinov2").endpoint))
+    (tmp_path / "photos").symlink_to(CLIP)
+    done = fovea(*words[1:], "--json", cwd=tmp_path, code=None)
+    sweep = json.loads(done.stdout)["sweep"]
+    assert sweep["p99_target_ms"] == 250
+    assert done.returncode == (0 if sweep["rate"] else 1), done.stderr
+    assert "</html>" in (tmp_path / "report.html").read_text()
 
 
 def test_the_c_example_runs_on_the_shared_library(serve, tmp_path):
@@ -31,12 +46,8 @@ def test_the_c_example_runs_on_the_shared_library(serve, tmp_path):
         r"^```c\n(.*?)^```", (ROOT / "docs/c-client.md").read_text(), re.DOTALL | re.MULTILINE
     )
     (tmp_path / "main.c").write_text(code.replace("tcp://127.0.0.1:5555", serve("dinov2").endpoint))
-    sanitizer = re.findall(
-        r"^FOVEA_SANITIZE:STRING=(.+)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE
-    )
-    flags = [f"-I{ROOT}/{folder}/include" for folder in ("base", "clients/c")] + [
-        f"-fsanitize={name}" for name in sanitizer
-    ]
+    flags = [f"-I{ROOT}/{folder}/include" for folder in ("base", "clients/c")]
+    flags += [f"-fsanitize={sanitizers()}"] if sanitizers() else []
     link = [f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-lfovea_client"]
     run_tool("cc", "-Wall", "-Werror", *flags, tmp_path / "main.c", *link, "-o", tmp_path / "main")
     assert subprocess.check_output(tmp_path / "main", env=environment(), text=True).startswith("64 values")
