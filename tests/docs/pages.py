@@ -77,9 +77,7 @@ def _run_shell(block: str, folder: Path, stack: ExitStack, patch: pytest.MonkeyP
         elif re.search(r"fovea serve\b", command):
             _start_server(command.rstrip(" &"), folder / f"{len(os.listdir(folder))}.log", stack)
         else:
-            subprocess.run(
-                ["bash", "-o", "pipefail", "-c", command], check=True, timeout=COMMAND_PATIENCE
-            )
+            subprocess.run(["bash", "-o", "pipefail", "-c", command], check=True, timeout=COMMAND_PATIENCE)
     return len(commands)
 
 
