@@ -32,7 +32,6 @@ def flatten(image: Image.Image) -> Pixels:
 
 
 def decode(path: Path) -> Pixels:
-    # Given a path, Pillow maps some uncompressed files into memory, and then turns them wrongly.
     with path.open("rb") as file, Image.open(file) as image:
         return flatten(image)
 
