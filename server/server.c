@@ -22,7 +22,7 @@
 #include "server/signals.h"
 #include "server/support/host.h"
 
-enum { LAST_RESORT_SECONDS = 5 }; /* how long a failed device's driver may take to let go */
+enum { LAST_RESORT_SECONDS = 5 }; /* how long a failed device's driver may take to shut down */
 
 /* The modules are in the order in which they are opened. Each is null until then. */
 typedef struct server {

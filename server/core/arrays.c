@@ -14,8 +14,8 @@ enum {
 
 struct fv_array_store {
     fv_arena *arena;
-    fv_cache *cache;     /* null if there is none */
-    fv_regions *regions; /* null if shared memory is off */
+    fv_result_cache *cache; /* null if there is none */
+    fv_regions *regions;    /* null if shared memory is off */
     fv_metrics *metrics;
     double next_trim_ms;
 };
@@ -49,7 +49,7 @@ fovea_status fv_array_store_open(const fv_config *config, fv_regions *regions, f
     if (!self)
         return fv_fail_memory(err);
     *self = (fv_array_store){.regions = regions, .metrics = metrics};
-    if (config->cache_bytes && !(self->cache = fv_cache_create((uint64_t)config->cache_bytes)))
+    if (config->cache_bytes && !(self->cache = fv_result_cache_create((uint64_t)config->cache_bytes)))
         return fv_fail_memory(err);
     return fv_arena_open((size_t)config->queue_bytes, &self->arena, err);
 }
@@ -58,7 +58,7 @@ void fv_array_store_close(fv_array_store *store)
 {
     if (!store)
         return;
-    fv_cache_free(store->cache);
+    fv_result_cache_free(store->cache);
     fv_arena_close(store->arena);
     free(store);
 }
@@ -95,7 +95,7 @@ bool fv_array_store_has_cache(const fv_array_store *store)
 
 uint64_t fv_array_store_cache_bytes(const fv_array_store *store)
 {
-    return store->cache ? fv_cache_bytes(store->cache) : 0;
+    return store->cache ? fv_result_cache_bytes(store->cache) : 0;
 }
 
 /* ---- Before the job runs ---- */
@@ -147,11 +147,11 @@ size_t fv_arrays_lay_out(fv_arrays *arrays, const char *region_name)
 static void consult_cache(fv_arrays *arrays, item_array *array, size_t bytes, bool parts)
 {
     const fv_array_store *store = arrays->store;
-    array->entry = fv_cache_find(store->cache, &array->key);
+    array->entry = fv_result_cache_find(store->cache, &array->key);
     array->cached = array->entry != NULL;
     ++*(array->cached ? &store->metrics->cache_hits : &store->metrics->cache_misses);
     if (!array->cached && !(arrays->region && parts))
-        array->entry = fv_cache_draft(store->cache, &array->key, bytes);
+        array->entry = fv_result_cache_draft(store->cache, &array->key, bytes);
 }
 
 bool fv_arrays_place(fv_arrays *arrays, bool parts)
@@ -219,7 +219,7 @@ bool fv_arrays_complete(fv_arrays *arrays)
         if (array->cached)
             arrays->job->results[i].error.status = FOVEA_OK;
         else if (array->entry && is_ok(arrays, i))
-            fv_cache_publish(arrays->store->cache, array->entry);
+            fv_result_cache_publish(arrays->store->cache, array->entry);
     }
     return arrays->region != NULL;
 }
@@ -253,7 +253,7 @@ void fv_arrays_free(fv_arrays *arrays)
     if (!arrays)
         return;
     for (size_t i = 0; i < arrays->job->count; i++)
-        fv_cache_release(arrays->items[i].entry);
+        fv_cache_entry_release(arrays->items[i].entry);
     fv_arrays_release_region(arrays);
     fv_arena_give(&arrays->buffer);
     free(arrays);

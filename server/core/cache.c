@@ -16,7 +16,7 @@ struct fv_cache_entry {
     _Alignas(16) unsigned char data[];
 };
 
-struct fv_cache {
+struct fv_result_cache {
     uint64_t limit, held;
     void *tree;
     TAILQ_HEAD(, fv_cache_entry) by_age;
@@ -88,24 +88,24 @@ static int compare(const void *a, const void *b)
     return memcmp(a, b, sizeof(fv_cache_key));
 }
 
-void fv_cache_release(fv_cache_entry *entry)
+void fv_cache_entry_release(fv_cache_entry *entry)
 {
     if (entry && !--entry->holds)
         free(entry);
 }
 
-static void shrink(fv_cache *cache, uint64_t bytes)
+static void shrink(fv_result_cache *cache, uint64_t bytes)
 {
     for (fv_cache_entry *oldest = TAILQ_FIRST(&cache->by_age), *next; cache->held > bytes; oldest = next) {
         next = TAILQ_NEXT(oldest, link);
         TAILQ_REMOVE(&cache->by_age, oldest, link);
         tdelete(oldest, &cache->tree, compare);
         cache->held -= oldest->bytes + ENTRY_OVERHEAD_BYTES;
-        fv_cache_release(oldest);
+        fv_cache_entry_release(oldest);
     }
 }
 
-fv_cache_entry *fv_cache_find(fv_cache *cache, const fv_cache_key *key)
+fv_cache_entry *fv_result_cache_find(fv_result_cache *cache, const fv_cache_key *key)
 {
     fv_cache_entry **node = tfind(key, &cache->tree, compare);
     if (!node)
@@ -117,7 +117,7 @@ fv_cache_entry *fv_cache_find(fv_cache *cache, const fv_cache_key *key)
     return entry;
 }
 
-fv_cache_entry *fv_cache_draft(const fv_cache *cache, const fv_cache_key *key, size_t bytes)
+fv_cache_entry *fv_result_cache_draft(const fv_result_cache *cache, const fv_cache_key *key, size_t bytes)
 {
     if (bytes + ENTRY_OVERHEAD_BYTES > cache->limit / FEWEST_ENTRIES)
         return NULL;
@@ -127,7 +127,7 @@ fv_cache_entry *fv_cache_draft(const fv_cache *cache, const fv_cache_key *key, s
     return entry;
 }
 
-void fv_cache_publish(fv_cache *cache, fv_cache_entry *entry)
+void fv_result_cache_publish(fv_result_cache *cache, fv_cache_entry *entry)
 {
     fv_cache_entry **node = tsearch(entry, &cache->tree, compare);
     if (!node || *node != entry)
@@ -145,22 +145,22 @@ void *fv_cache_entry_data(fv_cache_entry *entry)
 
 /* ---- The cache ---- */
 
-fv_cache *fv_cache_create(uint64_t limit_bytes)
+fv_result_cache *fv_result_cache_create(uint64_t limit_bytes)
 {
-    fv_cache *cache = malloc(sizeof *cache);
+    fv_result_cache *cache = malloc(sizeof *cache);
     if (cache)
-        *cache = (fv_cache){.limit = limit_bytes, .by_age = TAILQ_HEAD_INITIALIZER(cache->by_age)};
+        *cache = (fv_result_cache){.limit = limit_bytes, .by_age = TAILQ_HEAD_INITIALIZER(cache->by_age)};
     return cache;
 }
 
-void fv_cache_free(fv_cache *cache)
+void fv_result_cache_free(fv_result_cache *cache)
 {
     if (cache)
         shrink(cache, 0);
     free(cache);
 }
 
-uint64_t fv_cache_bytes(const fv_cache *cache)
+uint64_t fv_result_cache_bytes(const fv_result_cache *cache)
 {
     return cache->held;
 }

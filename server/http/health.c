@@ -11,7 +11,7 @@
 #include "server/support/address.h"
 
 struct fv_health_pages {
-    const fv_http *http;
+    const fv_http_module *http;
     void *server;
     const fv_metrics *metrics;
     _Atomic bool failed;

@@ -9,18 +9,18 @@
 
 enum { MAX_CONNECTIONS = 256, IDLE_SECONDS = 10 };
 
-typedef struct server {
+typedef struct page_server {
     struct MHD_Daemon *daemon;
     fv_http_page_fn *page;
     void *user;
-} server;
+} page_server;
 
 static enum MHD_Result answer(void *user, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *upload,
                               size_t *upload_bytes, void **state)
 {
     (void)version, (void)upload, (void)upload_bytes, (void)state;
-    const server *self = user;
+    const page_server *self = user;
     char *text;
     size_t bytes;
     FILE *body = open_memstream(&text, &bytes);
@@ -44,10 +44,10 @@ static enum MHD_Result answer(void *user, struct MHD_Connection *connection, con
 
 static void *start(int listener, fv_http_page_fn *page, void *user)
 {
-    server *self = malloc(sizeof *self);
+    page_server *self = malloc(sizeof *self);
     if (!self)
         return NULL;
-    *self = (server){.page = page, .user = user};
+    *self = (page_server){.page = page, .user = user};
     self->daemon = MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, answer, self,
                                     MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT,
                                     (unsigned)MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
@@ -60,10 +60,10 @@ static void *start(int listener, fv_http_page_fn *page, void *user)
 
 static void stop(void *handle)
 {
-    server *self = handle;
+    page_server *self = handle;
     MHD_stop_daemon(self->daemon);
     free(self);
 }
 
-static const fv_http http = {start, stop};
+static const fv_http_module http = {start, stop};
 FV_MODULE(FV_HTTP_VERSION, &http);

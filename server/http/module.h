@@ -9,11 +9,11 @@ enum { FV_HTTP_VERSION = 1 };
 /* Writes the plain text at `path` and returns its status code. Runs on the module's thread. */
 typedef unsigned fv_http_page_fn(void *user, const char *path, FILE *body);
 
-typedef struct fv_http {
+typedef struct fv_http_module {
     /* Serves GET and HEAD on a listening socket, and takes that over. On failure it returns null, and the
      * caller still owns the socket. */
     void *(*start)(int listener, fv_http_page_fn *page, void *user);
     void (*stop)(void *server);
-} fv_http;
+} fv_http_module;
 
 #endif

@@ -3,8 +3,9 @@
  * client names.
  *
  * A client gets a region by connecting to a Unix socket, which sends it the file and a secret name for use in
- * requests. The region lasts until the client closes that connection. Only the event loop calls this module.
- */
+ * requests. The region lasts until the client closes that connection.
+ *
+ * Only the event loop calls this module. */
 #ifndef FV_SERVER_SHM_REGIONS_H
 #define FV_SERVER_SHM_REGIONS_H
 
@@ -22,10 +23,10 @@ fovea_status fv_regions_open(const fv_config *config, fv_metrics *metrics, fv_wo
 /* Call this once no region is claimed and the workers' callbacks have run. Accepts null. */
 void fv_regions_close(fv_regions *regions);
 
-/* Fresh pages cost about as much as encoding what goes into them, so a few regions of `bytes` are kept ready
- * for the next clients. The first call makes them; the second, called every so often, replaces those taken.
- */
+/* Faulting in fresh pages costs about as much as encoding what goes into them, so a few spare regions of
+ * `bytes` are kept ready for the next clients. */
 void fv_regions_keep_spares(fv_regions *regions, size_t bytes);
+/* Has a worker replace a spare that was taken. Call it every so often. */
 void fv_regions_refill(fv_regions *regions);
 
 /* The socket that clients connect to: a path, or an abstract name after '@'. */
