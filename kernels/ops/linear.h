@@ -20,13 +20,13 @@ typedef struct fv_linear fv_linear; /* a layer, packed in its back end's own lay
  * input's padding columns must hold finite numbers. */
 typedef struct fv_linear_spec {
     int inputs, outputs;     /* W is outputs x inputs, before padding or gating */
-    fv_weight_rows parts[3]; /* slices of W, such as Q, K and V; unused ones have no rows */
+    fv_weight_rows parts[3]; /* stacked, they are W: Q, K and V, say. Unused ones have no rows */
     const float *bias;       /* optional, by stacked row */
     const float *scale;      /* optional, by stacked row: multiplies the row and its bias (LayerScale) */
     const int *order;        /* optional: output i is stacked row order[i] */
     fv_norm norm;            /* of the input; with one, `inputs` must be a multiple of FV_COLUMN_MULTIPLE */
     fv_activation activation;
-    fv_weight_format format; /* of every slice; one of the back end's `weight_formats` */
+    fv_weight_format format; /* of all of `parts`; one of the back end's `weight_formats` */
     /* With FV_WEIGHTS_NVFP4: after the norm, each input row goes through fake quantization, with its own
      * largest magnitude for `amax`. */
     bool fake_inputs;
@@ -39,8 +39,11 @@ FV_INLINE int fv_linear_width(const fv_linear_spec *spec)
     return FV_ROUND_UP(width, FV_COLUMN_MULTIPLE);
 }
 
-/* RoPE turns each adjacent pair (a, b) among a row's first `cols` columns into (a cos - b sin, b cos + a
- * sin). The pair that starts at column c has its cosine at cos_sin[row * head_dim + c % head_dim], and its
+/* RoPE rotates each adjacent pair among a row's first `cols` columns:
+ *
+ *     (a, b) becomes (a cos - b sin, b cos + a sin)
+ *
+ * The pair that starts at column c has its cosine at cos_sin[row * head_dim + c % head_dim], and its
  * sine just after that. */
 typedef struct fv_rope {
     const float *cos_sin; /* null for none */

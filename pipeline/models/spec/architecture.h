@@ -96,8 +96,7 @@ typedef struct fv_merger {
 
 typedef struct fv_embedding {
     int layer; /* the patch GEMM */
-    /* With a position table, the patch GEMM's bias is added to the table, so that prefix rows do not get it.
-     */
+    /* If there is a table, the patch GEMM's bias is added to it, so that prefix rows do not get it. */
     fv_tensor bias;
     fv_tensor class_token, registers;
     fv_tensor table; /* optional positions: the class token's row, if any, then side x side rows */
@@ -137,8 +136,8 @@ struct fv_model {
     fv_block blocks[FV_MAX_DEPTH];
     int reductions[FV_MAX_LEVELS]; /* Swin's patch merging layers, from each level to the next */
     fv_norm_weights final_norm;
-    /* With mergers, `tokens` is their results side by side: first that of the final norm's output, then the
-     * deepstack's. Without, it is the final norm's output. */
+    /* With mergers, `tokens` is their results side by side: first the main merger's, which reads the final
+     * norm's output, and then the deepstack mergers'. Without mergers, it is the final norm's output. */
     fv_merger mergers[FV_MAX_DEEPSTACK + 1];
     int merger_count;
     fv_head head;
