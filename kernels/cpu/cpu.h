@@ -25,8 +25,8 @@ static inline fv_cpu *fv_cpu_of(fv_stream *s)
 
 fv_linear *fv_cpu_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err);
 void fv_cpu_linear_destroy(fv_backend *b, fv_linear *layer);
-void fv_cpu_linear(fv_stream *s, const fv_linear *layer, const fv_linear_args *args);
-void fv_cpu_attention(fv_stream *s, const fv_segments *segments, const fv_attention_args *args);
+void fv_cpu_linear(fv_stream *s, const fv_linear *handle, const fv_linear_args *args);
+void fv_cpu_attention(fv_stream *s, const fv_segments *handle, const fv_attention_args *args);
 void fv_cpu_resize_jobs(fv_stream *s, const fv_resize_job *jobs, int count);
 void fv_cpu_patchify(fv_stream *s, const fv_patchify_args *args, const fv_patchify_job *jobs, int count);
 void fv_cpu_positions(fv_stream *s, const fv_position_args *args, const fv_position_job *jobs, int count);

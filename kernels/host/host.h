@@ -42,7 +42,7 @@ fovea_status fv_host_event_wait(fv_event *e, fovea_error *err);
 double fv_host_event_elapsed_ms(fv_event *from, fv_event *to);
 fovea_status fv_host_linear_reserve(fv_backend *b, fv_linear *layer, int max_rows, fovea_error *err);
 fv_segments *fv_host_segments_create(fv_backend *b, int heads, int max_rows, int max_spans, fovea_error *err);
-void fv_host_segments_set(fv_stream *s, fv_segments *segments, const fv_span *spans, int count);
+void fv_host_segments_set(fv_stream *s, fv_segments *handle, const fv_span *spans, int count);
 void fv_host_segments_destroy(fv_backend *b, fv_segments *segments);
 
 /* The entries of fv_backend_ops that are the same in every host back end. */

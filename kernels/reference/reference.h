@@ -36,9 +36,9 @@ void fv_reference_patchify(fv_stream *s, const fv_patchify_args *args, const fv_
                            int count);
 void fv_reference_positions(fv_stream *s, const fv_position_args *args, const fv_position_job *jobs,
                             int count);
-void fv_reference_linear(fv_stream *s, const fv_linear *layer, const fv_linear_args *args);
+void fv_reference_linear(fv_stream *s, const fv_linear *handle, const fv_linear_args *args);
 void fv_reference_norm(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_matrix *out);
-void fv_reference_attention(fv_stream *s, const fv_segments *segments, const fv_attention_args *args);
+void fv_reference_attention(fv_stream *s, const fv_segments *handle, const fv_attention_args *args);
 void fv_reference_window_attention(fv_stream *s, const fv_window_args *args);
 void fv_reference_attention_pool(fv_stream *s, const fv_attention_pool_args *args, const fv_span *spans,
                                  int count);
