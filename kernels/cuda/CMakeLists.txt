@@ -22,9 +22,10 @@ elseif(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
 endif()
 set(FOVEA_CUDA_ARCHS "${release_archs}" CACHE STRING "GPU architectures to compile for")
 
-set(portable_sources attention_f32.cu attention_sm80.cu emit.cu fake_nvfp4.cu finish.cu norm.cu pack.cu
-    pixels.cu pooling.cu positions.cu windows.cu)
-set(hopper_sources attention_sm90.cu gemm_sm90.cu)
+set(portable_sources attention/f32.cu attention/pool.cu attention/sm80.cu attention/windows.cu
+    linear/epilogue_pass.cu linear/pack.cu pixels/positions.cu pixels/resize.cu
+    rows/fake_nvfp4.cu rows/norm.cu rows/output.cu)
+set(hopper_sources attention/sm90.cu linear/gemm_sm90.cu)
 list(TRANSFORM FOVEA_CUDA_ARCHS REPLACE "(.+)" "-gencode=arch=compute_\\1,code=sm_\\1" OUTPUT_VARIABLE gencodes)
 set_source_files_properties(${portable_sources} PROPERTIES COMPILE_OPTIONS "${gencodes}")
 # A spill in these kernels is a silent loss of speed, so it fails the build under FOVEA_WERROR.
@@ -32,7 +33,8 @@ set_source_files_properties(${hopper_sources} PROPERTIES
     COMPILE_OPTIONS "-gencode=arch=compute_90a,code=sm_90a;-Xptxas=-warn-spills")
 
 add_library(fovea_cuda OBJECT
-    backend.c cublaslt.c layer.c linear.c nvjpeg.c segments.c slabs.c tensor_map.c linear/tiling.c vendor.c
+    backend.c attention/select.c linear/cublaslt.c linear/packer.c linear/run.c linear/tiling.c
+    linear/weight_arena.c pixels/nvjpeg.c runtime/tma.c runtime/vendor.c
     ${portable_sources} ${hopper_sources})
 target_link_libraries(fovea_cuda PUBLIC fovea_base)
 target_include_directories(fovea_cuda SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/module.h"
-#include "kernels/cuda/cublaslt.h"
+#include "kernels/cuda/linear/cublaslt.h"
 #include "kernels/cuda/launchers.h"
 #include "kernels/cuda/ops.h"
 

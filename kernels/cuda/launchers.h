@@ -2,7 +2,7 @@
 #ifndef FV_KERNELS_CUDA_LAUNCHERS_H
 #define FV_KERNELS_CUDA_LAUNCHERS_H
 
-#include "kernels/cuda/context.h"
+#include "kernels/cuda/runtime/context.h"
 
 FV_BEGIN_C
 

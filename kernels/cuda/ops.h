@@ -2,7 +2,7 @@
 #ifndef FV_KERNELS_CUDA_OPS_H
 #define FV_KERNELS_CUDA_OPS_H
 
-#include "kernels/cuda/context.h"
+#include "kernels/cuda/runtime/context.h"
 
 void *fv_cuda_alloc(fv_backend *b, fv_memory_kind kind, size_t bytes, fovea_error *err);
 void fv_cuda_free(fv_backend *b, fv_memory_kind kind, void *memory);

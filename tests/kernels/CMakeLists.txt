@@ -1,3 +1,2 @@
 fovea_unit_test(public_kernels fovea_kernels)
-fovea_unit_test(tiling)
-target_sources(test_tiling PRIVATE ${PROJECT_SOURCE_DIR}/kernels/cuda/linear/tiling.c)
+add_subdirectory(cuda)
