@@ -1,28 +1,29 @@
-/* Times every tiling of the Hopper GEMM on the towers' layers, to fit and to check the model in tiling.c.
- * Prints CSV; `chosen` marks the model's pick. Build the target fovea-sweep-gemm, and run it on Hopper. */
+/* Times every tiling of the Hopper GEMM on the towers' layers, to fit and to check the cost model in
+ * kernels/cuda/linear/tiling.c. The arguments are row counts. It prints CSV, in which `chosen` marks the
+ * model's pick. Build the target fovea-sweep-gemm, and run it on Hopper. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/module.h"
-#include "kernels/cuda/launchers.h"
+#include "kernels/cuda/linear/gemm_sm90.h"
 
 extern const fv_module_entry fovea_module;
 
 enum { MAX_ROWS = 32896, MAX_WIDTH = 4352, WEIGHT_SETS = 12, HEAD_DIM = 64 };
 
-typedef struct layer {
+typedef struct sweep_layer {
     int features, depth;
     enum { QKV, RESIDUAL, GELU } kind;
-} layer;
+} sweep_layer;
 
-typedef struct rig {
+typedef struct sweep_rig {
     const fv_backend_ops *ops;
     fv_backend *backend;
     fv_stream *stream;
     fv_event *start, *stop;
     uint16_t *in, *out, *gained, *weights;
     float *floats, *moments;
-} rig;
+} sweep_rig;
 
 static void *must(void *made, const fovea_error *err)
 {
@@ -34,7 +35,7 @@ static void *must(void *made, const fovea_error *err)
 }
 
 /* Random values, because zeros draw less power and run faster. */
-static void *random_buffer(const rig *r, fv_dtype dtype, size_t count, float size)
+static void *random_buffer(const sweep_rig *r, fv_dtype dtype, size_t count, float size)
 {
     enum { PERIOD = 1000003 };
     static float values[PERIOD], typed[PERIOD];
@@ -60,7 +61,7 @@ static fv_matrix matrix(uint16_t *data, int rows, int cols)
         .data = data, .dtype = FV_BF16, .rows = rows, .cols = cols, .stride = FV_ROUND_UP((size_t)cols, 64)};
 }
 
-static double time_us(const rig *r, layer l, int rows, fv_gemm_tiling tiling)
+static double time_us(const sweep_rig *r, sweep_layer l, int rows, fv_gemm_tiling tiling)
 {
     fv_gemm_args args = {
         .call = {.in = matrix(r->in, rows, l.depth), .out = matrix(r->out, rows, l.features)},
@@ -68,11 +69,11 @@ static double time_us(const rig *r, layer l, int rows, fv_gemm_tiling tiling)
     args.inputs = fv_operand_of(&args.call.in);
     if (l.kind == RESIDUAL) {
         args.call.accumulate = true;
-        args.for_reader = (fv_half_normed){r->floats, r->gained, r->moments, l.features / FV_MOMENT_SPAN};
+        args.norm_out = (fv_partial_norm){r->floats, r->gained, r->moments, l.features / FV_MOMENT_COLS};
     } else {
         args.norm = FV_NORM_RMS;
         args.epsilon = 1;
-        args.normed = (fv_half_normed){.moments = r->floats, .parts = l.depth / FV_MOMENT_SPAN};
+        args.norm_in = (fv_partial_norm){.moments = r->floats, .chunks = l.depth / FV_MOMENT_COLS};
         args.activation = l.kind == GELU ? FV_GELU_TANH : FV_IDENTITY;
         args.call.rope = (fv_rope){l.kind == QKV ? r->floats : NULL, l.features / 3 * 2, HEAD_DIM};
     }
@@ -96,7 +97,7 @@ static double time_us(const rig *r, layer l, int rows, fv_gemm_tiling tiling)
     return r->ops->event_elapsed_ms(r->start, r->stop) * 1e3 / (2 * calls);
 }
 
-static void sweep(const rig *r, layer l, int rows)
+static void sweep(const sweep_rig *r, sweep_layer l, int rows)
 {
     const fv_gemm_tiling chosen = fv_choose_gemm_tiling(&((fv_cuda *)r->backend)->shape, rows, l.features,
                                                         FV_DIV_UP(2 * l.depth, FV_GEMM_STEP_BYTES));
@@ -109,13 +110,13 @@ static void sweep(const rig *r, layer l, int rows)
 
 int main(int argc, char **argv)
 {
-    static const layer layers[] = {
+    static const sweep_layer layers[] = {
         {3072, 1024, QKV}, {1024, 1024, RESIDUAL}, {4096, 1024, GELU}, {1024, 4096, RESIDUAL},
         {3456, 1152, QKV}, {1152, 1152, RESIDUAL}, {4304, 1152, GELU}, {1152, 4304, RESIDUAL},
         {1536, 384, GELU}, {384, 1536, RESIDUAL},
     };
     fovea_error err;
-    rig r = {.ops = fovea_module.table};
+    sweep_rig r = {.ops = fovea_module.table};
     r.backend = must(r.ops->open(&(fv_backend_options){.precision = FV_BF16, .kernels = "sm90"}, &err), &err);
     r.stream = must(r.ops->stream_create(r.backend, &err), &err);
     r.start = must(r.ops->event_create(r.backend, &err), &err);
@@ -129,7 +130,7 @@ int main(int argc, char **argv)
 
     printf("# %s\n", r.backend->name);
     puts("rows,features,depth,tile_rows,cluster,chosen,us");
-    for (int i = 1; i < argc; i++) /* the arguments are row counts */
+    for (int i = 1; i < argc; i++)
         for (size_t l = 0; l < FV_COUNT(layers); l++)
             sweep(&r, layers[l], (int)FV_CLAMP(strtol(argv[i], NULL, 10), 1, MAX_ROWS));
     return 0;

@@ -22,9 +22,22 @@ elseif(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
 endif()
 set(FOVEA_CUDA_ARCHS "${release_archs}" CACHE STRING "GPU architectures to compile for")
 
-set(portable_sources attention/f32.cu attention/pool.cu attention/sm80.cu attention/windows.cu
-    linear/epilogue_pass.cu linear/pack.cu pixels/positions.cu pixels/resize.cu
-    rows/fake_nvfp4.cu rows/norm.cu rows/output.cu)
+set(portable_sources
+    attention/f32.cu
+    attention/pool.cu
+    attention/sm80.cu
+    attention/windows.cu
+    linear/epilogue_pass.cu
+    linear/pack.cu
+    pixels/patchify.cu
+    pixels/positions.cu
+    pixels/resize.cu
+    rows/fake_nvfp4.cu
+    rows/gather.cu
+    rows/norm.cu
+    rows/output.cu
+    runtime/write.cu
+)
 set(hopper_sources attention/sm90.cu linear/gemm_sm90.cu)
 list(TRANSFORM FOVEA_CUDA_ARCHS REPLACE "(.+)" "-gencode=arch=compute_\\1,code=sm_\\1" OUTPUT_VARIABLE gencodes)
 set_source_files_properties(${portable_sources} PROPERTIES COMPILE_OPTIONS "${gencodes}")
@@ -32,23 +45,46 @@ set_source_files_properties(${portable_sources} PROPERTIES COMPILE_OPTIONS "${ge
 set_source_files_properties(${hopper_sources} PROPERTIES
     COMPILE_OPTIONS "-gencode=arch=compute_90a,code=sm_90a;-Xptxas=-warn-spills")
 
-add_library(fovea_cuda OBJECT
-    backend.c attention/select.c linear/cublaslt.c linear/packer.c linear/run.c linear/tiling.c
-    linear/weight_arena.c pixels/nvjpeg.c runtime/tma.c runtime/vendor.c
-    ${portable_sources} ${hopper_sources})
-target_link_libraries(fovea_cuda PUBLIC fovea_base)
-target_include_directories(fovea_cuda SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-target_compile_options(fovea_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
+add_library(fovea_cuda_objects OBJECT
+    backend.c
+    device.c
+    attention/query_tiles.c
+    attention/select.c
+    attention/work_list.c
+    linear/cublaslt.c
+    linear/layer.c
+    linear/packer.c
+    linear/run.c
+    linear/scratch.c
+    linear/tiling.c
+    linear/weight_arena.c
+    pixels/nvjpeg.c
+    runtime/context.c
+    runtime/event.c
+    runtime/graph.c
+    runtime/stream.c
+    runtime/tma.c
+    runtime/vendor.c
+    ${portable_sources}
+    ${hopper_sources}
+)
+target_link_libraries(fovea_cuda_objects PUBLIC fovea_base)
+target_include_directories(fovea_cuda_objects SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+target_compile_options(fovea_cuda_objects PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
 if(FOVEA_WERROR)
-    target_compile_options(fovea_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
+    target_compile_options(fovea_cuda_objects PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
 
 find_path(FOVEA_NVJPEG_INCLUDE nvjpeg.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 if(FOVEA_NVJPEG_INCLUDE)
-    target_include_directories(fovea_cuda SYSTEM PRIVATE ${FOVEA_NVJPEG_INCLUDE})
-    target_compile_definitions(fovea_cuda PRIVATE FV_HAVE_NVJPEG)
+    target_include_directories(fovea_cuda_objects SYSTEM PRIVATE ${FOVEA_NVJPEG_INCLUDE})
+    target_compile_definitions(fovea_cuda_objects PRIVATE FV_HAVE_NVJPEG)
 else()
     message(STATUS "No nvjpeg.h: building without the nvJPEG decoder")
 endif()
 
-fovea_add_module(cuda $<TARGET_OBJECTS:fovea_cuda>)
+fovea_add_module(cuda $<TARGET_OBJECTS:fovea_cuda_objects>)
+
+# This tool is defined here because CMake can link CUDA objects only in the folder that enabled the language.
+add_executable(fovea-sweep-gemm EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/sweep_gemm.c)
+target_link_libraries(fovea-sweep-gemm PRIVATE fovea_cuda_objects)

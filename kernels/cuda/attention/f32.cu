@@ -1,11 +1,13 @@
-/* Attention in true fp32, without tensor cores: the precision that others are measured against.
- * A thread takes a query, and its block shares the keys and values. */
-#include "kernels/cuda/primitives/float8.cuh"
+/* Attention in true fp32, without tensor cores. This is the precision that the others are measured against.
+ * Each thread takes a query, and its thread block shares the keys and values. */
+#include "kernels/cuda/attention/launchers.h"
+#include "kernels/cuda/runtime/launch.cuh"
 
 namespace
 {
 
-constexpr int THREADS = FV_QUERY_BLOCKS_SM80 * FV_QUERY_BLOCK, KEYS = 32, RUN = 8;
+constexpr int THREADS = FV_QUERY_BLOCKS_SM80 * FV_QUERY_BLOCK, KEYS = 32;
+constexpr int RUN = 8; /* keys between two updates of the softmax */
 
 DEVICE float4 load_quad(const fv_attention_args &args, int row, int col, int quad, bool exists)
 {
@@ -54,19 +56,19 @@ DEVICE void attend(const fv_attention_args &args, const fv_query_tile tile, int 
                 scores[j] = run + j < count ? (dot.x + dot.y) + (dot.z + dot.w) : -INFINITY;
                 top = fmaxf(top, scores[j]);
             }
-            const float shrink = expf((before - top) * args.scale);
+            const float rescale = expf((before - top) * args.scale);
             float added = 0;
 #pragma unroll
             for (float &score : scores)
                 added += score = expf((score - top) * args.scale);
-            sum = fmaf(sum, shrink, added);
+            sum = fmaf(sum, rescale, added);
 #pragma unroll
             for (int i = 0; i < QUADS; i++) {
-                float4 mixed = {};
+                float4 pv = {};
 #pragma unroll
                 for (int j = 0; j < RUN; j++)
-                    mixed = scaled_plus(scores[j], values[run + j][i], mixed);
-                out[i] = scaled_plus(shrink, out[i], mixed);
+                    pv = scaled_plus(scores[j], values[run + j][i], pv);
+                out[i] = scaled_plus(rescale, out[i], pv);
             }
         }
     }
@@ -78,18 +80,23 @@ DEVICE void attend(const fv_attention_args &args, const fv_query_tile tile, int 
 }
 
 template <int D>
-__global__ __launch_bounds__(THREADS) void attention_kernel(const fv_query_list list,
-                                                            const __grid_constant__ fv_attention_args args)
+__global__
+__launch_bounds__(THREADS) void attention_f32_kernel(const fv_work_list list,
+                                                     const __grid_constant__ fv_attention_args args)
 {
     await_previous_kernel();
-    for (int job = blockIdx.x; job < *list.count * list.heads; job += gridDim.x)
-        attend<D / 4>(args, list.tiles[job / list.heads], job % list.heads * args.head_dim);
+    for (int work = blockIdx.x; work < *list.count * list.heads; work += gridDim.x)
+        attend<D / 4>(args, list.tiles[work / list.heads], work % list.heads * args.head_dim);
 }
 
 } // namespace
 
-void fv_cuda_attention_f32(fv_stream *s, const fv_query_list *list, const fv_attention_args *args)
+void fv_cuda_attention_f32(fv_stream *s, const fv_work_list *list, const fv_attention_args *args)
 {
-    launch(s, "attention", args->head_dim <= 64 ? attention_kernel<64> : attention_kernel<FV_MAX_HEAD_DIM>,
+    constexpr int WIDEST = 80;
+    static_assert(FV_MAX_HEAD_DIM <= WIDEST,
+                  "add a compiled width for the wider heads here. A thread keeps a whole "
+                  "query and a whole output in registers, so check that it does not spill");
+    launch(s, "attention", args->head_dim <= 64 ? attention_f32_kernel<64> : attention_f32_kernel<WIDEST>,
            {FV_DIV_UP(args->qkv.rows, THREADS) * list->heads, THREADS}, *list, *args);
 }

@@ -1,9 +1,14 @@
-/* Operations that make fewer rows of many: a learned query's attention, and the joining of rows. */
+/* Attention pooling: one learned query attends to all rows of a span.
+ *
+ * A thread block takes one head of one span. It is divided into teams, whose lanes have eight columns each. A
+ * team runs an online softmax over every 32nd row, and at the end the teams' results are merged. */
+#include "kernels/cuda/attention/launchers.h"
 #include "kernels/cuda/primitives/float8.cuh"
+#include "kernels/cuda/primitives/warp.cuh"
+#include "kernels/cuda/runtime/launch.cuh"
 
-constexpr int PROBE_LANES = 16,
-              PROBE_TEAMS = 32; /* a team of lanes spans a head, and takes its turn of the rows */
-static_assert(8 * PROBE_LANES >= FV_MAX_HEAD_DIM);
+constexpr int TEAM_LANES = 16, TEAMS = 32;
+static_assert(FV_MAX_HEAD_DIM <= 8 * TEAM_LANES, "a team must cover a head: double TEAM_LANES");
 
 template <typename T>
 static __global__ void attention_pool_kernel(const fv_attention_pool_args args,
@@ -11,36 +16,37 @@ static __global__ void attention_pool_kernel(const fv_attention_pool_args args,
 {
     await_previous_kernel();
     const fv_span span = spans.at[blockIdx.y];
-    const int team = threadIdx.x / PROBE_LANES, within = threadIdx.x % PROBE_LANES * 8,
+    const int team = threadIdx.x / TEAM_LANES, within = threadIdx.x % TEAM_LANES * 8,
               head = blockIdx.x * args.head_dim;
     const bool spare = within >= args.head_dim;
-    const Octet query = spare ? Octet{} : load_octet(args.query + head + within);
+    const Float8 query = spare ? Float8{} : load_float8(args.query + head + within);
 
     float top = -FLT_MAX, sum = 0;
-    Octet mixed = {};
-    for (int first = 0; first < span.rows; first += PROBE_TEAMS) {
+    Float8 acc = {};
+    for (int first = 0; first < span.rows; first += TEAMS) {
         const bool exists = first + team < span.rows;
         const T *from = row_of<T>(args.kv, span.first + first + team) + head + within;
-        const Octet key = exists && !spare ? load_octet(from) : Octet{};
-        const Octet value = exists && !spare ? load_octet(from + args.out.cols) : Octet{};
+        const Float8 key = exists && !spare ? load_float8(from) : Float8{};
+        const Float8 value = exists && !spare ? load_float8(from + args.out.cols) : Float8{};
         float score = 0;
 #pragma unroll
         for (int i = 0; i < 8; i++)
             score = fmaf(query.v[i], key.v[i], score);
-        score = lanes_sum<PROBE_LANES>(score);
+        score = lanes_sum<TEAM_LANES>(score);
         if (!exists)
             continue;
-        const float higher = fmaxf(top, score), shrink = expf(top - higher), weight = expf(score - higher);
+        const float higher = fmaxf(top, score), rescale = expf(top - higher),
+                    probability = expf(score - higher);
         top = higher;
-        sum = fmaf(sum, shrink, weight);
+        sum = fmaf(sum, rescale, probability);
 #pragma unroll
         for (int i = 0; i < 8; i++)
-            mixed.v[i] = fmaf(mixed.v[i], shrink, weight * value.v[i]);
+            acc.v[i] = fmaf(acc.v[i], rescale, probability * value.v[i]);
     }
 
-    __shared__ float tops[PROBE_TEAMS], sums[PROBE_TEAMS];
-    __shared__ __align__(16) float results[PROBE_TEAMS][8 * PROBE_LANES];
-    store_octet(results[team] + within, mixed);
+    __shared__ float tops[TEAMS], sums[TEAMS];
+    __shared__ __align__(16) float results[TEAMS][8 * TEAM_LANES];
+    store_float8(results[team] + within, acc);
     if (within == 0) {
         tops[team] = top;
         sums[team] = sum;
@@ -51,10 +57,10 @@ static __global__ void attention_pool_kernel(const fv_attention_pool_args args,
     float total = 0, result = 0;
     for (float other : tops)
         top = fmaxf(top, other);
-    for (int i = 0; i < PROBE_TEAMS; i++) {
-        const float shrink = expf(tops[i] - top);
-        total = fmaf(sums[i], shrink, total);
-        result = fmaf(results[i][threadIdx.x], shrink, result);
+    for (int i = 0; i < TEAMS; i++) {
+        const float rescale = expf(tops[i] - top);
+        total = fmaf(sums[i], rescale, total);
+        result = fmaf(results[i][threadIdx.x], rescale, result);
     }
     row_of<T>(args.out, first_span + blockIdx.y)[head + threadIdx.x] = T(result / total);
 }
@@ -67,31 +73,8 @@ void fv_cuda_attention_pool(fv_stream *s, const fv_attention_pool_args *args, co
         [&](const Jobs<fv_span> &some, int taken, int) {
             with_type(args->kv.dtype, [&](auto t) {
                 launch(s, "pooling", attention_pool_kernel<decltype(t)>,
-                       {dim3(args->out.cols / args->head_dim, taken), PROBE_LANES * PROBE_TEAMS}, *args, some,
-                       done);
+                       {dim3(args->out.cols / args->head_dim, taken), TEAM_LANES * TEAMS}, *args, some, done);
             });
             done += taken;
         });
-}
-
-/* Moves 16 bytes at a time, whatever they hold. */
-static __global__ void gather_kernel(const fv_operand in, const fv_operand out, const int32_t *rows)
-{
-    await_previous_kernel();
-    const int row = warp_row(), in_units = in.row_bytes / 16, out_units = out.row_bytes / 16;
-    if (row >= out.rows)
-        return;
-    rows += (size_t)row * (out_units / in_units);
-    for (int unit = threadIdx.x % 32; unit < out_units; unit += 32) {
-        const int from = rows[unit / in_units];
-        static_cast<uint4 *>(out.data)[row * (out.pitch / 16) + unit] =
-            from == FV_NO_ROW ? uint4{}
-                              : static_cast<const uint4 *>(in.data)[from * (in.pitch / 16) + unit % in_units];
-    }
-}
-
-void fv_cuda_gather(fv_stream *s, const fv_gather_args *args)
-{
-    launch(s, "gathering rows", gather_kernel, warp_per_row(args->out.rows), fv_operand_of(&args->in),
-           fv_operand_of(&args->out), args->rows);
 }

@@ -1,9 +1,35 @@
-/* Attention with mma.sync, for every GPU from Ampere on.
+/* Attention with mma.sync, for every GPU from Ampere on: S = Q K', P = softmax(S) and O += P V, for one block
+ * of 64 keys after another.
  *
- * A block of four warps takes 128 queries of one head, 32 to a warp, and streams the keys and values through
- * shared memory. The ragged block of keys goes first, so that the loop needs no masks. */
-#include "kernels/cuda/primitives/mma.cuh"
+ * Roles. A thread block of four warps takes a tile of up to 128 queries of one head. All warps are alike:
+ * they fetch the keys and values together, two blocks ahead, and each attends with 32 of the queries. The
+ * last block of keys, which may be short, goes first, so that the loop needs no masks.
+ *
+ * Shared memory is a ring of three stages. Heads are padded with zeros to the compiled width D.
+ *
+ *     stage    K   [ 64 rows x PITCH bytes ]
+ *              V   [ 64 rows x PITCH bytes ]
+ *
+ * Registers. A warp's queries are two tiles of 16, m = 0 and 1, so that each fragment of K or V that it loads
+ * serves two products. mma.cuh has the layout of a fragment.
+ *
+ *     q[m][D / 4]              A fragments, of 4 registers for each 16 columns; loaded once
+ *     scores[m][32]            C fragments, of 4 registers for each 8 keys
+ *     probabilities[m][16]     A fragments, of 4 registers for each 16 keys
+ *     out[m][D / 2]            C fragments, of 4 registers for each 8 columns
+ *
+ * One ldmatrix loads 16 keys by 16 columns, as two B fragments: (x, y) and (z, w). The lanes named give the
+ * addresses of the rows.
+ *
+ *     K            columns 0-7      8-15               V, transposed   columns 0-7     8-15
+ *     keys 0-7     x: lanes 0-7     y: lanes 8-15      keys 0-7        x: lanes 0-7    z: lanes 16-23
+ *     keys 8-15    z: lanes 16-23   w: lanes 24-31     keys 8-15       y: lanes 8-15   w: lanes 24-31
+ *
+ * A width of 72 leaves 8 columns over. For those, one ldmatrix loads 32 keys, and lane l points to key l. */
+#include "kernels/cuda/attention/head_widths.cuh"
+#include "kernels/cuda/attention/launchers.h"
 #include "kernels/cuda/attention/softmax.cuh"
+#include "kernels/cuda/primitives/mma.cuh"
 
 namespace
 {
@@ -11,7 +37,7 @@ namespace
 constexpr int THREADS = 128, KEYS = 64, STAGES = 3;
 static_assert(THREADS == FV_QUERY_BLOCKS_SM80 * FV_QUERY_BLOCK);
 
-/* An odd number of 16-byte units, so that ldmatrix meets no bank conflicts. */
+/* A row takes an odd number of 16-byte units, so that ldmatrix meets no bank conflicts. */
 template <int D>
 constexpr int PITCH = (D / 8 | 1) * 16;
 template <int D>
@@ -32,14 +58,14 @@ DEVICE void fetch_block(uint32_t stage, const fv_attention_args &args, const T *
         const T *from = keys + (exists ? row * stride + unit * 8 : 0);
         const uint32_t to = stage + row * PITCH<D> + unit * 16;
         if ((pass + 1) * ROWS_AT_ONCE <= KEYS || row < KEYS) {
-            start_copy(to, from, exists);
-            start_copy(to + KEYS * PITCH<D>, from + args.out.cols, exists);
+            cp_async(to, from, exists);
+            cp_async(to + KEYS * PITCH<D>, from + args.out.cols, exists);
         }
     }
 }
 
 template <typename T, int D>
-DEVICE void score(float (&scores)[2][KEYS / 2], const uint32_t (&q)[2][D / 4], uint32_t keys)
+DEVICE void multiply_qk(float (&scores)[2][KEYS / 2], const uint32_t (&q)[2][D / 4], uint32_t keys)
 {
     const int lane = threadIdx.x % 32;
 #pragma unroll
@@ -49,29 +75,29 @@ DEVICE void score(float (&scores)[2][KEYS / 2], const uint32_t (&q)[2][D / 4], u
     for (int step = 0; step < D / 16; step++) {
 #pragma unroll
         for (int key = 0; key < KEYS; key += 16) {
-            const uint4 k = load_matrices<false>(keys + (key + lane / 16 * 8 + lane % 8) * PITCH<D> +
-                                                 step * 32 + lane / 8 % 2 * 16);
+            const uint4 k = ldmatrix_x4<false>(keys + (key + lane / 16 * 8 + lane % 8) * PITCH<D> +
+                                               step * 32 + lane / 8 % 2 * 16);
 #pragma unroll
             for (int m = 0; m < 2; m++) {
-                mma_16<T>(scores[m] + key / 2, q[m] + 4 * step, k.x, k.y);
-                mma_16<T>(scores[m] + key / 2 + 4, q[m] + 4 * step, k.z, k.w);
+                mma_k16<T>(scores[m] + key / 2, q[m] + 4 * step, k.x, k.y);
+                mma_k16<T>(scores[m] + key / 2 + 4, q[m] + 4 * step, k.z, k.w);
             }
         }
     }
     if constexpr (D % 16) {
 #pragma unroll
         for (int key = 0; key < KEYS; key += 32) {
-            const uint4 k = load_matrices<false>(keys + (key + lane) * PITCH<D> + (D - 8) * 2);
+            const uint4 k = ldmatrix_x4<false>(keys + (key + lane) * PITCH<D> + (D - 8) * 2);
             const uint32_t groups[] = {k.x, k.y, k.z, k.w};
 #pragma unroll
             for (int i = 0; i < 8; i++)
-                mma_8<T>(scores[i % 2] + key / 2 + i / 2 * 4, q[i % 2] + D / 4 - 2, groups[i / 2]);
+                mma_k8<T>(scores[i % 2] + key / 2 + i / 2 * 4, q[i % 2] + D / 4 - 2, groups[i / 2]);
         }
     }
 }
 
 template <typename T, int D>
-DEVICE void mix(float (&out)[2][D / 2], const uint32_t (&weights)[2][KEYS / 4], uint32_t values)
+DEVICE void add_pv(float (&out)[2][D / 2], const uint32_t (&probabilities)[2][KEYS / 4], uint32_t values)
 {
     const int lane = threadIdx.x % 32;
 #pragma unroll
@@ -79,22 +105,22 @@ DEVICE void mix(float (&out)[2][D / 2], const uint32_t (&weights)[2][KEYS / 4], 
 #pragma unroll
         for (int step = 0; step < D / 16; step++) {
             const uint4 v =
-                load_matrices<true>(values + (key + lane % 16) * PITCH<D> + step * 32 + lane / 16 * 16);
+                ldmatrix_x4<true>(values + (key + lane % 16) * PITCH<D> + step * 32 + lane / 16 * 16);
 #pragma unroll
             for (int m = 0; m < 2; m++) {
-                mma_16<T>(out[m] + 8 * step, weights[m] + key / 4, v.x, v.y);
-                mma_16<T>(out[m] + 8 * step + 4, weights[m] + key / 4, v.z, v.w);
+                mma_k16<T>(out[m] + 8 * step, probabilities[m] + key / 4, v.x, v.y);
+                mma_k16<T>(out[m] + 8 * step + 4, probabilities[m] + key / 4, v.z, v.w);
             }
         }
     }
     if constexpr (D % 16) {
 #pragma unroll
         for (int key = 0; key < KEYS; key += 32) {
-            const uint4 v = load_matrices<true>(values + (key + lane) * PITCH<D> + (D - 8) * 2);
+            const uint4 v = ldmatrix_x4<true>(values + (key + lane) * PITCH<D> + (D - 8) * 2);
 #pragma unroll
             for (int m = 0; m < 2; m++) {
-                mma_16<T>(out[m] + D / 2 - 4, weights[m] + key / 4, v.x, v.y);
-                mma_16<T>(out[m] + D / 2 - 4, weights[m] + key / 4 + 4, v.z, v.w);
+                mma_k16<T>(out[m] + D / 2 - 4, probabilities[m] + key / 4, v.x, v.y);
+                mma_k16<T>(out[m] + D / 2 - 4, probabilities[m] + key / 4 + 4, v.z, v.w);
             }
         }
     }
@@ -126,7 +152,7 @@ DEVICE void attend(const fv_attention_args &args, const fv_query_tile tile, int 
             fetch_block<T, D>(ring, args, keys + (size_t)(blocks - 1) * KEYS * args.qkv.stride, ragged);
         else if (block < blocks)
             fetch_block<T, D>(stage(block), args, keys + (size_t)(block - 1) * KEYS * args.qkv.stride, KEYS);
-        commit_copies();
+        cp_async_commit();
     };
 #pragma unroll
     for (int block = 0; block < STAGES - 1; block++)
@@ -134,58 +160,65 @@ DEVICE void attend(const fv_attention_args &args, const fv_query_tile tile, int 
 
     const int first = tile.queries.first + threadIdx.x / 32 * 32,
               end = tile.queries.first + tile.queries.rows;
-    uint32_t q[2][D / 4], weights[2][KEYS / 4];
+    /* These arrays take 216 of a thread's 255 registers at a width of 80, and would take 288 at 128. */
+    static_assert(
+        2 * (D / 4 + KEYS / 4 + KEYS / 2 + D / 2) <= 216,
+        "a wider head would spill: give each warp one tile of 16 queries instead of two, or fewer KEYS");
+    uint32_t q[2][D / 4], probabilities[2][KEYS / 4];
     float scores[2][KEYS / 2], out[2][D / 2] = {};
     Softmax<T> softmax[2] = {{args.scale * LOG2_E}, {args.scale * LOG2_E}};
     load_queries<T, D>(q, args, head, first, end);
 
-    await_copies<STAGES - 2>();
+    cp_async_wait<STAGES - 2>();
     fetch(STAGES - 1);
-    score<T, D>(scores, q, ring);
+    multiply_qk<T, D>(scores, q, ring);
 #pragma unroll
     for (int m = 0; m < 2; m++) {
         mask_scores(scores[m], ragged);
-        softmax[m].start(scores[m], weights[m]);
+        softmax[m].start(scores[m], probabilities[m]);
     }
-    mix<T, D>(out, weights, ring + KEYS * PITCH<D>);
+    add_pv<T, D>(out, probabilities, ring + KEYS * PITCH<D>);
 
     for (int block = 1; block < blocks; block++) {
-        await_copies<STAGES - 2>();
+        cp_async_wait<STAGES - 2>();
         fetch(block + STAGES - 1);
-        if (first >= end)
+        if (first >= end) /* a warp with no queries still has to fetch */
             continue;
-        score<T, D>(scores, q, stage(block));
-        softmax[0].advance(scores[0], weights[0], out[0]);
-        softmax[1].advance(scores[1], weights[1], out[1]);
-        mix<T, D>(out, weights, stage(block) + KEYS * PITCH<D>);
+        multiply_qk<T, D>(scores, q, stage(block));
+        softmax[0].advance(scores[0], probabilities[0], out[0]);
+        softmax[1].advance(scores[1], probabilities[1], out[1]);
+        add_pv<T, D>(out, probabilities, stage(block) + KEYS * PITCH<D>);
     }
-    softmax[0].finish(out[0], args, head, first, end);
-    softmax[1].finish(out[1], args, head, first + 16, end);
+    softmax[0].write_rows(out[0], args, head, first, end);
+    softmax[1].write_rows(out[1], args, head, first + 16, end);
 }
 
 template <typename T, int D>
-__global__ __launch_bounds__(THREADS, 2) void attention_kernel(const fv_query_list list,
-                                                               const __grid_constant__ fv_attention_args args)
+__global__ __launch_bounds__(THREADS,
+                             2) void attention_sm80_kernel(const fv_work_list list,
+                                                           const __grid_constant__ fv_attention_args args)
 {
     extern __shared__ uint4 ring[];
     await_previous_kernel();
-    for (int job = blockIdx.x; job < *list.count * list.heads; job += gridDim.x) {
-        attend<T, D>(args, list.tiles[job / list.heads], job % list.heads, shared_address(ring));
+    for (int work = blockIdx.x; work < *list.count * list.heads; work += gridDim.x) {
+        attend<T, D>(args, list.tiles[work / list.heads], work % list.heads, shared_address(ring));
         __syncthreads();
     }
 }
 
 template <typename T, int D>
-void launch_attention(fv_stream *s, const fv_query_list *list, const fv_attention_args *args)
+void launch_attention(fv_stream *s, const fv_work_list *list, const fv_attention_args *args)
 {
-    /* The list's length is not known when a graph is recorded. Blocks loop if there is more. */
+    /* The list's length is not known when a graph is recorded, so this is a generous guess. If there are more
+     * tiles, thread blocks take several. */
     const int likely = FV_DIV_UP(args->qkv.rows + args->qkv.rows / 4, THREADS) * list->heads;
-    launch(s, "attention", attention_kernel<T, D>, {likely, THREADS, STAGES * STAGE_BYTES<D>}, *list, *args);
+    launch(s, "attention", attention_sm80_kernel<T, D>, {likely, THREADS, STAGES * STAGE_BYTES<D>}, *list,
+           *args);
 }
 
 } // namespace
 
-void fv_cuda_attention_sm80(fv_stream *s, const fv_query_list *list, const fv_attention_args *args)
+void fv_cuda_attention_sm80(fv_stream *s, const fv_work_list *list, const fv_attention_args *args)
 {
     with_head_layout(*args, [&](auto t, auto d) { launch_attention<decltype(t), d>(s, list, args); });
 }

@@ -1,17 +1,19 @@
-/* The online softmax of both tensor-core attention kernels.
+/* The online softmax of sm80.cu and sm90.cu.
  *
  * A warp holds 16 rows of scores the way mma.sync and wgmma leave them: register i of a lane is row
- * lane / 4 + 8 (i / 2 % 2), column 8 (i / 4) + 2 (lane % 4) + i % 2. Packed in pairs, the same order is the
- * left operand of the next product.
+ * lane / 4 + 8 (i / 2 % 2), column 8 (i / 4) + 2 (lane % 4) + i % 2. So a lane has two rows, and shares each
+ * with three neighbours. The output has the same layout. The probabilities, packed in pairs in the same
+ * order, are the A operand of the product with the values. They are divided by their sum only at the very
+ * end.
  *
  * Softmax may subtract any number from a row; the maximum is only a way to avoid overflow. So after the first
- * block we keep the number we have, and look at the sums, which are needed anyway, to see if it still does.
- * That saves finding maxima and rescaling the output, a third of the arithmetic. */
+ * block of keys a row keeps the offset that it has. The sums, which are needed anyway, show whether that
+ * still avoids overflow. This saves finding maxima and rescaling the output, a third of the arithmetic. */
 #pragma once
 
-#include "kernels/cuda/primitives/float8.cuh"
+#include "kernels/cuda/primitives/warp.cuh"
 
-/* For a block of which only the first `keys` columns exist. */
+/* Hides all but the first `keys` columns. */
 template <int N>
 DEVICE void mask_scores(float (&scores)[N], int keys)
 {
@@ -23,36 +25,38 @@ DEVICE void mask_scores(float (&scores)[N], int keys)
 
 template <typename T>
 struct Softmax {
-    /* Weights this large still fit T, and leave the fp32 output room to accumulate. */
+    /* Probabilities up to this size still fit T, and leave the fp32 output room to accumulate. */
     static constexpr float SAFE_SUM = is_bf16<T> ? 0x1p40f : 0x1p15f;
 
-    float scale;                            /* times log2(e) */
+    float scale;                            /* of the scores, times log2(e) */
     float offset[2] = {INFINITY, INFINITY}; /* minus the scaled maximum of some of the row's scores */
-    float sum[2] = {0, 0};                  /* of this lane's weights */
+    float sum[2] = {0, 0};                  /* of this lane's probabilities */
 
+    /* Returns the sum of this lane's new probabilities in each of its rows. */
     template <int N>
-    __device__ __forceinline__ float2 exponentiate(const float (&scores)[N], uint32_t (&weights)[N / 2]) const
+    __device__ __forceinline__ float2 exponentiate(const float (&scores)[N],
+                                                   uint32_t (&probabilities)[N / 2]) const
     {
-        float part[2][2];
+        float partial[2][2];
 #pragma unroll
         for (int i = 0; i < N; i += 2) {
             const int row = i / 2 % 2;
-            float w[2];
+            float p[2];
 #pragma unroll
             for (int j = 0; j < 2; j++) {
-                w[j] = fast_exp2(fmaf(scores[i + j], scale, offset[row]));
-                part[row][j] = i < 4 ? w[j] : part[row][j] + w[j];
+                p[j] = fast_exp2(fmaf(scores[i + j], scale, offset[row]));
+                partial[row][j] = i < 4 ? p[j] : partial[row][j] + p[j];
             }
-            weights[i / 2] = pack_pair<T>(w[0], w[1]);
+            probabilities[i / 2] = pack_pair<T>(p[0], p[1]);
         }
-        return {part[0][0] + part[0][1], part[1][0] + part[1][1]};
+        return {partial[0][0] + partial[0][1], partial[1][0] + partial[1][1]};
     }
 
     /* Moves the offset to cover these scores, and returns what earlier results must be multiplied by. */
     template <int N>
     __device__ __forceinline__ float2 follow_maximum(const float (&scores)[N])
     {
-        float top[2] = {-INFINITY, -INFINITY}, shrink[2];
+        float top[2] = {-INFINITY, -INFINITY}, rescale[2];
 #pragma unroll
         for (int i = 0; i < N; i++)
             top[i / 2 % 2] = fmaxf(top[i / 2 % 2], scores[i]);
@@ -61,36 +65,36 @@ struct Softmax {
             top[row] = fmaxf(top[row], __shfl_xor_sync(ALL_LANES, top[row], 1));
             top[row] = fmaxf(top[row], __shfl_xor_sync(ALL_LANES, top[row], 2));
             const float moved = fminf(offset[row], -top[row] * scale);
-            shrink[row] = fast_exp2(moved - offset[row]);
+            rescale[row] = fast_exp2(moved - offset[row]);
             offset[row] = moved;
         }
-        return {shrink[0], shrink[1]};
+        return {rescale[0], rescale[1]};
     }
 
-    /* The first block. */
+    /* Takes the first block of keys. */
     template <int N>
-    __device__ __forceinline__ void start(const float (&scores)[N], uint32_t (&weights)[N / 2])
+    __device__ __forceinline__ void start(const float (&scores)[N], uint32_t (&probabilities)[N / 2])
     {
         follow_maximum(scores);
-        const float2 added = exponentiate(scores, weights);
+        const float2 added = exponentiate(scores, probabilities);
         sum[0] = added.x;
         sum[1] = added.y;
     }
 
-    /* A later block. */
+    /* Takes a later block, and rescales `out` in the rare case that the offset has to move. */
     template <int N, int M>
-    __device__ __forceinline__ void advance(const float (&scores)[N], uint32_t (&weights)[N / 2],
+    __device__ __forceinline__ void advance(const float (&scores)[N], uint32_t (&probabilities)[N / 2],
                                             float (&out)[M])
     {
-        float2 added = exponentiate(scores, weights);
+        float2 added = exponentiate(scores, probabilities);
         if (__builtin_expect(__any_sync(ALL_LANES, added.x + added.y > SAFE_SUM), 0)) {
-            const float2 shrink = follow_maximum(scores);
+            const float2 rescale = follow_maximum(scores);
 #pragma unroll
             for (int i = 0; i < M; i++)
-                out[i] *= i / 2 % 2 ? shrink.y : shrink.x;
-            sum[0] *= shrink.x;
-            sum[1] *= shrink.y;
-            added = exponentiate(scores, weights);
+                out[i] *= i / 2 % 2 ? rescale.y : rescale.x;
+            sum[0] *= rescale.x;
+            sum[1] *= rescale.y;
+            added = exponentiate(scores, probabilities);
         }
         sum[0] += added.x;
         sum[1] += added.y;
@@ -98,8 +102,8 @@ struct Softmax {
 
     /* Writes those of the warp's rows, from `first` on, that come before `end`. */
     template <int M>
-    __device__ __forceinline__ void finish(const float (&out)[M], const fv_attention_args &args, int head,
-                                           int first, int end) const
+    __device__ __forceinline__ void write_rows(const float (&out)[M], const fv_attention_args &args, int head,
+                                               int first, int end) const
     {
         const int lane = threadIdx.x % 32;
 #pragma unroll

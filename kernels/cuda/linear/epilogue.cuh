@@ -1,9 +1,9 @@
-/* What follows a linear layer's product, whether inside our GEMM or in a pass after cuBLASLt's. */
+/* The activations and RoPE, for both the Hopper GEMM's epilogues and the pass that follows cuBLASLt. */
 #pragma once
 
 #include "kernels/cuda/primitives/float8.cuh"
 
-/* x sigmoid(2 half). Each type gets the cheapest form whose error disappears in its rounding. */
+/* Returns x sigmoid(2 half). Each type gets the cheapest form whose error disappears in its rounding. */
 template <typename T>
 DEVICE float times_sigmoid(float x, float half)
 {
@@ -18,7 +18,7 @@ DEVICE float times_sigmoid(float x, float half)
 }
 
 template <typename T, fv_activation KIND>
-DEVICE Octet activate(Octet x)
+DEVICE Float8 activate(Float8 x)
 {
 #pragma unroll
     for (float &v : x.v) {
@@ -32,15 +32,15 @@ DEVICE Octet activate(Octet x)
     return x;
 }
 
-/* Eight interleaved columns become four. */
+/* The columns alternate between gate and value, so eight of them give four results. */
 template <typename T>
-DEVICE float4 gate(const Octet &x)
+DEVICE float4 apply_swiglu(const Float8 &x)
 {
     auto swiglu = [&](int i) { return times_sigmoid<T>(x.v[i], 0.5f * x.v[i]) * x.v[i + 1]; };
     return {swiglu(0), swiglu(2), swiglu(4), swiglu(6)};
 }
 
-DEVICE Octet rotate(Octet x, const Octet &cos_sin)
+DEVICE Float8 apply_rope(Float8 x, const Float8 &cos_sin)
 {
 #pragma unroll
     for (int i = 0; i < 8; i += 2) {
@@ -51,24 +51,7 @@ DEVICE Octet rotate(Octet x, const Octet &cos_sin)
     return x;
 }
 
-DEVICE const float *turns_at(const fv_rope &rope, int row, int col)
+DEVICE const float *cos_sin_at(const fv_rope &rope, int row, int col)
 {
     return rope.cos_sin + (size_t)row * rope.head_dim + col % rope.head_dim;
-}
-
-DEVICE Octet times(Octet x, const Octet &factors)
-{
-#pragma unroll
-    for (int i = 0; i < 8; i++)
-        x.v[i] *= factors.v[i];
-    return x;
-}
-
-/* Adds to a sum and a sum of squares. */
-DEVICE float2 add_moments(float2 moments, const Octet &x)
-{
-#pragma unroll
-    for (float v : x.v)
-        moments = {moments.x + v, fmaf(v, v, moments.y)};
-    return moments;
 }

@@ -1,25 +1,35 @@
-/* The last stage of the Hopper GEMM: from a tile of products in shared memory to the output.
+/* The Hopper GEMM's epilogues, which take a tile of products from shared memory to the output.
  *
- * Sixteen lanes span a row of the tile, an octet each, and work on a few adjacent rows at once. An ending
- * reads what it needs from memory for those rows well before it gets their products to write. */
+ * A warp takes eight rows of the tile at a time. Each lane has eight columns of four adjacent rows:
+ *
+ *     columns      0-7       8-15     ...   120-127
+ *     rows 0-3   lane 0    lane 1     ...   lane 15
+ *     rows 4-7   lane 16   lane 17    ...   lane 31
+ *
+ * An epilogue has two methods. prefetch() loads whatever else those rows need from device memory, and is
+ * called one round early to hide the latency. write() gets that and the products, and stores the results. */
 #pragma once
 
 #include "kernels/cuda/linear/epilogue.cuh"
+#include "kernels/cuda/linear/gemm_args.h"
+#include "kernels/cuda/primitives/warp.cuh"
 
-constexpr int AT_ONCE = 4;
+constexpr int LANE_ROWS = 4;
 
-/* A lane's octets: a column of the output, from one row on. The first `count` exist. */
+/* A lane's share of the output: eight columns from `col` on, in LANE_ROWS rows from `row` on. Only the first
+ * `count` of those rows exist, and that may be zero or negative. */
 struct Place {
     int row, col, count;
 };
 
 template <typename T>
-DEVICE uint4 *octet_at(const fv_matrix &m, Place at, int i)
+DEVICE uint4 *bits_at(const fv_matrix &m, Place at, int i)
 {
     return reinterpret_cast<uint4 *>(row_of<T>(m, at.row) + at.col) + i * (unsigned)(m.stride / 8);
 }
 
-/* An `if` would become a branch with the value's arithmetic inside it, and the rows would not overlap. */
+/* A predicated store. With `if`, the compiler would move the arithmetic for the value into the branch, and
+ * the work on different rows would no longer overlap. */
 DEVICE void store_if(bool exists, uint4 *to, uint4 bits)
 {
     asm volatile(
@@ -35,79 +45,79 @@ DEVICE void store_if(bool exists, uint2 *to, uint2 bits)
 }
 
 template <typename T, fv_activation KIND>
-struct Activate {
-    struct Extra {
+struct ActivationEpilogue {
+    struct Prefetched {
     };
     const fv_linear_args &call;
 
-    __device__ Activate(const fv_gemm_args &args, int) : call(args.call)
+    __device__ ActivationEpilogue(const fv_gemm_args &args, int) : call(args.call)
     {
     }
 
-    __device__ Extra read(Place) const
+    __device__ Prefetched prefetch(Place) const
     {
         return {};
     }
 
-    __device__ __forceinline__ void write(Place at, uint4 (&bits)[AT_ONCE], Extra) const
+    __device__ __forceinline__ void write(Place at, uint4 (&bits)[LANE_ROWS], Prefetched) const
     {
 #pragma unroll
         for (uint4 &b : bits) {
             if constexpr (KIND == FV_SWIGLU) {
-                const float4 x = gate<T>(unpack_octet<T>(b));
+                const float4 x = apply_swiglu<T>(unpack_float8<T>(b));
                 b = {pack_pair<T>(x.x, x.y), pack_pair<T>(x.z, x.w)};
             } else if constexpr (KIND != FV_IDENTITY) {
-                b = pack_octet<T>(activate<T, KIND>(unpack_octet<T>(b)));
+                b = pack_float8<T>(activate<T, KIND>(unpack_float8<T>(b)));
             }
         }
 #pragma unroll
-        for (int i = 0; i < AT_ONCE; i++) {
+        for (int i = 0; i < LANE_ROWS; i++) {
             if constexpr (KIND == FV_SWIGLU)
                 store_if(i < at.count,
-                         reinterpret_cast<uint2 *>(octet_at<T>(call.out, {at.row, at.col / 2}, i)),
+                         reinterpret_cast<uint2 *>(bits_at<T>(call.out, {at.row, at.col / 2}, i)),
                          {bits[i].x, bits[i].y});
             else
-                store_if(i < at.count, octet_at<T>(call.out, at, i), bits[i]);
+                store_if(i < at.count, bits_at<T>(call.out, at, i), bits[i]);
         }
     }
 };
 
 template <typename T>
-struct Rotate {
-    struct Extra {
-        Octet cos_sin[AT_ONCE];
+struct RopeEpilogue {
+    struct Prefetched {
+        Float8 cos_sin[LANE_ROWS];
     };
     const fv_linear_args &call;
     const float *cos_sin; /* of this lane's column, in row 0 */
-    bool rotated;
+    bool has_rope;
 
-    __device__ Rotate(const fv_gemm_args &args, int col)
-        : call(args.call), cos_sin(turns_at(call.rope, 0, col)), rotated(col < call.rope.cols)
+    __device__ RopeEpilogue(const fv_gemm_args &args, int col)
+        : call(args.call), cos_sin(cos_sin_at(call.rope, 0, col)), has_rope(col < call.rope.cols)
     {
     }
 
-    /* Any row's turns will do for a row that does not exist. */
-    __device__ __forceinline__ Extra read(Place at) const
+    /* A row that does not exist loads row 0's angles, which needs no branch. */
+    __device__ __forceinline__ Prefetched prefetch(Place at) const
     {
-        Extra extra;
+        Prefetched fetched;
 #pragma unroll
-        for (int i = 0; i < AT_ONCE; i++)
-            extra.cos_sin[i] = load_octet(cos_sin + (i < at.count ? at.row + i : 0u) * call.rope.head_dim);
-        return extra;
+        for (int i = 0; i < LANE_ROWS; i++)
+            fetched.cos_sin[i] = load_float8(cos_sin + (i < at.count ? at.row + i : 0u) * call.rope.head_dim);
+        return fetched;
     }
 
-    __device__ __forceinline__ void write(Place at, uint4 (&bits)[AT_ONCE], const Extra &extra) const
+    __device__ __forceinline__ void write(Place at, uint4 (&bits)[LANE_ROWS], const Prefetched &fetched) const
     {
 #pragma unroll
-        for (int i = 0; i < AT_ONCE; i++) {
-            const uint4 turned = pack_octet<T>(rotate(unpack_octet<T>(bits[i]), extra.cos_sin[i]));
-            store_if(i < at.count, octet_at<T>(call.out, at, i), rotated ? turned : bits[i]);
+        for (int i = 0; i < LANE_ROWS; i++) {
+            const uint4 with_rope = pack_float8<T>(apply_rope(unpack_float8<T>(bits[i]), fetched.cos_sin[i]));
+            store_if(i < at.count, bits_at<T>(call.out, at, i), has_rope ? with_rope : bits[i]);
         }
     }
 };
 
 /* Sums each of eight values over eight lanes, and leaves sum i in lane i: 7 shuffles in place of 24. */
-DEVICE float sum_and_scatter(float (&values)[8])
+DEVICE float reduce_scatter(float (&values)[8])
 {
 #pragma unroll
     for (int half = 4; half; half /= 2) {
@@ -120,59 +130,62 @@ DEVICE float sum_and_scatter(float (&values)[8])
     return values[0];
 }
 
-/* Writes the residual stream, or adds to it, and begins its reader's norm. */
+/* Writes the residual stream, or adds to it, and begins the next layer's norm if `norm_out` asks for that. */
 template <typename T>
-struct Accumulate {
-    struct Extra {
-        uint4 before[AT_ONCE];
+struct ResidualEpilogue {
+    struct Prefetched {
+        uint4 residual[LANE_ROWS];
     };
     const fv_linear_args &call;
-    const fv_half_normed &normed;
-    const Octet gain;
+    const fv_partial_norm &norm_out;
+    const Float8 gain;
 
-    __device__ Accumulate(const fv_gemm_args &args, int col)
-        : call(args.call), normed(args.for_reader),
-          gain(normed.data && col < call.out.cols ? load_octet(normed.gain + col) : Octet{})
+    __device__ ResidualEpilogue(const fv_gemm_args &args, int col)
+        : call(args.call), norm_out(args.norm_out),
+          gain(norm_out.data && col < call.out.cols ? load_float8(norm_out.gain + col) : Float8{})
     {
     }
 
-    __device__ __forceinline__ Extra read(Place at) const
+    __device__ __forceinline__ Prefetched prefetch(Place at) const
     {
-        Extra extra;
+        Prefetched fetched;
 #pragma unroll
-        for (int i = 0; i < AT_ONCE; i++)
-            extra.before[i] = call.accumulate && i < at.count ? *octet_at<T>(call.out, at, i) : uint4{};
-        return extra;
+        for (int i = 0; i < LANE_ROWS; i++)
+            fetched.residual[i] = call.accumulate && i < at.count ? *bits_at<T>(call.out, at, i) : uint4{};
+        return fetched;
     }
 
-    __device__ __forceinline__ void write(Place at, uint4 (&bits)[AT_ONCE], const Extra &extra) const
+    __device__ __forceinline__ void write(Place at, uint4 (&bits)[LANE_ROWS], const Prefetched &fetched) const
     {
 #pragma unroll
-        for (int i = 0; i < AT_ONCE; i++) {
-            const uint4 a = bits[i], b = extra.before[i];
+        for (int i = 0; i < LANE_ROWS; i++) {
+            const uint4 a = bits[i], b = fetched.residual[i];
             bits[i] = {add_pair<T>(a.x, b.x), add_pair<T>(a.y, b.y), add_pair<T>(a.z, b.z),
                        add_pair<T>(a.w, b.w)};
-            store_if(i < at.count, octet_at<T>(call.out, at, i), bits[i]);
+            store_if(i < at.count, bits_at<T>(call.out, at, i), bits[i]);
         }
-        if (!normed.data)
+        if (!norm_out.data)
             return;
 
-        static_assert(2 * AT_ONCE == 8 && FV_MOMENT_SPAN == 8 * 8);
-        const fv_matrix gained = {normed.data, call.out.dtype, call.out.rows, call.out.cols,
+        /* Eight lanes cover one chunk of columns, and between them produce two moments for each of four rows.
+         * Lane j of the eight ends up with moment j % 2 of row j / 2. */
+        static_assert(2 * LANE_ROWS == 8 && FV_MOMENT_COLS == 8 * 8);
+        const fv_matrix gained = {norm_out.data, call.out.dtype, call.out.rows, call.out.cols,
                                   (unsigned)call.out.cols};
-        float moments[2 * AT_ONCE];
+        float moments[2 * LANE_ROWS];
 #pragma unroll
-        for (int i = 0; i < AT_ONCE; i++) {
-            const Octet x = unpack_octet<T>(bits[i]);
-            store_if(i < at.count, octet_at<T>(gained, at, i), pack_octet<T>(times(x, gain)));
+        for (int i = 0; i < LANE_ROWS; i++) {
+            const Float8 x = unpack_float8<T>(bits[i]);
+            store_if(i < at.count, bits_at<T>(gained, at, i), pack_float8<T>(times(x, gain)));
             const float2 own = add_moments({}, x);
             moments[2 * i] = own.x;
             moments[2 * i + 1] = own.y;
         }
-        const float moment = sum_and_scatter(moments);
+        const float moment = reduce_scatter(moments);
         const int i = threadIdx.x % 8 / 2;
         if (i < at.count)
-            normed.moments[((size_t)(at.row + i) * normed.parts + (unsigned)at.col / FV_MOMENT_SPAN) * 2 +
-                           threadIdx.x % 2] = moment;
+            norm_out
+                .moments[((size_t)(at.row + i) * norm_out.chunks + (unsigned)at.col / FV_MOMENT_COLS) * 2 +
+                         threadIdx.x % 2] = moment;
     }
 };

@@ -1,49 +1,50 @@
-/* A packed linear layer: made in layer.c, and run in linear.c. */
+/* A packed linear layer, and the arithmetic of where its arrays and its scratch lie. packer.c makes layers,
+ * and run.c runs them. */
 #ifndef FV_KERNELS_CUDA_LINEAR_LAYER_H
 #define FV_KERNELS_CUDA_LINEAR_LAYER_H
 
 #include "kernels/cuda/linear/cublaslt.h"
-#include "kernels/cuda/launchers.h"
+#include "kernels/cuda/linear/gemm_sm90.h"
+#include "kernels/cuda/linear/pack.h"
+#include "kernels/cuda/linear/scratch.h"
 
 struct fv_linear {
     fv_weight_format format;
-    int cols;           /* of the input */
-    fv_operand weights; /* for FV_WEIGHTS_NVFP4 only their shape: they are expanded into scratch */
+    int cols;           /* of the input, with its padding */
+    fv_operand weights; /* NVFP4 has only their shape here, since they are expanded into scratch */
     fv_nvfp4_weights nvfp4;
-    void *bias; /* floats, unless cuBLASLt adds it */
+    void *bias; /* of the activations' type if cuBLASLt adds it, and otherwise floats */
 
     fv_norm norm;
-    bool finishes_norm; /* can take an fv_half_normed; the norm's bias is then in the layer's */
-    float *gained_sums;
+    bool fused_norm; /* the GEMM can complete an fv_partial_norm; `bias` then includes the norm's */
+    float *gain_weight_sums;
     bool fake_inputs;
-    fv_activation activation; /* what `product`, if there is one, leaves to do */
-    fv_product *product;
-    bool bare_product; /* it leaves the bias and the residual too */
+    fv_activation activation; /* FV_IDENTITY if `matmul` applies it */
 
-    void *memory; /* holds all of the above */
+    fv_matmul *matmul; /* null if the Hopper GEMM runs the layer */
+    bool bare_matmul;  /* cuBLASLt only multiplies, and the epilogue pass adds the bias and the residual */
+
+    void *memory; /* a piece of the weight arena, which holds all of the layer's arrays */
     size_t bytes;
 };
 
-/* Where a layer's quantized input lies in `scratch`. */
-static inline fv_operand fv_fp8_inputs(const fv_linear *layer, void *scratch, int rows)
-{
-    const size_t pitch = layer->weights.pitch;
-    return (fv_operand){scratch, rows, layer->weights.row_bytes, pitch,
-                        (float *)((char *)scratch + (size_t)rows * pitch)};
-}
+/* The layer's shape and the fate of its norm. It has no memory and no `matmul` yet. */
+fv_linear fv_linear_describe(const fv_cuda *cuda, const fv_linear_spec *spec);
 
-/* Where the input of a layer that finishes its norm lies in `scratch`. */
-static inline fv_half_normed fv_half_normed_inputs(const fv_linear *layer, void *scratch, int rows)
-{
-    return (fv_half_normed){layer->norm.gain, scratch,
-                            (float *)((char *)scratch + (size_t)rows * layer->weights.row_bytes),
-                            layer->cols / FV_MOMENT_SPAN};
-}
+/* Points the layer's arrays into its `memory`, if it has that yet, and returns how many bytes they take. */
+size_t fv_linear_lay_out(fv_linear *layer);
 
-/* Whether cuBLASLt's product needs a matrix of its own. */
-static inline bool fv_product_apart(const fv_linear *layer)
-{
-    return layer->product && (layer->activation == FV_SWIGLU || layer->bare_product);
-}
+/* How much of a scratch buffer a call with `rows` rows may use. It is 0 for a buffer that the layer does not
+ * need. Reserving and running both ask this, so they cannot disagree. */
+size_t fv_linear_scratch_bytes(const fv_linear *layer, fv_dtype activations, fv_scratch_use use, int rows);
+
+/* An FP8 layer's input in FV_SCRATCH_INPUTS: the rows, and then their scales. */
+fv_operand fv_linear_fp8_inputs(const fv_linear *layer, void *buffer, int rows);
+
+/* The input of a layer with a fused norm in FV_SCRATCH_PARTIAL_NORM: the rows, and then their moments. */
+fv_partial_norm fv_linear_partial_norm(const fv_linear *layer, void *buffer, int rows);
+
+/* Whether cuBLASLt's product goes to FV_SCRATCH_PRODUCTS rather than to the output. */
+bool fv_linear_has_separate_product(const fv_linear *layer);
 
 #endif

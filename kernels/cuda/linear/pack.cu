@@ -1,8 +1,12 @@
-/* From a checkpoint's tensors to a layer's packed weights, and other small writes to the device. */
+/* Packing a layer's weights, with a warp for each output, and expanding NVFP4 weights. */
+#include "kernels/cuda/linear/pack.h"
 #include "kernels/cuda/primitives/float8.cuh"
+#include "kernels/cuda/primitives/warp.cuh"
+#include "kernels/cuda/runtime/launch.cuh"
 #include "kernels/minifloat.h"
 
-/* Three bits of E2M1 are the least exponents and the top of the fraction of a float, subnormals and all. */
+/* E2M1's two exponent bits and one fraction bit become the lowest exponent bits and the highest fraction bit
+ * of a float. That gives the value over 2^126, even for the subnormal code. */
 DEVICE float e2m1_value(uint32_t code)
 {
     return __uint_as_float((code & 8) << 28 | (code & 7) << 22) * 0x1p126f;
@@ -14,47 +18,48 @@ DEVICE float e4m3_value(uint8_t code)
 }
 
 /* One output's weights, as the checkpoint has them. */
-struct Source {
+struct SourceRow {
     const fv_linear_spec &spec;
-    const fv_weight_rows *part = spec.parts;
+    const fv_weight_rows *tensor = spec.parts;
     size_t row, blocks = FV_DIV_UP(spec.inputs, FV_NVFP4_BLOCK);
 
-    __device__ Source(const fv_linear_spec &of, int stacked) : spec(of), row(stacked)
+    __device__ SourceRow(const fv_linear_spec &of, int stacked) : spec(of), row(stacked)
     {
-        for (; row >= part->rows; part++)
-            row -= part->rows;
+        for (; row >= tensor->rows; tensor++)
+            row -= tensor->rows;
     }
 
     template <typename T>
     __device__ T at(int col) const
     {
-        return static_cast<const T *>(part->data)[row * spec.inputs + col];
+        return static_cast<const T *>(tensor->data)[row * spec.inputs + col];
     }
 
     __device__ uint32_t code(int col) const
     {
         const uint8_t pair =
-            static_cast<const uint8_t *>(part->data)[(row * blocks * FV_NVFP4_BLOCK + col) / 2];
+            static_cast<const uint8_t *>(tensor->data)[(row * blocks * FV_NVFP4_BLOCK + col) / 2];
         return col < spec.inputs ? pair >> col % 2 * 4 & 15 : 0;
     }
 
     __device__ uint8_t block_scale(int block) const
     {
-        return static_cast<const uint8_t *>(part->scales)[row * blocks + block];
+        return static_cast<const uint8_t *>(tensor->scales)[row * blocks + block];
     }
 
-    /* Not for FP8, whose norm is a pass of its own. */
+    /* FP8 never needs this: its codes are copied as they are, and its norm is never fused. */
     __device__ float value(int col) const
     {
         if (spec.format == FV_WEIGHTS_NVFP4)
-            return e2m1_value(code(col)) * e4m3_value(block_scale(col / FV_NVFP4_BLOCK)) * part->tensor_scale;
-        return part->dtype == FV_F32   ? at<float>(col)
-               : part->dtype == FV_F16 ? float(at<f16>(col))
-                                       : float(at<bf16>(col));
+            return e2m1_value(code(col)) * e4m3_value(block_scale(col / FV_NVFP4_BLOCK)) *
+                   tensor->tensor_scale;
+        return tensor->dtype == FV_F32   ? at<float>(col)
+               : tensor->dtype == FV_F16 ? float(at<f16>(col))
+                                         : float(at<bf16>(col));
     }
 };
 
-DEVICE void keep_nvfp4(const fv_nvfp4_weights &to, size_t row, const Source &from, float scale)
+DEVICE void copy_nvfp4(const fv_nvfp4_weights &to, size_t row, const SourceRow &from, float scale)
 {
     const int lane = threadIdx.x % 32, bytes = to.blocks * FV_NVFP4_BLOCK / 2;
     for (int i = lane; i < bytes; i += 32)
@@ -62,11 +67,11 @@ DEVICE void keep_nvfp4(const fv_nvfp4_weights &to, size_t row, const Source &fro
     for (int i = lane; i < to.blocks; i += 32)
         to.block_scales[row * to.blocks + i] = from.block_scale(i);
     if (lane == 0)
-        to.row_scales[row] = scale * from.part->tensor_scale;
+        to.row_scales[row] = scale * from.tensor->tensor_scale;
 }
 
-/* With a norm, a row w computes (w.(gain x) - mean(x) w.gain) / deviation(x) + w.b, so this finds the two
- * products that do not depend on x. */
+/* For a fused norm, this also finds the two products that do not depend on the input: w . gain, and w . bias,
+ * which goes into the layer's bias. gemm_args.h has the formula. */
 template <typename T>
 static __global__ void pack_kernel(const __grid_constant__ fv_pack_args args)
 {
@@ -76,7 +81,7 @@ static __global__ void pack_kernel(const __grid_constant__ fv_pack_args args)
     if (row >= spec.outputs) /* padding stays zero */
         return;
     const int stacked = spec.order ? spec.order[row] : row;
-    const Source source(spec, stacked);
+    const SourceRow source(spec, stacked);
 
     const float scale = spec.scale ? spec.scale[stacked] : 1, weight_scale = scale * args.gain_factor;
     float sum = 0, offset = 0;
@@ -85,17 +90,17 @@ static __global__ void pack_kernel(const __grid_constant__ fv_pack_args args)
         offset = fmaf(source.value(col), spec.norm.bias[col], offset);
     }
     sum = lanes_sum(sum);
-    if (lane == 0 && args.gained_sums)
-        args.gained_sums[row] = sum;
+    if (lane == 0 && args.gain_weight_sums)
+        args.gain_weight_sums[row] = sum;
 
     uint8_t *to = static_cast<uint8_t *>(args.weights.data) + row * args.weights.pitch;
     if (spec.format == FV_WEIGHTS_NVFP4) {
-        keep_nvfp4(args.nvfp4, row, source, weight_scale);
+        copy_nvfp4(args.nvfp4, row, source, weight_scale);
     } else if (spec.format == FV_WEIGHTS_FP8) {
         for (int col = lane; col < spec.inputs; col += 32)
             to[col] = source.at<uint8_t>(col);
         if (lane == 0)
-            args.weights.scales[row] = scale * static_cast<const float *>(source.part->scales)[source.row];
+            args.weights.scales[row] = scale * static_cast<const float *>(source.tensor->scales)[source.row];
     } else {
         for (int col = lane; col < spec.inputs; col += 32)
             reinterpret_cast<T *>(to)[col] = T(weight_scale * source.value(col));
@@ -115,20 +120,20 @@ void fv_cuda_pack(fv_stream *s, const fv_pack_args *args)
     });
 }
 
-constexpr int EXPAND_THREADS = 128, EXPAND_ROWS = 4; /* a thread takes an octet of each row */
+constexpr int EXPAND_THREADS = 128, EXPAND_ROWS = 4; /* a thread takes 8 columns of each of these rows */
 
 template <typename T>
 static __global__ void expand_kernel(const fv_nvfp4_weights from, const fv_operand to)
 {
-    const int octet = blockIdx.y * EXPAND_THREADS + threadIdx.x, first = blockIdx.x * EXPAND_ROWS;
-    const bool exists = octet * 8 * sizeof(T) < to.row_bytes;
+    const int unit = blockIdx.y * EXPAND_THREADS + threadIdx.x, first = blockIdx.x * EXPAND_ROWS;
+    const bool exists = unit * 8 * sizeof(T) < to.row_bytes;
 
     /* The packed weights never change, so only the scratch has to be waited for. */
-    Octet weights[EXPAND_ROWS];
+    Float8 weights[EXPAND_ROWS];
     if (exists) {
 #pragma unroll
         for (int i = 0; i < EXPAND_ROWS; i++) {
-            const size_t at = (size_t)(first + i) * from.blocks * 2 + octet;
+            const size_t at = (size_t)(first + i) * from.blocks * 2 + unit;
             const uint32_t codes = reinterpret_cast<const uint32_t *>(from.codes)[at];
             const float scale = e4m3_value(from.block_scales[at / 2]) * from.row_scales[first + i];
 #pragma unroll
@@ -139,11 +144,11 @@ static __global__ void expand_kernel(const fv_nvfp4_weights from, const fv_opera
     await_previous_kernel();
 #pragma unroll
     for (int i = 0; exists && i < EXPAND_ROWS; i++)
-        store_octet(reinterpret_cast<T *>(static_cast<char *>(to.data) + (first + i) * to.pitch) + 8 * octet,
-                    weights[i]);
+        store_float8(reinterpret_cast<T *>(static_cast<char *>(to.data) + (first + i) * to.pitch) + 8 * unit,
+                     weights[i]);
 }
 
-void fv_cuda_expand(fv_stream *s, const fv_nvfp4_weights *from, const fv_operand *to)
+void fv_cuda_expand_nvfp4(fv_stream *s, const fv_nvfp4_weights *from, const fv_operand *to)
 {
     static_assert(FV_COLUMN_MULTIPLE % EXPAND_ROWS == 0);
     with_type(s->cuda->base.activations, [&](auto t) {
@@ -151,21 +156,4 @@ void fv_cuda_expand(fv_stream *s, const fv_nvfp4_weights *from, const fv_operand
                {dim3(to->rows / EXPAND_ROWS, FV_DIV_UP(2 * from->blocks, EXPAND_THREADS)), EXPAND_THREADS},
                *from, *to);
     });
-}
-
-static __global__ void write_kernel(uint32_t *to, const __grid_constant__ Jobs<uint32_t> words)
-{
-    await_previous_kernel();
-    to[threadIdx.x] = words.at[threadIdx.x];
-}
-
-void fv_cuda_write(fv_stream *s, void *to, const void *from, size_t bytes)
-{
-    uint32_t *next = static_cast<uint32_t *>(to);
-    in_launches(
-        static_cast<const uint32_t *>(from), bytes / sizeof *next, [](uint32_t) { return 0; },
-        [&](const Jobs<uint32_t> &words, int count, int) {
-            launch(s, "writing a table", write_kernel, {1, count}, next, words);
-            next += count;
-        });
 }

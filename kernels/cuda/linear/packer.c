@@ -1,232 +1,219 @@
-/* Making a linear layer: its place in device memory, its upload, and the scratch that it will need. */
-#include "kernels/cuda/linear/layer.h"
+#include "kernels/cuda/linear/packer.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#include "kernels/cuda/ops.h"
+#include "kernels/cuda/linear/layer.h"
 #include "kernels/cuda/linear/weight_arena.h"
+#include "kernels/cuda/rows/launchers.h"
 #include "kernels/minifloat.h"
 
-/* What the scratch held is lost. */
-static fovea_status grow(fv_cuda *cuda, fv_scratch *scratch, size_t bytes, fovea_error *err)
+struct fv_packer {
+    pthread_mutex_t lock; /* guards the rest, and every change to the back end's scratch */
+    fv_stream *stream;
+    fv_cublaslt *cublaslt;
+    fv_weight_arena *arena;
+    size_t weight_bytes;
+};
+
+fv_packer *fv_packer_create(fv_cuda *cuda, fovea_error *err)
 {
-    if (bytes <= scratch->bytes)
-        return FOVEA_OK;
-    cudaFree(scratch->data);
-    scratch->data = fv_cuda_alloc(&cuda->base, FV_MEMORY_DEVICE, bytes, err);
-    scratch->bytes = scratch->data ? bytes : 0;
-    return scratch->data ? FOVEA_OK : FOVEA_INTERNAL;
+    fv_packer *packer = fv_cuda_new(sizeof *packer, err);
+    if (!packer)
+        return NULL;
+    *packer = (fv_packer){.lock = PTHREAD_MUTEX_INITIALIZER};
+    if ((packer->arena = fv_weight_arena_create(&cuda->base, err)) &&
+        (packer->stream = fv_cuda_stream_create(&cuda->base, err)) &&
+        (cuda->hopper || (packer->cublaslt = fv_cublaslt_open(err))))
+        return packer;
+    fv_packer_destroy(packer);
+    return NULL;
 }
 
+void fv_packer_destroy(fv_packer *packer)
+{
+    if (!packer)
+        return;
+    fv_cublaslt_close(packer->cublaslt);
+    fv_cuda_stream_destroy(packer->stream);
+    fv_weight_arena_destroy(packer->arena);
+    free(packer);
+}
+
+size_t fv_packer_weight_bytes(const fv_packer *packer)
+{
+    return packer->weight_bytes;
+}
+
+/* ---- Uploading ---- */
+
+/* `from` is pageable memory, which the runtime has read by the time that it returns. */
 static void upload(fv_cuda *cuda, void *to, const void *from, size_t bytes)
 {
-    fv_cuda_check(cuda, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cuda->pack_stream->handle),
+    fv_cuda_check(cuda, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, cuda->packer->stream->handle),
                   "uploading weights");
 }
 
-/* Makes `spec`, its norm aside, point to copies in the upload scratch. */
+/* Copies the arrays of `spec`, except those of its norm, to the upload buffer, and points `spec` to them. */
 static fovea_status upload_spec(fv_cuda *cuda, fv_linear_spec *spec, fovea_error *err)
 {
     const size_t in = (size_t)spec->inputs, by_output = (size_t)spec->outputs * 4;
     struct {
         const void **data;
         size_t bytes;
-    } pieces[3 + 2 * FV_COUNT(spec->parts)] = {{(const void **)&spec->bias, by_output},
+    } arrays[3 + 2 * FV_COUNT(spec->parts)] = {{(const void **)&spec->bias, by_output},
                                                {(const void **)&spec->scale, by_output},
                                                {(const void **)&spec->order, by_output}};
     const size_t blocks = FV_DIV_UP(in, FV_NVFP4_BLOCK);
     for (size_t i = 0, at = 3; i < FV_COUNT(spec->parts); i++) {
-        fv_weight_rows *part = &spec->parts[i];
-        const size_t by_format[][2] = {[FV_WEIGHTS_FLOAT] = {in * fv_dtype_size(part->dtype), 0},
-                                       [FV_WEIGHTS_FP8] = {in, sizeof(float)},
-                                       [FV_WEIGHTS_NVFP4] = {blocks * FV_NVFP4_BLOCK / 2, blocks}};
-        pieces[at].data = &part->data;
-        pieces[at++].bytes = (size_t)part->rows * by_format[spec->format][0];
-        pieces[at].data = &part->scales;
-        pieces[at++].bytes = (size_t)part->rows * by_format[spec->format][1];
+        fv_weight_rows *tensor = &spec->parts[i];
+        const struct {
+            size_t data, scales;
+        } row_bytes[] = {[FV_WEIGHTS_FLOAT] = {in * fv_dtype_size(tensor->dtype), 0},
+                         [FV_WEIGHTS_FP8] = {in, sizeof(float)},
+                         [FV_WEIGHTS_NVFP4] = {blocks * FV_NVFP4_BLOCK / 2, blocks}};
+        arrays[at].data = &tensor->data;
+        arrays[at++].bytes = (size_t)tensor->rows * row_bytes[spec->format].data;
+        arrays[at].data = &tensor->scales;
+        arrays[at++].bytes = (size_t)tensor->rows * row_bytes[spec->format].scales;
     }
 
     size_t total = 0;
-    for (size_t i = 0; i < FV_COUNT(pieces); i++)
-        total += FV_ROUND_UP(pieces[i].bytes, 256);
-    FV_TRY(grow(cuda, &cuda->upload, total, err));
+    for (size_t i = 0; i < FV_COUNT(arrays); i++)
+        total += FV_ROUND_UP(arrays[i].bytes, FV_CUDA_ALIGNMENT);
+    FV_TRY(fv_scratch_reserve(cuda->scratch, FV_SCRATCH_UPLOAD, total, err));
 
-    char *next = cuda->upload.data;
-    for (size_t i = 0; i < FV_COUNT(pieces); i++) {
-        if (*pieces[i].data && pieces[i].bytes) {
-            upload(cuda, next, *pieces[i].data, pieces[i].bytes);
-            *pieces[i].data = next;
-            next += FV_ROUND_UP(pieces[i].bytes, 256);
+    char *next = fv_scratch_get(cuda->scratch, FV_SCRATCH_UPLOAD, total);
+    for (size_t i = 0; i < FV_COUNT(arrays); i++) {
+        if (*arrays[i].data && arrays[i].bytes) {
+            upload(cuda, next, *arrays[i].data, arrays[i].bytes);
+            *arrays[i].data = next;
+            next += FV_ROUND_UP(arrays[i].bytes, FV_CUDA_ALIGNMENT);
         }
     }
     return FOVEA_OK;
 }
 
-static void describe(const fv_cuda *cuda, const fv_linear_spec *spec, fv_linear *layer)
+/* A fused norm stores activations times the gain before they are normalised, which could overflow fp16. So
+ * the gain is divided by this factor and the weights are multiplied by it. A power of two changes no
+ * rounding. */
+static float choose_gain_factor(const fv_linear *layer, const float *gain)
 {
-    const bool fp8 = spec->format == FV_WEIGHTS_FP8;
-    *layer = (fv_linear){
-        .format = spec->format,
-        .cols = FV_ROUND_UP(spec->inputs, FV_COLUMN_MULTIPLE),
-        .norm = spec->norm,
-        .finishes_norm = cuda->hopper && spec->norm.kind != FV_NORM_NONE && !fp8 && !spec->fake_inputs,
-        .fake_inputs = spec->fake_inputs,
-        .activation = spec->activation,
-    };
-    /* In FP8, cuBLASLt wants both sides in multiples of 16. */
-    const size_t cols = (size_t)layer->cols;
-    fv_operand *w = &layer->weights;
-    const int features = fv_linear_width(spec) * (spec->activation == FV_SWIGLU ? 2 : 1);
-    w->rows = fp8 && !cuda->hopper ? FV_ROUND_UP(features, 16) : features;
-    w->row_bytes = fp8 ? FV_ROUND_UP(cols, 16) : cols * fv_dtype_size(cuda->base.activations);
-    w->pitch = FV_ROUND_UP(w->row_bytes, FV_GEMM_STEP_BYTES);
+    enum { MAX_FACTOR = 256 };
+    float factor = 1;
+    for (int i = 0; layer->fused_norm && i < layer->cols; i++)
+        while (fabsf(gain[i]) > factor && factor < MAX_FACTOR)
+            factor *= 2;
+    return factor;
 }
 
-static void *next_piece(char *memory, size_t *used, size_t bytes)
-{
-    *used += FV_ROUND_UP(bytes, 256);
-    return memory ? memory + *used - FV_ROUND_UP(bytes, 256) : NULL;
-}
-
-/* Points the layer into its memory, if it has that yet, and returns how much it takes. */
-static size_t lay_out(fv_linear *layer)
-{
-    const size_t rows = (size_t)layer->weights.rows, by_col = (size_t)layer->cols * sizeof(float);
-    size_t used = 0;
-    if (layer->format == FV_WEIGHTS_NVFP4) {
-        fv_nvfp4_weights *w = &layer->nvfp4;
-        w->blocks = FV_DIV_UP(layer->cols, FV_NVFP4_BLOCK);
-        w->codes = next_piece(layer->memory, &used, rows * (size_t)w->blocks * FV_NVFP4_BLOCK / 2);
-        w->block_scales = next_piece(layer->memory, &used, rows * (size_t)w->blocks);
-        w->row_scales = next_piece(layer->memory, &used, rows * sizeof(float));
-    } else {
-        layer->weights.data = next_piece(layer->memory, &used, rows * layer->weights.pitch);
-    }
-    if (layer->format == FV_WEIGHTS_FP8)
-        layer->weights.scales = next_piece(layer->memory, &used, rows * sizeof(float));
-    layer->bias = next_piece(layer->memory, &used, rows * sizeof(float));
-    if (layer->norm.kind != FV_NORM_NONE) {
-        layer->norm.gain = next_piece(layer->memory, &used, by_col);
-        layer->norm.bias = next_piece(layer->memory, &used, by_col);
-    }
-    if (layer->finishes_norm)
-        layer->gained_sums = next_piece(layer->memory, &used, rows * sizeof(float));
-    return used;
-}
-
-static fovea_status choose_product(fv_cuda *cuda, fv_linear *layer, fovea_error *err)
-{
-    /* FP8's scales come after the product, and so all else does. fp32 is summed in slices, each of which
-     * would be rounded to the size of the residual. */
-    const fv_dtype dtype = cuda->base.activations;
-    const bool bare = layer->bare_product = layer->format == FV_WEIGHTS_FP8 || dtype == FV_F32;
-    /* cuBLASLt's GELU is the tanh form, with a rough tanh. */
-    const bool gelu = !bare && (layer->activation == FV_GELU_TANH ||
-                                (layer->activation == FV_GELU_ERF && dtype == FV_BF16));
-    if (gelu)
-        layer->activation = FV_IDENTITY;
-    layer->product =
-        fv_product_create(cuda->cublaslt, dtype, &layer->weights, bare ? NULL : layer->bias, gelu, err);
-    return layer->product ? FOVEA_OK : FOVEA_UNSUPPORTED;
-}
-
-/* An activation times its gain must not overflow fp16. So a large gain passes a power of two, which changes
- * no rounding, on to the weights. */
-static fovea_status upload_norm(fv_cuda *cuda, const fv_norm *norm, const fv_linear *layer, float *factor,
+static fovea_status upload_norm(fv_cuda *cuda, const fv_norm *norm, const fv_linear *layer, float gain_factor,
                                 fovea_error *err)
 {
     const size_t count = (size_t)layer->cols;
     float *gain = malloc(count * sizeof *gain);
     if (!gain)
         return fv_fail_memory(err);
-    for (size_t i = 0; layer->finishes_norm && i < count; i++)
-        while (fabsf(norm->gain[i]) > *factor && *factor < 256)
-            *factor *= 2;
     for (size_t i = 0; i < count; i++)
-        gain[i] = norm->gain[i] / *factor;
-    upload(cuda, (float *)layer->norm.gain, gain, count * sizeof *gain); /* returns once it has read them */
+        gain[i] = norm->gain[i] / gain_factor;
+    upload(cuda, (float *)layer->norm.gain, gain, count * sizeof *gain);
     free(gain);
-    if (norm->bias) /* otherwise it stays zero */
+    if (norm->bias) /* otherwise the layer's copy stays zero */
         upload(cuda, (float *)layer->norm.bias, norm->bias, count * sizeof *gain);
     return FOVEA_OK;
 }
 
-static fovea_status pack(fv_cuda *cuda, const fv_linear_spec *spec, fv_linear *layer, fovea_error *err)
+/* ---- Packing ---- */
+
+static fovea_status check_supported(const fv_backend *b, const fv_linear_spec *spec, fovea_error *err)
 {
-    const bool fp8 = spec->format == FV_WEIGHTS_FP8;
-    if (spec->format != FV_WEIGHTS_FLOAT && !(cuda->base.weight_formats >> spec->format & 1))
+    if (spec->format != FV_WEIGHTS_FLOAT && !(b->weight_formats >> spec->format & 1))
         return fv_fail(err, FOVEA_UNSUPPORTED,
-                       "FP8 needs compute capability 8.9 and bf16 activations, not %s in %s", cuda->base.name,
-                       fv_dtype_name(cuda->base.activations));
-    if (spec->inputs > FV_CUDA_MAX_NORMED && (spec->norm.kind != FV_NORM_NONE || fp8 || spec->fake_inputs))
+                       "FP8 needs compute capability 8.9 and bf16 activations, not %s in %s", b->name,
+                       fv_dtype_name(b->activations));
+    if (spec->inputs > FV_CUDA_MAX_NORM_COLS &&
+        (spec->norm.kind != FV_NORM_NONE || spec->format == FV_WEIGHTS_FP8 || spec->fake_inputs))
         return fv_fail(err, FOVEA_UNSUPPORTED,
                        "a layer has %d inputs; a GPU normalises or quantizes at most %d", spec->inputs,
-                       FV_CUDA_MAX_NORMED);
-    describe(cuda, spec, layer);
-    layer->memory = fv_slab_take(cuda, lay_out(layer), err);
+                       FV_CUDA_MAX_NORM_COLS);
+    return FOVEA_OK;
+}
+
+/* Divides the layer's work between cuBLASLt and the epilogue pass. */
+static fovea_status create_matmul(fv_cuda *cuda, fv_linear *layer, fovea_error *err)
+{
+    /* In FP8 the pass applies the scales, so it must also do everything that follows them. In fp32 the
+     * product is summed in slices, and adding each slice to the residual would round it to the residual's
+     * precision. */
+    const fv_dtype dtype = cuda->base.activations;
+    const bool bare = layer->bare_matmul = layer->format == FV_WEIGHTS_FP8 || dtype == FV_F32;
+    /* cuBLASLt's GELU is the tanh form, with a rough tanh. Only bf16 is coarse enough to take it for erf. */
+    const bool gelu = !bare && (layer->activation == FV_GELU_TANH ||
+                                (layer->activation == FV_GELU_ERF && dtype == FV_BF16));
+    if (gelu)
+        layer->activation = FV_IDENTITY;
+    layer->matmul = fv_matmul_create(cuda->packer->cublaslt, dtype, &layer->weights,
+                                     bare ? NULL : layer->bias, gelu, err);
+    return layer->matmul ? FOVEA_OK : FOVEA_UNSUPPORTED;
+}
+
+static fovea_status pack(fv_cuda *cuda, const fv_linear_spec *spec, fv_linear *layer, fovea_error *err)
+{
+    fv_packer *packer = cuda->packer;
+    FV_TRY(check_supported(&cuda->base, spec, err));
+    *layer = fv_linear_describe(cuda, spec);
+    layer->memory = fv_weight_arena_take(packer->arena, fv_linear_lay_out(layer), err);
     if (!layer->memory)
         return FOVEA_INTERNAL;
-    layer->bytes = lay_out(layer);
-    cuda->weight_bytes += layer->bytes;
+    layer->bytes = fv_linear_lay_out(layer);
+    packer->weight_bytes += layer->bytes;
 
-    float gain_factor = 1;
+    const float gain_factor = choose_gain_factor(layer, spec->norm.gain);
     if (spec->norm.kind != FV_NORM_NONE)
-        FV_TRY(upload_norm(cuda, &spec->norm, layer, &gain_factor, err));
+        FV_TRY(upload_norm(cuda, &spec->norm, layer, gain_factor, err));
     if (!cuda->hopper)
-        FV_TRY(choose_product(cuda, layer, err));
+        FV_TRY(create_matmul(cuda, layer, err));
 
-    fv_pack_args args = {*spec,
-                         gain_factor,
-                         layer->weights,
-                         layer->nvfp4,
-                         layer->gained_sums,
-                         layer->bias,
-                         cuda->hopper || layer->bare_product ? FV_F32 : cuda->base.activations};
-    args.spec.norm = layer->finishes_norm ? layer->norm : (fv_norm){0};
+    fv_pack_args args = {
+        .spec = *spec,
+        .gain_factor = gain_factor,
+        .weights = layer->weights,
+        .nvfp4 = layer->nvfp4,
+        .gain_weight_sums = layer->gain_weight_sums,
+        .bias = layer->bias,
+        .bias_dtype = cuda->hopper || layer->bare_matmul ? FV_F32 : cuda->base.activations,
+    };
+    args.spec.norm = layer->fused_norm ? layer->norm : (fv_norm){0};
     FV_TRY(upload_spec(cuda, &args.spec, err));
-    fv_cuda_pack(cuda->pack_stream, &args);
-    return fv_cuda_stream_wait(cuda->pack_stream, err);
+    fv_cuda_pack(packer->stream, &args);
+    return fv_cuda_stream_wait(packer->stream, err);
 }
 
 fv_linear *fv_cuda_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err)
 {
     fv_cuda *cuda = fv_cuda_enter(b);
-    fv_linear *layer = calloc(1, sizeof *layer);
-    pthread_mutex_lock(&cuda->pack_lock);
-    const fovea_status status = layer ? pack(cuda, spec, layer, err) : fv_fail_memory(err);
-    pthread_mutex_unlock(&cuda->pack_lock);
+    fv_linear *layer = fv_cuda_new(sizeof *layer, err);
+    if (!layer)
+        return NULL;
+    pthread_mutex_lock(&cuda->packer->lock);
+    const fovea_status status = pack(cuda, spec, layer, err);
+    pthread_mutex_unlock(&cuda->packer->lock);
     if (status == FOVEA_OK)
         return layer;
     fv_cuda_linear_destroy(b, layer);
     return NULL;
 }
 
-/* As linear.c uses it. */
-static size_t input_scratch_bytes(const fv_linear *layer, size_t rows)
-{
-    if (layer->format == FV_WEIGHTS_FP8)
-        return rows * (layer->weights.pitch + sizeof(float));
-    if (layer->finishes_norm)
-        return rows * (layer->weights.row_bytes +
-                       FV_DIV_UP((size_t)layer->cols, FV_MOMENT_SPAN) * 2 * sizeof(float));
-    return layer->fake_inputs || layer->norm.kind != FV_NORM_NONE ? rows * layer->weights.row_bytes : 0;
-}
-
 fovea_status fv_cuda_linear_reserve(fv_backend *b, fv_linear *layer, int max_rows, fovea_error *err)
 {
     fv_cuda *cuda = fv_cuda_enter(b);
-    const size_t rows = (size_t)max_rows, features = (size_t)layer->weights.rows;
-    pthread_mutex_lock(&cuda->pack_lock);
-    cudaFree(cuda->upload.data); /* packing is over */
-    cuda->upload = (fv_scratch){0};
-    fovea_status status = grow(cuda, layer->finishes_norm ? &cuda->half_normed : &cuda->normed,
-                               input_scratch_bytes(layer, rows), err);
-    if (status == FOVEA_OK && fv_product_apart(layer))
-        status = grow(cuda, &cuda->products, rows * features * fv_dtype_size(b->activations), err);
-    if (status == FOVEA_OK && layer->format == FV_WEIGHTS_NVFP4)
-        status = grow(cuda, &cuda->expanded, features * layer->weights.pitch, err);
-    pthread_mutex_unlock(&cuda->pack_lock);
+    fovea_status status = FOVEA_OK;
+    pthread_mutex_lock(&cuda->packer->lock);
+    fv_scratch_release(cuda->scratch, FV_SCRATCH_UPLOAD); /* reserving follows packing */
+    for (fv_scratch_use use = 0; use < FV_SCRATCH_USES && status == FOVEA_OK; use++)
+        status = fv_scratch_reserve(cuda->scratch, use,
+                                    fv_linear_scratch_bytes(layer, b->activations, use, max_rows), err);
+    pthread_mutex_unlock(&cuda->packer->lock);
     return status;
 }
 
@@ -234,11 +221,11 @@ void fv_cuda_linear_destroy(fv_backend *b, fv_linear *layer)
 {
     if (!layer)
         return;
-    fv_cuda *cuda = fv_cuda_enter(b);
-    pthread_mutex_lock(&cuda->pack_lock);
-    cuda->weight_bytes -= layer->bytes;
-    fv_slab_give_back(cuda, layer->memory);
-    pthread_mutex_unlock(&cuda->pack_lock);
-    fv_product_destroy(layer->product);
+    fv_packer *packer = fv_cuda_enter(b)->packer;
+    pthread_mutex_lock(&packer->lock);
+    packer->weight_bytes -= layer->bytes;
+    fv_weight_arena_give_back(packer->arena, layer->memory);
+    pthread_mutex_unlock(&packer->lock);
+    fv_matmul_destroy(layer->matmul);
     free(layer);
 }

@@ -1,94 +1,120 @@
-/* Running a linear layer: one kernel of ours on Hopper; elsewhere cuBLASLt, with passes for what it cannot
- * fuse. Quantized weights add a pass before either. */
+#include "kernels/cuda/linear/run.h"
+
 #include <assert.h>
 
+#include "kernels/cuda/linear/epilogue_pass.h"
 #include "kernels/cuda/linear/layer.h"
-#include "kernels/cuda/ops.h"
+#include "kernels/cuda/rows/launchers.h"
 
-static fv_matrix scratch_matrix(const fv_scratch *scratch, fv_dtype dtype, int rows, int cols)
+static void *scratch_for(fv_stream *s, const fv_linear *layer, fv_scratch_use use, int rows)
 {
-    assert((size_t)rows * (size_t)cols * fv_dtype_size(dtype) <= scratch->bytes);
-    return (fv_matrix){
-        .data = scratch->data, .dtype = dtype, .rows = rows, .cols = cols, .stride = (size_t)cols};
+    const fv_cuda *cuda = s->cuda;
+    return fv_scratch_get(cuda->scratch, use,
+                          fv_linear_scratch_bytes(layer, cuda->base.activations, use, rows));
 }
 
-static fv_operand ready_weights(fv_stream *s, const fv_linear *layer)
+static fv_matrix scratch_matrix(fv_stream *s, const fv_linear *layer, fv_scratch_use use, int rows, int cols)
+{
+    return (fv_matrix){.data = scratch_for(s, layer, use, rows),
+                       .dtype = s->cuda->base.activations,
+                       .rows = rows,
+                       .cols = cols,
+                       .stride = (size_t)cols};
+}
+
+static fv_operand prepare_weights(fv_stream *s, const fv_linear *layer)
 {
     fv_operand weights = layer->weights;
     if (layer->format == FV_WEIGHTS_NVFP4) {
-        weights.data = s->cuda->expanded.data;
-        fv_cuda_expand(s, &layer->nvfp4, &weights);
+        weights.data = scratch_for(s, layer, FV_SCRATCH_WEIGHTS, 0);
+        fv_cuda_expand_nvfp4(s, &layer->nvfp4, &weights);
     }
     return weights;
 }
 
-static fv_operand ready_inputs(fv_stream *s, const fv_linear *layer, const fv_matrix *in)
+/* Normalises and quantizes the input, as far as the layer asks for either. A fused norm is left for later. */
+static fv_operand prepare_inputs(fv_stream *s, const fv_linear *layer, const fv_matrix *in)
 {
     if (layer->format == FV_WEIGHTS_FP8) {
-        const fv_operand quantized = fv_fp8_inputs(layer, s->cuda->normed.data, in->rows);
+        const fv_operand quantized =
+            fv_linear_fp8_inputs(layer, scratch_for(s, layer, FV_SCRATCH_INPUTS, in->rows), in->rows);
         fv_cuda_norm_to_fp8(s, &layer->norm, in, &quantized);
         return quantized;
     }
-    if (!layer->fake_inputs && (layer->finishes_norm || layer->norm.kind == FV_NORM_NONE))
+    if (!layer->fake_inputs && (layer->fused_norm || layer->norm.kind == FV_NORM_NONE))
         return fv_operand_of(in);
-    const fv_matrix normed = scratch_matrix(&s->cuda->normed, in->dtype, in->rows, in->cols);
+    const fv_matrix normed = scratch_matrix(s, layer, FV_SCRATCH_INPUTS, in->rows, in->cols);
     (layer->fake_inputs ? fv_cuda_norm_to_nvfp4 : fv_cuda_norm)(s, &layer->norm, in, &normed);
     return fv_operand_of(&normed);
 }
 
-/* Whether a GEMM that names this reader begins its norm. */
-static bool takes_fused_norm(const fv_linear *next_layer)
+/* ---- On Hopper ---- */
+
+/* Whether a GEMM that names this as its `next_layer` begins its norm. Both calls must agree on that. */
+static bool takes_partial_norm(const fv_linear *layer)
 {
-    return next_layer && next_layer->finishes_norm && next_layer->cols % FV_MOMENT_SPAN == 0;
+    return layer && layer->fused_norm && layer->cols % FV_MOMENT_COLS == 0;
 }
 
-static void run_fused(fv_stream *s, const fv_linear *layer, const fv_linear_args *call, fv_operand weights,
-                      fv_operand inputs)
+static fv_partial_norm partial_norm_for(fv_stream *s, const fv_linear *layer, int rows)
 {
-    void *scratch = s->cuda->half_normed.data;
+    return fv_linear_partial_norm(layer, scratch_for(s, layer, FV_SCRATCH_PARTIAL_NORM, rows), rows);
+}
+
+/* Points `args` to the input of a layer with a fused norm. If the previous GEMM has not begun that norm, a
+ * pass does all of it now, except for the norm's bias, which is already in the layer's. */
+static void prepare_fused_norm(fv_stream *s, const fv_linear *layer, fv_gemm_args *args)
+{
+    const fv_matrix *in = &args->call.in;
+    const fv_matrix normed = scratch_matrix(s, layer, FV_SCRATCH_PARTIAL_NORM, in->rows, in->cols);
+    args->inputs = fv_operand_of(&normed);
+    if (args->call.norm_prepared && takes_partial_norm(layer)) {
+        args->norm = layer->norm.kind;
+        args->norm_in = partial_norm_for(s, layer, in->rows);
+    } else {
+        const fv_norm unbiased = {layer->norm.kind, layer->norm.epsilon, layer->norm.gain, NULL};
+        fv_cuda_norm(s, &unbiased, in, &normed);
+    }
+}
+
+static void run_gemm_sm90(fv_stream *s, const fv_linear *layer, const fv_linear_args *call,
+                          fv_operand weights, fv_operand inputs)
+{
     fv_gemm_args args = {.call = *call,
                          .weights = weights,
                          .inputs = inputs,
                          .bias = layer->bias,
                          .activation = layer->activation,
                          .epsilon = layer->norm.epsilon,
-                         .gained_sums = layer->gained_sums};
-    if (layer->finishes_norm) {
-        args.inputs = (fv_operand){scratch, inputs.rows, inputs.row_bytes, inputs.row_bytes, NULL};
-        if (call->norm_prepared && takes_fused_norm(layer)) {
-            args.norm = layer->norm.kind;
-            args.normed = fv_half_normed_inputs(layer, scratch, inputs.rows);
-        } else {
-            const fv_norm unbiased = {layer->norm.kind, layer->norm.epsilon, layer->norm.gain, NULL};
-            const fv_matrix normed =
-                scratch_matrix(&s->cuda->half_normed, call->in.dtype, inputs.rows, layer->cols);
-            fv_cuda_norm(s, &unbiased, &call->in, &normed);
-        }
-    }
-    if (takes_fused_norm(call->next_layer)) {
+                         .gain_weight_sums = layer->gain_weight_sums};
+    if (layer->fused_norm)
+        prepare_fused_norm(s, layer, &args);
+    if (takes_partial_norm(call->next_layer)) {
         assert(layer->norm.kind == FV_NORM_NONE && call->next_layer->cols == call->out.cols);
-        args.for_reader = fv_half_normed_inputs(call->next_layer, scratch, inputs.rows);
+        args.norm_out = partial_norm_for(s, call->next_layer, inputs.rows);
     }
     const int steps = (int)(weights.pitch / FV_GEMM_STEP_BYTES);
     fv_cuda_gemm_sm90(s, &args, fv_choose_gemm_tiling(&s->cuda->shape, inputs.rows, weights.rows, steps));
 }
 
-static void run_in_passes(fv_stream *s, const fv_linear *layer, const fv_linear_args *call,
-                          fv_operand weights, fv_operand inputs)
+/* ---- Elsewhere ---- */
+
+static void run_cublaslt(fv_stream *s, const fv_linear *layer, const fv_linear_args *call, fv_operand weights,
+                         fv_operand inputs)
 {
-    const fv_finish_args rest = {
+    const fv_epilogue_args rest = {
         .call = *call,
-        .product = fv_product_apart(layer)
-                       ? scratch_matrix(&s->cuda->products, call->out.dtype, inputs.rows, weights.rows)
+        .product = fv_linear_has_separate_product(layer)
+                       ? scratch_matrix(s, layer, FV_SCRATCH_PRODUCTS, inputs.rows, weights.rows)
                        : call->out,
         .row_scales = inputs.scales,
         .feature_scales = weights.scales,
-        .bias = layer->bare_product ? layer->bias : NULL,
+        .bias = layer->bare_matmul ? layer->bias : NULL,
         .activation = layer->activation,
     };
-    fv_product_run(s, layer->product, &weights, &inputs, &rest.product,
-                   call->accumulate && !layer->bare_product);
-    fv_cuda_finish(s, &rest);
+    fv_matmul_run(s, layer->matmul, &weights, &inputs, &rest.product,
+                  call->accumulate && !layer->bare_matmul);
+    fv_cuda_epilogue_pass(s, &rest);
 }
 
 void fv_cuda_linear(fv_stream *s, const fv_linear *layer, const fv_linear_args *args)
@@ -97,6 +123,6 @@ void fv_cuda_linear(fv_stream *s, const fv_linear *layer, const fv_linear_args *
     if (!args->in.rows)
         return;
     fv_cuda_enter(&s->cuda->base);
-    const fv_operand weights = ready_weights(s, layer), inputs = ready_inputs(s, layer, &args->in);
-    (layer->product ? run_in_passes : run_fused)(s, layer, args, weights, inputs);
+    const fv_operand weights = prepare_weights(s, layer), inputs = prepare_inputs(s, layer, &args->in);
+    (layer->matmul ? run_cublaslt : run_gemm_sm90)(s, layer, args, weights, inputs);
 }

@@ -1,11 +1,18 @@
-/* Device memory for weights, cut from large slabs: the driver would round each layer up to 2 MiB. */
+/* Device memory for weights. The driver would round each layer's allocation up to 2 MiB, so layers take
+ * pieces of a few large allocations instead. The caller keeps other threads out. */
 #ifndef FV_KERNELS_CUDA_LINEAR_WEIGHT_ARENA_H
 #define FV_KERNELS_CUDA_LINEAR_WEIGHT_ARENA_H
 
-#include "kernels/cuda/runtime/context.h"
+#include "kernels/backend.h"
 
-/* Zeroed, and aligned to 256 bytes. Both need `pack_lock`. A slab is freed with its last piece. */
-void *fv_slab_take(fv_cuda *cuda, size_t bytes, fovea_error *err);
-void fv_slab_give_back(fv_cuda *cuda, void *piece);
+typedef struct fv_weight_arena fv_weight_arena;
+
+fv_weight_arena *fv_weight_arena_create(fv_backend *b, fovea_error *err);
+void fv_weight_arena_destroy(fv_weight_arena *arena); /* after every piece has been given back */
+
+/* A piece is zeroed, and aligned like any device memory. */
+void *fv_weight_arena_take(fv_weight_arena *arena, size_t bytes, fovea_error *err);
+/* A piece is never reused. An allocation is freed when its last piece comes back. Accepts a null piece. */
+void fv_weight_arena_give_back(fv_weight_arena *arena, void *piece);
 
 #endif

@@ -1,10 +1,10 @@
-/* JPEG decoding by nvJPEG: on the card's hardware engines if it has them. */
-#include "kernels/cuda/ops.h"
+#include "kernels/cuda/pixels/nvjpeg.h"
 
 #ifdef FV_HAVE_NVJPEG
 #include <nvjpeg.h>
 #include <stdlib.h>
 
+#include "kernels/cuda/runtime/stream.h"
 #include "kernels/cuda/runtime/vendor.h"
 
 #define FUNCTIONS(F)                      \
@@ -20,7 +20,7 @@
     F(nvjpegDecodeBatchedSupported)       \
     F(nvjpegDecodeBatched)
 
-/* One per back end, alive while it has decoders. */
+/* A back end has one of these for as long as it has decoders. */
 typedef struct fv_nvjpeg {
     struct {
         FUNCTIONS(FV_VENDOR_POINTER)
@@ -34,6 +34,8 @@ struct fv_jpeg_decoder {
     nvjpegJpegState_t state;
     nvjpegJpegStream_t header;
 };
+
+static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER; /* guards making and freeing an fv_nvjpeg */
 
 static fovea_status start_library(fv_nvjpeg *library, fovea_error *err)
 {
@@ -51,7 +53,7 @@ static fovea_status start_library(fv_nvjpeg *library, fovea_error *err)
 
 static fv_nvjpeg *hold_library(fv_cuda *cuda, fovea_error *err)
 {
-    pthread_mutex_lock(&cuda->pack_lock);
+    pthread_mutex_lock(&library_lock);
     fv_nvjpeg *library = cuda->nvjpeg ? cuda->nvjpeg : fv_cuda_new(sizeof *library, err);
     if (library && !library->decoders++ && start_library(library, err) != FOVEA_OK) {
         free(library);
@@ -59,19 +61,19 @@ static fv_nvjpeg *hold_library(fv_cuda *cuda, fovea_error *err)
     }
     if (!cuda->nvjpeg)
         cuda->nvjpeg = library;
-    pthread_mutex_unlock(&cuda->pack_lock);
+    pthread_mutex_unlock(&library_lock);
     return library;
 }
 
 static void release_library(fv_cuda *cuda)
 {
-    pthread_mutex_lock(&cuda->pack_lock);
+    pthread_mutex_lock(&library_lock);
     if (!--cuda->nvjpeg->decoders) {
         cuda->nvjpeg->api.nvjpegDestroy(cuda->nvjpeg->handle);
         free(cuda->nvjpeg);
         cuda->nvjpeg = NULL;
     }
-    pthread_mutex_unlock(&cuda->pack_lock);
+    pthread_mutex_unlock(&library_lock);
 }
 
 fv_jpeg_decoder *fv_cuda_jpeg_create(fv_backend *b, fovea_error *err)
@@ -111,8 +113,8 @@ bool fv_cuda_jpeg_decode(fv_stream *s, fv_jpeg_decoder *d, const uint8_t *file, 
     out.channel[0] = rgb;
     if (!nv->api.nvjpegDecodeBatched(nv->handle, d->state, &file, &bytes, &out, s->handle))
         return true;
-    nv->api.nvjpegDecodeBatchedInitialize(nv->handle, d->state, 1, 1,
-                                          NVJPEG_OUTPUT_RGBI); /* a failure spoils the state */
+    /* A failure leaves the state unusable until it is initialised again. */
+    nv->api.nvjpegDecodeBatchedInitialize(nv->handle, d->state, 1, 1, NVJPEG_OUTPUT_RGBI);
     return false;
 }
 

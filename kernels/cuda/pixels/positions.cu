@@ -1,17 +1,19 @@
-/* Position embeddings and rotary angles, a warp to each row. */
+/* Position embeddings and RoPE's cosines and sines, with a warp for each row. */
+#include "kernels/cuda/pixels/launchers.h"
 #include "kernels/cuda/primitives/float8.cuh"
+#include "kernels/cuda/runtime/launch.cuh"
 
-DEVICE Octet resample_table(const fv_position_args &args, const fv_position_job &job, int x, int y, int col)
+DEVICE Float8 resample_table(const fv_position_args &args, const fv_position_job &job, int x, int y, int col)
 {
     const float *x_weights = static_cast<const float *>(job.x.weights) + x * job.x.width;
     const float *y_weights = static_cast<const float *>(job.y.weights) + y * job.y.width;
     const float *corner =
         args.table + ((size_t)job.y.first[y] * args.table_width + job.x.first[x]) * args.out.cols + col;
-    Octet sum = {};
+    Float8 sum = {};
     for (int down = 0; down < job.y.width; down++) {
         for (int across = 0; across < job.x.width; across++) {
-            const Octet entry =
-                load_octet(corner + ((size_t)down * args.table_width + across) * args.out.cols);
+            const Float8 entry =
+                load_float8(corner + ((size_t)down * args.table_width + across) * args.out.cols);
             const float weight = y_weights[down] * x_weights[across];
 #pragma unroll
             for (int i = 0; i < 8; i++)
@@ -33,11 +35,11 @@ static __global__ void positions_kernel(const __grid_constant__ fv_position_args
     int x, y; /* zero for the prefix, and so are its angles */
     fv_patch_position(max(index, 0), job.grid.width, args.order.merge, &x, &y);
 
-    FOR_LANE_OCTETS(col, args.out.cols)
-    store_octet(row_of<T>(args.out, row) + col,
-                index < 0    ? load_octet(args.prefix_rows + warp_row() * args.out.cols + col)
-                : args.table ? resample_table(args, job, x, y, col)
-                             : Octet{});
+    for (int col = lane_col(); col < args.out.cols; col += WARP_COLS)
+        store_float8(row_of<T>(args.out, row) + col,
+                     index < 0    ? load_float8(args.prefix_rows + warp_row() * args.out.cols + col)
+                     : args.table ? resample_table(args, job, x, y, col)
+                                  : Float8{});
 
     auto coordinate = [&](int at, int count) {
         return args.centred && index >= 0 ? 2 * (at + 0.5f) / count - 1 : at;
@@ -45,10 +47,10 @@ static __global__ void positions_kernel(const __grid_constant__ fv_position_args
     const float across = coordinate(x, job.grid.width), down = coordinate(y, job.grid.height);
     const int quarter = args.cos_sin ? args.head_dim / 4 : 0;
     for (int i = threadIdx.x % 32; i < 2 * quarter; i += 32) {
-        float2 turn;
-        sincosf(i < quarter ? down * args.frequencies[i] : across * args.frequencies[i - quarter], &turn.y,
-                &turn.x);
-        reinterpret_cast<float2 *>(args.cos_sin + (size_t)row * args.head_dim)[i] = turn;
+        float2 cos_sin;
+        sincosf(i < quarter ? down * args.frequencies[i] : across * args.frequencies[i - quarter], &cos_sin.y,
+                &cos_sin.x);
+        reinterpret_cast<float2 *>(args.cos_sin + (size_t)row * args.head_dim)[i] = cos_sin;
     }
 }
 

@@ -1,9 +1,10 @@
-/* From stored pixels to rows of patches, in the reference's arithmetic. */
-#include "kernels/cuda/primitives/float8.cuh"
+/* Resizing pictures in two passes, across and then down, in the reference back end's arithmetic. */
+#include "kernels/cuda/pixels/launchers.h"
+#include "kernels/cuda/runtime/launch.cuh"
 
-constexpr int RESIZE_THREADS = 256, RESIZE_ROWS = 4; /* per block */
+constexpr int RESIZE_THREADS = 256, RESIZE_ROWS = 4; /* to a thread block */
 
-DEVICE uint8_t finish_sum(int sum, int shift)
+DEVICE uint8_t round_to_u8(int sum, int shift)
 {
     return fv_clamp_u8((sum + (1 << shift >> 1)) >> shift);
 }
@@ -20,9 +21,9 @@ DEVICE void resample_across(const fv_resize_job &job, int x, int y, Fetch fetch)
         sum = {sum.r + weight * pixel.r, sum.g + weight * pixel.g, sum.b + weight * pixel.b};
     }
     uint8_t *out = job.scratch + ((size_t)y * job.x.count + x) * 3;
-    out[0] = finish_sum(sum.r, job.x.shift);
-    out[1] = finish_sum(sum.g, job.x.shift);
-    out[2] = finish_sum(sum.b, job.x.shift);
+    out[0] = round_to_u8(sum.r, job.x.shift);
+    out[1] = round_to_u8(sum.g, job.x.shift);
+    out[2] = round_to_u8(sum.b, job.x.shift);
 }
 
 DEVICE void resample_floats_across(const fv_resize_job &job, int x, int y)
@@ -55,7 +56,7 @@ static __global__ void resize_across_kernel(const __grid_constant__ Jobs<fv_resi
     await_previous_kernel();
     const fv_resize_job &job = jobs.at[blockIdx.y];
     const fv_pixels &source = job.source;
-    /* Neighbouring threads take neighbouring rows, which a turned picture stores side by side. */
+    /* Neighbouring threads take neighbouring rows, which a rotated picture stores side by side. */
     const int y = blockIdx.x * RESIZE_ROWS + threadIdx.x % RESIZE_ROWS;
     if (y >= fv_upright_height(&source))
         return;
@@ -98,14 +99,14 @@ static __global__ void resize_down_kernel(const __grid_constant__ Jobs<fv_resize
             sum = {sum.x + weight * v.x, sum.y + weight * v.y, sum.z + weight * v.z, sum.w + weight * v.w};
         }
         const int shift = job.y.shift;
-        *reinterpret_cast<uchar4 *>(out + at) = {finish_sum(sum.x, shift), finish_sum(sum.y, shift),
-                                                 finish_sum(sum.z, shift), finish_sum(sum.w, shift)};
+        *reinterpret_cast<uchar4 *>(out + at) = {round_to_u8(sum.x, shift), round_to_u8(sum.y, shift),
+                                                 round_to_u8(sum.z, shift), round_to_u8(sum.w, shift)};
     }
     for (int at = in_words + threadIdx.x; at < bytes; at += RESIZE_THREADS) {
         int sum = 0;
         for (int k = 0; k < job.y.width; k++)
             sum += weights[k] * top[(size_t)k * bytes + at];
-        out[at] = finish_sum(sum, job.y.shift);
+        out[at] = round_to_u8(sum, job.y.shift);
     }
 }
 
@@ -121,57 +122,5 @@ void fv_cuda_resize(fv_stream *s, const fv_resize_job *jobs, int count)
         jobs, count, [](const fv_resize_job &job) { return job.y.count; },
         [&](const Jobs<fv_resize_job> &some, int taken, int rows) {
             launch(s, "resize", resize_down_kernel, {dim3(rows, taken), RESIZE_THREADS}, some);
-        });
-}
-
-/* A warp writes a row. Its columns count through x, y, then planes of channel and time. */
-template <typename T>
-static __global__ void patchify_kernel(const __grid_constant__ fv_patchify_args args,
-                                       const __grid_constant__ Jobs<fv_patchify_job> jobs)
-{
-    await_previous_kernel();
-    const fv_patchify_job &job = jobs.at[blockIdx.y];
-    const int index = warp_row() - args.order.prefix, size = args.patch;
-    if (index >= job.grid.width * job.grid.height)
-        return;
-    int patch_x, patch_y;
-    fv_patch_position(max(index, 0), job.grid.width, args.order.merge, &patch_x, &patch_y);
-    const size_t pitch = (size_t)job.grid.width * size * 3,
-                 corner = patch_y * size * pitch + patch_x * size * 3;
-
-    FOR_LANE_OCTETS(col, args.out.cols)
-    {
-        int x = col % size, y = col / size % size, plane = col / (size * size);
-        Octet values = {};
-#pragma unroll
-        for (float &value : values.v) {
-            const int channel = args.temporal == 2 ? plane / 2 : plane,
-                      time = plane - channel * args.temporal;
-            if (index >= 0 && channel < 3) {
-                const size_t at = corner + y * pitch + x * 3 + channel;
-                const float pixel = args.floats ? reinterpret_cast<const float *>(job.frames[time])[at]
-                                                : job.frames[time][at];
-                value = (pixel - args.mean[channel]) / args.deviation[channel];
-            }
-            if (++x == size) {
-                x = 0;
-                y = y + 1 < size ? y + 1 : 0;
-                plane += y == 0;
-            }
-        }
-        store_octet(row_of<T>(args.out, job.grid.first_row + warp_row()) + col, values);
-    }
-}
-
-void fv_cuda_patchify(fv_stream *s, const fv_patchify_args *args, const fv_patchify_job *jobs, int count)
-{
-    static_assert(FV_MAX_TEMPORAL == 2);
-    in_launches(
-        jobs, count,
-        [&](const fv_patchify_job &job) { return args->order.prefix + job.grid.width * job.grid.height; },
-        [&](const Jobs<fv_patchify_job> &some, int taken, int rows) {
-            with_type(args->out.dtype, [&](auto t) {
-                launch(s, "patchify", patchify_kernel<decltype(t)>, warp_per_row(rows, taken), *args, some);
-            });
         });
 }

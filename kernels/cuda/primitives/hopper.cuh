@@ -1,18 +1,21 @@
-/* Hopper's barriers, clusters and copy engine. Shared memory is named by 32-bit addresses throughout. */
+/* Hopper's mbarriers, clusters and TMA, the unit that copies tiles to shared memory. Shared memory is named
+ * by 32-bit addresses throughout. */
 #pragma once
 
-#include "kernels/cuda/primitives/float8.cuh"
-#include "kernels/cuda/runtime/tma.h"
+#include <cuda.h>
+
+#include "kernels/cuda/primitives/warp.cuh"
 
 constexpr int WARPGROUP = 128;
-constexpr int SHARED_BYTES = 227 << 10; /* all that a block may have */
+constexpr int SHARED_BYTES = 227 << 10; /* all that a thread block may have */
 
-/* The same in every lane, in a way that lets the compiler keep it in a uniform register. */
+/* The shuffle tells the compiler that all lanes agree, so that it can use a uniform register. */
 DEVICE int warp_index()
 {
     return __shfl_sync(ALL_LANES, threadIdx.x / 32, 0);
 }
 
+/* True in exactly one lane of the warp. */
 DEVICE bool elect_one()
 {
     uint32_t elected;
@@ -20,24 +23,28 @@ DEVICE bool elect_one()
     return elected;
 }
 
+/* These move registers between warpgroups. Each thread of the caller's ends up with COUNT. */
 template <int COUNT>
-DEVICE void claim_registers()
+DEVICE void setmaxnreg_inc()
 {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
 }
 
 template <int COUNT>
-DEVICE void yield_registers()
+DEVICE void setmaxnreg_dec()
 {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));
 }
 
 /* ---- Barriers ---- */
 
-struct Barrier {
+/* A barrier in shared memory. A phase is complete once `arrivals` threads have arrived and all expected bytes
+ * have been written, and then the next begins. Waiters tell one phase from the next by its parity. */
+struct MBarrier {
     uint32_t address;
 
-    __device__ Barrier operator[](int index) const
+    /* Barriers lie in arrays, 8 bytes apart. */
+    __device__ MBarrier operator[](int index) const
     {
         return {address + 8 * index};
     }
@@ -52,7 +59,7 @@ struct Barrier {
         asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
     }
 
-    /* One arrival for the calling warp, after all that its lanes did. */
+    /* Arrives once for the calling warp, after all of its lanes have got here. */
     __device__ void arrive_warp() const
     {
         __syncwarp();
@@ -60,22 +67,23 @@ struct Barrier {
             arrive();
     }
 
-    /* Arrives at the same barrier in another block of the cluster. */
-    __device__ void arrive_at(int block) const
+    /* Arrives at the same barrier in the cluster's thread block of this rank. */
+    __device__ void arrive_at(int rank) const
     {
         asm volatile("{ .reg .b32 remote; mapa.shared::cluster.u32 remote, %0, %1;\n"
                      "mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(address),
-                     "r"(block)
+                     "r"(rank)
                      : "memory");
     }
 
+    /* Arrives, and makes the phase wait for TMA to write this many bytes too. */
     __device__ void arrive_expecting(int bytes) const
     {
         asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                      : "memory");
     }
 
-    /* Until the phase of this parity is over. On a fresh barrier, parity 1 already is. */
+    /* Waits until the phase of this parity is complete. On a new barrier, parity 1 counts as complete. */
     __device__ void wait(int parity) const
     {
         asm volatile("{ .reg .pred over; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;\n"
@@ -85,20 +93,22 @@ struct Barrier {
     }
 };
 
-/* A place in a ring of buffers. */
-struct Cursor {
-    int slot = 0, parity = 0;
+/* A place in a ring of stages, each of which has a `full` and an `empty` barrier. The parity flips on every
+ * lap. A consumer waits for `full` with it. The producer waits for `empty` with its opposite, and so finds
+ * every stage free on the first lap. */
+struct RingState {
+    int index = 0, parity = 0;
 
-    __device__ void advance(int slots)
+    __device__ void advance(int stages)
     {
-        if (++slot == slots) {
-            slot = 0;
+        if (++index == stages) {
+            index = 0;
             parity ^= 1;
         }
     }
 };
 
-/* Makes new barriers visible to the copy engine and to every thread of the cluster. */
+/* Makes new barriers visible to TMA and to every thread of the cluster. */
 DEVICE void publish_barriers(bool clustered)
 {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
@@ -107,21 +117,22 @@ DEVICE void publish_barriers(bool clustered)
         asm volatile("barrier.cluster.arrive.relaxed.aligned;\nbarrier.cluster.wait.aligned;" ::: "memory");
 }
 
-/* ---- The copy engine ---- */
+/* ---- TMA ---- */
 
-DEVICE void prefetch_map(const CUtensorMap &map)
+DEVICE void tma_prefetch_map(const CUtensorMap &map)
 {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-/* Copies a box to the same address in each block of the mask, or with a mask of 0 to this one. */
-DEVICE void copy_box(uint32_t to, const CUtensorMap &map, Barrier done, int x, int y, uint16_t blocks)
+/* Starts copying the map's box at (x, y), whose bytes count towards `done`. `multicast` is a mask of the
+ * cluster's thread blocks, each of which gets the box at the same address. With 0, only this one does. */
+DEVICE void tma_load(uint32_t to, const CUtensorMap &map, MBarrier done, int x, int y, uint16_t multicast)
 {
-    if (blocks)
+    if (multicast)
         asm volatile(
             "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
             " [%0], [%1, {%3, %4}], [%2], %5;" ::"r"(to),
-            "l"(&map), "r"(done.address), "r"(x), "r"(y), "h"(blocks)
+            "l"(&map), "r"(done.address), "r"(x), "r"(y), "h"(multicast)
             : "memory");
     else
         asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -130,7 +141,8 @@ DEVICE void copy_box(uint32_t to, const CUtensorMap &map, Barrier done, int x, i
                      : "memory");
 }
 
-DEVICE void copy_box(uint32_t to, const CUtensorMap &map, Barrier done, int4 at)
+/* The same for a map of four dimensions, without multicast. */
+DEVICE void tma_load(uint32_t to, const CUtensorMap &map, MBarrier done, int4 at)
 {
     asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
                  " [%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(to),

@@ -1,19 +1,28 @@
-/* Hopper's warpgroup matrix instruction: sums[64 x N] (+)= A[64 x K] B[N x K]', where K fills 32 bytes.
+/* Hopper's warpgroup matrix instruction: D[64 x N] (+)= A[64 x K] B[N x K]', where K fills 32 bytes.
  *
- * PTX wants every register spelt out, hence the lists. Sum i of thread t is row 16 (t / 32) + t % 32 / 4 +
- * 8 (i / 2 % 2), column 8 (i / 4) + 2 (t % 4) + i % 2. */
+ * Warp w of the warpgroup holds rows 16 w to 16 w + 15 of D, as the N / 8 accumulator fragments of mma.cuh
+ * side by side. So register i of a lane is
+ *
+ *     row 16 w + lane / 4 + 8 (i / 2 % 2),   column 8 (i / 4) + 2 (lane % 4) + i % 2
+ *
+ * An A in registers is mma.cuh's A fragment of the same 16 rows. The instruction is asynchronous: call
+ * wgmma_fence, issue any number of wgmmas, then call wgmma_commit and wgmma_wait. */
 #pragma once
 
-#include "kernels/cuda/primitives/float8.cuh"
+#include "kernels/cuda/primitives/types.cuh"
 
-/* Describes a tile in shared memory whose rows are PITCH bytes, swizzled as the copy engine leaves them.
- * A transposed operand that is wider than a row continues `slab_bytes` further on. */
+/* Describes an operand in shared memory whose rows are PITCH bytes, swizzled as TMA leaves them.
+ *
+ *     bits  0-13   the address, over 16
+ *     bits 16-29   `panel_bytes`, over 16: where a transposed operand that is wider than PITCH continues
+ *     bits 32-45   the distance between groups of eight rows, over 16
+ *     bits 62-63   the swizzle's width: 1 for 128 bytes, 2 for 64, and 3 for 32 */
 template <int PITCH>
-struct Operand {
+struct Descriptor {
     uint32_t low;
 
-    __device__ explicit Operand(uint32_t address, int slab_bytes = 16)
-        : low(address >> 4 & 0x3fff | slab_bytes << 12)
+    __device__ explicit Descriptor(uint32_t address, int panel_bytes = 16)
+        : low(address >> 4 & 0x3fff | panel_bytes << 12)
     {
     }
 
@@ -26,7 +35,7 @@ struct Operand {
 
 /* Stops the compiler from moving uses of these registers across the instructions that wait for them. */
 template <int N>
-DEVICE void pin(float (&registers)[N])
+DEVICE void fence_registers(float (&registers)[N])
 {
 #pragma unroll
     for (float &r : registers)
@@ -34,14 +43,14 @@ DEVICE void pin(float (&registers)[N])
 }
 
 template <int N>
-DEVICE void pin(uint32_t (&registers)[N])
+DEVICE void fence_registers(uint32_t (&registers)[N])
 {
 #pragma unroll
     for (uint32_t &r : registers)
         asm volatile("" : "+r"(r)::"memory");
 }
 
-DEVICE void wgmma_begin()
+DEVICE void wgmma_fence()
 {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
@@ -57,21 +66,22 @@ DEVICE void wgmma_wait()
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
+/* PTX needs every register spelt out. ACC_N lists the accumulators, and NAMES_N their operand numbers. */
 // clang-format off
-#define SUMS_AT(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
-#define SUMS_16 SUMS_AT(0), SUMS_AT(4)
-#define SUMS_32 SUMS_16, SUMS_AT(8), SUMS_AT(12)
-#define SUMS_48 SUMS_32, SUMS_AT(16), SUMS_AT(20)
-#define SUMS_64 SUMS_48, SUMS_AT(24), SUMS_AT(28)
-#define SUMS_80 SUMS_64, SUMS_AT(32), SUMS_AT(36)
-#define SUMS_96 SUMS_80, SUMS_AT(40), SUMS_AT(44)
-#define SUMS_112 SUMS_96, SUMS_AT(48), SUMS_AT(52)
-#define SUMS_128 SUMS_112, SUMS_AT(56), SUMS_AT(60)
-#define SUMS_144 SUMS_128, SUMS_AT(64), SUMS_AT(68)
-#define SUMS_160 SUMS_144, SUMS_AT(72), SUMS_AT(76)
-#define SUMS_176 SUMS_160, SUMS_AT(80), SUMS_AT(84)
-#define SUMS_192 SUMS_176, SUMS_AT(88), SUMS_AT(92)
-#define SUMS_72 SUMS_64, SUMS_AT(32)
+#define ACC_AT(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
+#define ACC_16 ACC_AT(0), ACC_AT(4)
+#define ACC_32 ACC_16, ACC_AT(8), ACC_AT(12)
+#define ACC_48 ACC_32, ACC_AT(16), ACC_AT(20)
+#define ACC_64 ACC_48, ACC_AT(24), ACC_AT(28)
+#define ACC_80 ACC_64, ACC_AT(32), ACC_AT(36)
+#define ACC_96 ACC_80, ACC_AT(40), ACC_AT(44)
+#define ACC_112 ACC_96, ACC_AT(48), ACC_AT(52)
+#define ACC_128 ACC_112, ACC_AT(56), ACC_AT(60)
+#define ACC_144 ACC_128, ACC_AT(64), ACC_AT(68)
+#define ACC_160 ACC_144, ACC_AT(72), ACC_AT(76)
+#define ACC_176 ACC_160, ACC_AT(80), ACC_AT(84)
+#define ACC_192 ACC_176, ACC_AT(88), ACC_AT(92)
+#define ACC_72 ACC_64, ACC_AT(32)
 
 #define NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7"
 #define NAMES_32 NAMES_16 ",%8,%9,%10,%11,%12,%13,%14,%15"
@@ -90,12 +100,12 @@ DEVICE void wgmma_wait()
 #define WGMMA(N, depth, type, operands, add, rest, ...) \
     asm volatile("{ .reg .pred add; setp.ne.b32 add, " add ", 0;\n" \
                  "wgmma.mma_async.sync.aligned.m64n" #N "k" #depth ".f32." type "." type \
-                 " {" NAMES_##N "}, " operands ", add, 1, 1" rest "; }" : SUMS_##N : __VA_ARGS__)
+                 " {" NAMES_##N "}, " operands ", add, 1, 1" rest "; }" : ACC_##N : __VA_ARGS__)
 
 #define WGMMA_OF_T(N, ...) \
     if constexpr (is_bf16<T>) WGMMA(N, 16, "bf16", __VA_ARGS__); else WGMMA(N, 16, "f16", __VA_ARGS__)
 
-/* A and B in shared memory, with the shared dimension along their rows. */
+/* A and B are in shared memory, and K runs along the rows of both. Without `add`, D is overwritten. */
 #define FROM_SHARED(N, operands, add_name) \
     template <typename T> \
     DEVICE void wgmma(float (&d)[N / 2], uint64_t a, uint64_t b, bool add) \
@@ -105,7 +115,7 @@ DEVICE void wgmma_wait()
         else WGMMA_OF_T(N, operands, add_name, ", 0, 0", "l"(a), "l"(b), "r"((int)add)); \
     }
 
-/* A in four registers, and B transposed. */
+/* A is in four registers. B is transposed: its rows in shared memory are K, as attention's values are. */
 #define FROM_REGISTERS(N, operands, add_name) \
     template <typename T> \
     DEVICE void wgmma(float (&d)[N / 2], const uint32_t *a, uint64_t b, bool add) \

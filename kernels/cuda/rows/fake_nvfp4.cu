@@ -1,8 +1,11 @@
 /* NVFP4 fake quantization of a whole tensor, at the speed of a copy.
  *
- * A thread takes pieces of 16 bytes. Rows are counted as if padded to whole blocks, so that the pieces of a
- * block always fall to neighbouring lanes. */
+ * A thread takes pieces of 16 bytes. Rows are counted as if padded to whole NVFP4 blocks, so that the
+ * pieces of a block always fall to neighbouring lanes. */
+#include "kernels/cuda/primitives/float8.cuh"
+#include "kernels/cuda/rows/launchers.h"
 #include "kernels/cuda/rows/nvfp4.cuh"
+#include "kernels/cuda/runtime/launch.cuh"
 
 namespace
 {
@@ -27,9 +30,9 @@ DEVICE void round_piece(const Nvfp4 &format, uint4 &bits)
     if constexpr (std::is_same_v<T, float>) {
         format.round(reinterpret_cast<float(&)[4]>(bits));
     } else {
-        Octet x = unpack_octet<T>(bits);
+        Float8 x = unpack_float8<T>(bits);
         format.round(x.v);
-        bits = pack_octet<T>(x);
+        bits = pack_float8<T>(x);
     }
 }
 

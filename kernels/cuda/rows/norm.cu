@@ -1,35 +1,38 @@
 /* Norms, and the quantization of a layer's input that may follow one. A row is read once, into the registers
  * of as many warps as that takes. */
-#include "kernels/cuda/linear/epilogue.cuh"
+#include "kernels/cuda/primitives/float8.cuh"
+#include "kernels/cuda/rows/launchers.h"
 #include "kernels/cuda/rows/nvfp4.cuh"
+#include "kernels/cuda/runtime/launch.cuh"
 
 namespace
 {
 
-constexpr int OCTETS = 4, MAX_THREADS = FV_CUDA_MAX_NORMED / (8 * OCTETS);
+constexpr int UNITS = 4; /* of eight columns, to a thread */
+constexpr int MAX_THREADS = FV_CUDA_MAX_NORM_COLS / (8 * UNITS);
 
 /* This thread's share of a row. Columns beyond the row hold zeros. */
-struct Row {
+struct RowShare {
     const int index = blockIdx.x * blockDim.y + threadIdx.y;
     int cols;
-    Octet octets[OCTETS];
+    Float8 units[UNITS];
 
     __device__ int col(int i) const
     {
         return (i * blockDim.x + threadIdx.x) * 8;
     }
 
-    /* Calls f(octet, its column) for those that exist. */
+    /* Calls f(unit, its first column) for those that exist. */
     template <typename F>
     __device__ __forceinline__ void for_each(F f)
     {
 #pragma unroll
-        for (int i = 0; i < OCTETS; i++)
+        for (int i = 0; i < UNITS; i++)
             if (col(i) < cols)
-                f(octets[i], col(i));
+                f(units[i], col(i));
     }
 
-    /* Combines the results of the row's warps. The whole block takes part. */
+    /* Combines the results of the row's warps. The whole thread block must call it. */
     template <typename F>
     __device__ __forceinline__ float across_warps(float own, F combine) const
     {
@@ -58,7 +61,7 @@ struct Row {
     {
         float own = 0;
 #pragma unroll
-        for (const Octet &x : octets)
+        for (const Float8 &x : units)
             own = largest_of(own, x.v);
         return across_warps(lanes_max(own), [](float a, float b) { return fmaxf(a, b); });
     }
@@ -66,18 +69,18 @@ struct Row {
     __device__ __forceinline__ void normalise(const fv_norm &norm, int width)
     {
         float sum = 0, squares = 0;
-        for_each([&](Octet &x, int) { sum += add_moments({}, x).x; });
+        for_each([&](Float8 &x, int) { sum += add_moments({}, x).x; });
         const float mean = norm.kind == FV_NORM_LAYER ? total(sum) / width : 0;
-        for_each([&](Octet &x, int) {
+        for_each([&](Float8 &x, int) {
 #pragma unroll
             for (float &v : x.v)
                 v -= mean;
             squares += add_moments({}, x).y;
         });
         const float scale = 1 / sqrtf(total(squares) / width + norm.epsilon);
-        for_each([&](Octet &x, int at) {
-            const Octet gain = load_octet(norm.gain + at),
-                        bias = norm.bias ? load_octet(norm.bias + at) : Octet{};
+        for_each([&](Float8 &x, int at) {
+            const Float8 gain = load_float8(norm.gain + at),
+                         bias = norm.bias ? load_float8(norm.bias + at) : Float8{};
 #pragma unroll
             for (int i = 0; i < 8; i++)
                 x.v[i] = fmaf(x.v[i] * scale, gain.v[i], bias.v[i]);
@@ -92,23 +95,23 @@ __global__ __launch_bounds__(MAX_THREADS) void norm_kernel(const fv_norm norm, c
                                                            const fv_operand out)
 {
     await_previous_kernel();
-    Row row;
+    RowShare row;
     row.cols = row.index < in.rows ? in.cols : 0;
     if constexpr (std::is_same_v<T, float>) {
 #pragma unroll
-        for (int i = 0; i < OCTETS; i++)
-            row.octets[i] =
-                row.col(i) < row.cols ? load_octet(row_of<T>(in, row.index) + row.col(i)) : Octet{};
+        for (int i = 0; i < UNITS; i++)
+            row.units[i] =
+                row.col(i) < row.cols ? load_float8(row_of<T>(in, row.index) + row.col(i)) : Float8{};
     } else {
-        uint4 bits[OCTETS]; /* all under way before the first is needed */
+        uint4 bits[UNITS]; /* so that all loads are issued before the first is used */
 #pragma unroll
-        for (int i = 0; i < OCTETS; i++)
+        for (int i = 0; i < UNITS; i++)
             bits[i] = row.col(i) < row.cols
                           ? *reinterpret_cast<const uint4 *>(row_of<T>(in, row.index) + row.col(i))
                           : uint4{};
 #pragma unroll
-        for (int i = 0; i < OCTETS; i++)
-            row.octets[i] = unpack_octet<T>(bits[i]);
+        for (int i = 0; i < UNITS; i++)
+            row.units[i] = unpack_float8<T>(bits[i]);
     }
     if (norm.kind != FV_NORM_NONE)
         row.normalise(norm, in.cols);
@@ -118,9 +121,9 @@ __global__ __launch_bounds__(MAX_THREADS) void norm_kernel(const fv_norm norm, c
         const float scale = row.largest() / FV_E4M3_MAX, inverse = scale > 1e-30f ? 1 / scale : 0;
         if (row.cols && threadIdx.x == 0)
             out.scales[row.index] = scale;
-        if (row.cols && threadIdx.x == 0 && out.row_bytes > in.cols) /* cuBLASLt wants whole 16 bytes */
+        if (row.cols && threadIdx.x == 0 && out.row_bytes > in.cols) /* zeros pad the row to 16 bytes */
             *reinterpret_cast<uint2 *>(to + in.cols) = {};
-        row.for_each([&](Octet &x, int col) {
+        row.for_each([&](Float8 &x, int col) {
 #pragma unroll
             for (float &v : x.v)
                 v *= inverse;
@@ -130,17 +133,17 @@ __global__ __launch_bounds__(MAX_THREADS) void norm_kernel(const fv_norm norm, c
         if constexpr (RESULT == FAKE_NVFP4) {
             const Nvfp4 format(row.largest());
 #pragma unroll
-            for (Octet &x : row.octets)
+            for (Float8 &x : row.units)
                 format.round(x.v);
         }
-        row.for_each([&](Octet &x, int col) { store_octet(reinterpret_cast<T *>(to) + col, x); });
+        row.for_each([&](Float8 &x, int col) { store_float8(reinterpret_cast<T *>(to) + col, x); });
     }
 }
 
 template <typename T, Result RESULT>
 void launch_norm(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_operand &out)
 {
-    const int across = FV_ROUND_UP(FV_DIV_UP(in->cols, 8 * OCTETS), 32), rows = FV_MAX(128 / across, 1);
+    const int across = FV_ROUND_UP(FV_DIV_UP(in->cols, 8 * UNITS), 32), rows = FV_MAX(128 / across, 1);
     launch(s, "norm", norm_kernel<T, RESULT>, {FV_DIV_UP(in->rows, rows), dim3(across, rows)}, *norm, *in,
            out);
 }

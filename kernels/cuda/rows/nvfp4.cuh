@@ -1,11 +1,11 @@
-/* NVFP4's fake quantization: the values of kernels/minifloat.h in a third of the instructions. */
+/* NVFP4's fake quantization. It gives the values of kernels/minifloat.h, in a third of the instructions. */
 #pragma once
 
-#include "kernels/cuda/primitives/float8.cuh"
+#include "kernels/cuda/primitives/warp.cuh"
 #include "kernels/minifloat.h"
 
-/* Rounds, ties to even, to a format with FRACTION_BITS whose least normal number is `least`. A sum with a far
- * larger number has just the right bits left. */
+/* Rounds, ties to even, to a format with FRACTION_BITS whose least normal number is `least`. Adding a far
+ * larger number pushes the unwanted bits out of the float, and subtracting it leaves the rounded value. */
 template <int FRACTION_BITS>
 DEVICE float round_to_minifloat(float x, float least)
 {
@@ -22,7 +22,8 @@ struct Nvfp4 {
     {
     }
 
-    /* Neighbouring lanes hold the rest of the block, and every lane of the warp takes part. */
+    /* Rounds a lane's N values. Its neighbours hold the rest of their NVFP4 block, and the whole warp must
+     * call. */
     template <int N>
     __device__ __forceinline__ void round(float (&values)[N]) const
     {
@@ -30,9 +31,8 @@ struct Nvfp4 {
         float step = round_to_minifloat<3>(wanted > FV_E4M3_MAX ? FV_E4M3_MAX : wanted, 0x1p-6f) * global;
         step = step >= 1e-5f ? step : 1;
 
-        /* A correctly rounded reciprocal and one correction give the correctly rounded quotient, which
-         * decides the ties. Clamping first keeps all of that in range, and turns a NaN into the lowest value.
-         */
+        /* A correctly rounded reciprocal and one correction give the correctly rounded quotient, on which the
+         * ties depend. Clamping first keeps all of that in range, and turns a NaN into the lowest value. */
         const float inverse = __frcp_rn(step), limit = FV_E2M1_MAX * step;
 #pragma unroll
         for (float &v : values) {

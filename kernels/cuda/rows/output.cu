@@ -1,18 +1,21 @@
-/* From the tower's output to a reply's bytes, a block to each row. */
-#include "kernels/cuda/linear/epilogue.cuh"
+/* From the tower's output to a reply's bytes, with a thread block for each row. */
+#include "kernels/cuda/primitives/float8.cuh"
+#include "kernels/cuda/primitives/warp.cuh"
+#include "kernels/cuda/rows/launchers.h"
+#include "kernels/cuda/runtime/launch.cuh"
 #include "kernels/minifloat.h"
 
-constexpr int EMIT_THREADS = 256;
+constexpr int THREADS = 256;
 
 template <typename T>
-DEVICE Octet read_result(const fv_output_job &job, int col)
+DEVICE Float8 read_result(const fv_output_job &job, int col)
 {
     if (!job.mean)
-        return load_octet(row_of<T>(job.in, blockIdx.x) + col);
-    Octet total = {};
+        return load_float8(row_of<T>(job.in, blockIdx.x) + col);
+    Float8 total = {};
     constexpr int RUN = 64; /* summing in runs keeps rounding small over thousands of rows */
     for (int first = 0; first < job.in.rows; first += RUN) {
-        Octet sum = {};
+        Float8 sum = {};
 #pragma unroll 8
         for (int row = first; row < min(first + RUN, job.in.rows); row++)
             sum = plus(sum, row_of<T>(job.in, row) + col);
@@ -27,10 +30,10 @@ DEVICE Octet read_result(const fv_output_job &job, int col)
 template <typename T>
 DEVICE float2 measure_row(const fv_output_job &job)
 {
-    __shared__ float2 by_warp[EMIT_THREADS / 32];
+    __shared__ float2 by_warp[THREADS / 32];
     float squares = 0, largest = 0;
-    for (int col = threadIdx.x * 8; col < job.in.cols; col += EMIT_THREADS * 8) {
-        const Octet x = read_result<T>(job, col);
+    for (int col = threadIdx.x * 8; col < job.in.cols; col += THREADS * 8) {
+        const Float8 x = read_result<T>(job, col);
         squares += add_moments({}, x).y;
         largest = largest_of(largest, x.v);
     }
@@ -39,13 +42,13 @@ DEVICE float2 measure_row(const fv_output_job &job)
         by_warp[threadIdx.x / 32] = own;
     __syncthreads();
     float2 all = {};
-    for (float2 part : by_warp)
-        all = {all.x + part.x, fmaxf(all.y, part.y)};
+    for (float2 of_warp : by_warp)
+        all = {all.x + of_warp.x, fmaxf(all.y, of_warp.y)};
     return all;
 }
 
 template <typename Out>
-DEVICE void check_finite(const fv_output_job &job, const Octet &x)
+DEVICE void check_finite(const fv_output_job &job, const Float8 &x)
 {
     bool finite = true;
 #pragma unroll
@@ -56,13 +59,13 @@ DEVICE void check_finite(const fv_output_job &job, const Octet &x)
 }
 
 template <typename Out>
-DEVICE void write_floats(const fv_output_job &job, uint8_t *row, int col, const Octet &x)
+DEVICE void write_floats(const fv_output_job &job, uint8_t *row, int col, const Float8 &x)
 {
     check_finite<Out>(job, x);
-    store_octet(reinterpret_cast<Out *>(row) + col, x);
+    store_float8(reinterpret_cast<Out *>(row) + col, x);
 }
 
-DEVICE void write_encoded(const fv_output_job &job, uint8_t *row, int col, Octet x, float scale)
+DEVICE void write_encoded(const fv_output_job &job, uint8_t *row, int col, Float8 x, float scale)
 {
     check_finite<float>(job, x);
     uint32_t signs = 0, words[2] = {};
@@ -97,8 +100,8 @@ static __global__ void output_kernel(const __grid_constant__ Jobs<fv_output_job>
 
     uint8_t *row = static_cast<uint8_t *>(job.out) +
                    blockIdx.x * fv_encoded_row_bytes(job.encoding, job.dtype, job.in.cols);
-    for (int col = threadIdx.x * 8; col < job.in.cols; col += EMIT_THREADS * 8) {
-        Octet x = read_result<T>(job, col);
+    for (int col = threadIdx.x * 8; col < job.in.cols; col += THREADS * 8) {
+        Float8 x = read_result<T>(job, col);
 #pragma unroll
         for (float &v : x.v)
             v *= factor;
@@ -119,7 +122,8 @@ void fv_cuda_write_output(fv_stream *s, const fv_output_job *jobs, int count)
         jobs, count, [](const fv_output_job &job) { return job.mean ? 1 : job.in.rows; },
         [&](const Jobs<fv_output_job> &some, int taken, int rows) {
             with_type(s->cuda->base.activations, [&](auto t) {
-                launch(s, "emit", output_kernel<decltype(t)>, {dim3(rows, taken), EMIT_THREADS}, some);
+                launch(s, "writing the output", output_kernel<decltype(t)>, {dim3(rows, taken), THREADS},
+                       some);
             });
         });
 }

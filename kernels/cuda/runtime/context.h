@@ -1,4 +1,4 @@
-/* The CUDA back end's state, shared by its host code and its launchers. */
+/* What all of the CUDA back end needs: the device's description, its first error, and its memory. */
 #ifndef FV_KERNELS_CUDA_RUNTIME_CONTEXT_H
 #define FV_KERNELS_CUDA_RUNTIME_CONTEXT_H
 
@@ -6,58 +6,50 @@
 #include <pthread.h>
 
 #include "kernels/backend.h"
-#include "kernels/cuda/linear/tiling.h"
+#include "kernels/cuda/runtime/gpu_shape.h"
 
 FV_BEGIN_C
 
-/* Device memory that only grows, and only before serving starts. */
-typedef struct fv_scratch {
-    void *data;
-    size_t bytes;
-} fv_scratch;
+enum { FV_CUDA_ALIGNMENT = 256 }; /* bytes, of an allocation and of every array that we cut from one */
 
 typedef struct fv_cuda {
+    /* Constant once the device is open. */
     fv_backend base;
     int device;
-    bool hopper;           /* our wgmma kernels, rather than cuBLASLt and mma.sync */
-    bool overlap_launches; /* programmatic dependent launch */
+    bool hopper;           /* use our wgmma kernels, rather than cuBLASLt and mma.sync */
+    bool overlap_launches; /* use programmatic dependent launch */
     fv_gpu_shape shape;
 
+    /* For context.c alone. */
     pthread_mutex_t error_lock;
-    fovea_error error; /* the first, which every later wait returns */
+    fovea_error error;
 
-    pthread_mutex_t pack_lock; /* guards what follows, until serving starts */
-    fv_stream *pack_stream;
-    fv_scratch upload;      /* a layer as the checkpoint has it */
-    fv_scratch normed;      /* a layer's normalised or quantized input */
-    fv_scratch half_normed; /* apart, since a layer may read the one and write the other */
-    fv_scratch products;    /* from cuBLASLt, where they cannot lie in the output */
-    fv_scratch expanded;    /* the running layer's NVFP4 weights */
-    struct fv_slab *slabs;
-    size_t weight_bytes;
-    struct fv_cublaslt *cublaslt;
+    /* Each is opaque outside the file that it is named after. */
+    struct fv_packer *packer;
+    struct fv_scratch *scratch;
     struct fv_nvjpeg *nvjpeg;
 } fv_cuda;
 
-struct fv_stream {
-    fv_cuda *cuda;
-    cudaStream_t handle, own; /* the same, unless it was redirected */
-};
+/* ---- Errors ---- */
 
-/* Remembers a failure that nobody can be told of yet. */
+/* Queuing work returns nothing, so these remember the first failure, and every later wait reports it. */
 void fv_cuda_fault(fv_cuda *cuda, const char *what, const char *why);
 void fv_cuda_check(fv_cuda *cuda, cudaError_t result, const char *what);
+fovea_status fv_cuda_first_fault(fv_cuda *cuda, fovea_error *err);
 
-/* Zeroed host memory; or null, with `err` filled. */
+/* Reports a failure that leaves the device usable, and so is not remembered. */
+fovea_status fv_cuda_status(cudaError_t result, const char *what, fovea_error *err);
+
+/* CUDA keeps a current device for each thread, so every entry point starts by selecting ours. */
+fv_cuda *fv_cuda_enter(fv_backend *b);
+
+/* ---- Memory ---- */
+
+/* Zeroed host memory, for free(); or null, with `err` filled. */
 void *fv_cuda_new(size_t bytes, fovea_error *err);
 
-/* The current device belongs to the thread, so every entry point starts with this. */
-static inline fv_cuda *fv_cuda_enter(fv_backend *backend)
-{
-    fv_cuda *cuda = (fv_cuda *)backend;
-    fv_cuda_check(cuda, cudaSetDevice(cuda->device), "selecting the device");
-    return cuda;
-}
+void *fv_cuda_alloc(fv_backend *b, fv_memory_kind kind, size_t bytes, fovea_error *err);
+void fv_cuda_free(fv_backend *b, fv_memory_kind kind, void *memory);
 
 FV_END_C
 #endif

@@ -5,6 +5,7 @@
 
 #include <cmocka.h>
 
+#include "kernels/cuda/attention/query_tiles.h"
 #include "kernels/cuda/linear/tiling.h"
 
 enum { MAX_SPANS = 12, MAX_SPAN_ROWS = 1500, MAX_ROWS = MAX_SPANS * MAX_SPAN_ROWS };
