@@ -1,3 +1,24 @@
-fovea_unit_test(tiling)
-target_sources(test_tiling PRIVATE ${PROJECT_SOURCE_DIR}/kernels/cuda/linear/tiling.c
-    ${PROJECT_SOURCE_DIR}/kernels/cuda/attention/query_tiles.c)
+# The CUDA back end's host code, on a fake driver and fake kernels. It needs neither a GPU nor the toolkit.
+set(host_sources
+    device.c
+    attention/query_tiles.c
+    attention/select.c
+    attention/work_list.c
+    linear/layer.c
+    linear/packer.c
+    linear/run.c
+    linear/scratch.c
+    linear/tiling.c
+    linear/weight_arena.c
+    runtime/context.c
+    runtime/stream.c
+)
+list(TRANSFORM host_sources PREPEND ${PROJECT_SOURCE_DIR}/kernels/cuda/)
+add_library(fake_cuda STATIC ${host_sources} fake/driver.c fake/kernels.c)
+target_include_directories(fake_cuda PUBLIC fake)
+target_link_libraries(fake_cuda PUBLIC fovea_base PkgConfig::CMOCKA)
+
+fovea_unit_test(cuda_attention fake_cuda)
+fovea_unit_test(cuda_device fake_cuda)
+fovea_unit_test(cuda_linear fake_cuda)
+fovea_unit_test(tiling fake_cuda)
