@@ -18,7 +18,7 @@ fovea_options fv_engine_options(const fv_config *config)
         .staging_bytes = (uint64_t)config->staging_bytes,
         .keep_layers = config->keep_layers,
         .quantize_activations = config->quantize_activations,
-        .max_video_seconds = (double)config->max_video_seconds,
+        .max_video_seconds = config->max_video_seconds,
         .max_video_frames = (int)config->max_video_frames,
         .max_video_pixels = config->max_video_pixels,
         .max_sampled_frames = (int)config->max_sampled_frames,

@@ -15,7 +15,8 @@ typedef struct fv_config {
     double batch_wait_ms, watchdog_ms;
     char *keep_layers, *fault;
     bool quantize_activations;
-    int64_t max_video_seconds, max_video_frames, max_video_pixels, max_sampled_frames;
+    double max_video_seconds;
+    int64_t max_video_frames, max_video_pixels, max_sampled_frames;
 
     /* The server's. */
     char *bind, *http, *log_level, *log_format, *curve_key, *curve_clients;

@@ -7,7 +7,7 @@
 
 #include "base/choice.h"
 
-static const char digits[] = "0123456789", blanks[] = " \t";
+static const char digits[] = "0123456789", blanks[] = " \t\r\n";
 
 fovea_status fv_expected(const char *what, const char *text, fovea_error *err)
 {

@@ -16,6 +16,7 @@ threads: 4
 max_pixels: 921600
 queue_bytes: 512000000
 drain_timeout_ms: 2000
+max_video_seconds: 7200
 insecure: true
 shm: false
 keep_layers: Blocks.0.*,merger
@@ -57,6 +58,7 @@ SAME = {
     "dashes": CLEAN.replace("_", "-"),
     "units": CLEAN.replace("512000000", "512MB").replace(": 2000", ": 2s").replace("921600", "1280x720"),
     "spaced units": CLEAN.replace("512000000", "0.512 gb").replace(": 2000", ": 2000 ms"),
+    "seconds": CLEAN.replace(": 7200", ": 2h"),
     "grouped digits": CLEAN.replace("921600", "921_600"),
     "home": CLEAN.replace("/home/a", "~"),
     "no-break space": CLEAN.replace(": 4", ": 4\u00a0"),

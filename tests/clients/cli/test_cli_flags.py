@@ -36,7 +36,7 @@ def test_times_take_units_and_keep_their_plain_forms(tmp_path):
         flags = ["--type", "frames", "--timestamps", text, "--json", "--out", tmp_path / "x.npy"]
         return json.loads(fovea("embed", *on_cpu(QWEN), *frames, *flags).stdout)["timestamps"]
 
-    assert times("0,700ms,2.500,1min") == times("00,0.7,2.5,60") == [0.35, 31.25]
+    assert times("0,700ms,2.500,1min") == times("00, 0.7,\n2.5,60") == [0.35, 31.25]
 
 
 def test_a_flag_is_not_taken_for_a_forgotten_value():
