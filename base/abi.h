@@ -8,7 +8,8 @@
  * lie in an earlier release's tail padding, which callers need not have cleared; such padding is a named
  * member.
  *
- * Release 0.1.0 passed no sizes. Its symbols remain, in each library's released.c, and supply its sizes. */
+ * Release 0.1.0 passed no sizes. Its symbols remain, in each library's released.c, and supply its sizes.
+ * That file must not call the inline wrappers: a compiler that emitted one would define its name twice. */
 #ifndef FV_BASE_ABI_H
 #define FV_BASE_ABI_H
 

@@ -235,7 +235,7 @@ fovea_status fovea_patch_embedding_create(fovea_kernels *k, const void *weights,
     const fv_linear_spec spec = {
         .inputs = values,
         .outputs = features,
-        .parts = {{.data = weights, .dtype = k->backend->activations, .rows = features}},
+        .slices = {{.data = weights, .dtype = k->backend->activations, .rows = features}},
         .bias = bias};
     *e = (fovea_patch_embedding){k, k->ops->linear_pack(k->backend, &spec, err), features,
                                  FV_ROUND_UP(values, FV_COLUMN_MULTIPLE), 0};

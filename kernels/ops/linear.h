@@ -19,14 +19,14 @@ typedef struct fv_linear fv_linear; /* a layer, packed in its back end's own lay
  * back end pads the widths of the input and of the result up to FV_COLUMN_MULTIPLE with zero weights, so the
  * input's padding columns must hold finite numbers. */
 typedef struct fv_linear_spec {
-    int inputs, outputs;     /* W is outputs x inputs, before padding or gating */
-    fv_weight_rows parts[3]; /* stacked, they are W: Q, K and V, say. Unused ones have no rows */
-    const float *bias;       /* optional, by stacked row */
-    const float *scale;      /* optional, by stacked row: multiplies the row and its bias (LayerScale) */
-    const int *order;        /* optional: output i is stacked row order[i] */
-    fv_norm norm;            /* of the input; with one, `inputs` must be a multiple of FV_COLUMN_MULTIPLE */
+    int inputs, outputs;      /* W is outputs x inputs, before padding or gating */
+    fv_weight_rows slices[3]; /* stacked, they are W: Q, K and V, say. Unused ones have no rows */
+    const float *bias;        /* optional, by stacked row */
+    const float *scale;       /* optional, by stacked row: multiplies the row and its bias (LayerScale) */
+    const int *order;         /* optional: output i is stacked row order[i] */
+    fv_norm norm;             /* of the input; with one, `inputs` must be a multiple of FV_COLUMN_MULTIPLE */
     fv_activation activation;
-    fv_weight_format format; /* of all of `parts`; one of the back end's `weight_formats` */
+    fv_weight_format format; /* of all of `slices`; one of the back end's `weight_formats` */
     /* With FV_WEIGHTS_NVFP4: after the norm, each input row goes through fake quantization, with its own
      * largest magnitude for `amax`. */
     bool fake_inputs;

@@ -14,8 +14,8 @@ typedef struct fv_norm {
 
 enum { FV_NO_ROW = -1 }; /* in a table of row numbers */
 
-/* Row r of `out` is n = out.cols / in.cols rows of `in` side by side: those numbered rows[r * n] to rows[r *
- * n + n - 1]. FV_NO_ROW gives zeros. */
+/* Row r of `out` is n = out.cols / in.cols rows of `in` side by side. Their numbers are the n entries of
+ * `rows` from r * n on. FV_NO_ROW gives zeros. */
 typedef struct fv_gather_args {
     fv_matrix in, out; /* they must not overlap */
     const int32_t *rows;

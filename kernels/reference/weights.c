@@ -7,7 +7,7 @@
 fv_stored_row fv_find_weights(const fv_linear_spec *spec, int output)
 {
     const int stacked = spec->order ? spec->order[output] : output;
-    const fv_weight_rows *slice = spec->parts;
+    const fv_weight_rows *slice = spec->slices;
     int row = stacked;
     for (; row >= slice->rows; slice++)
         row -= slice->rows;

@@ -88,10 +88,10 @@ static fv_linear_spec random_spec(trial *t, const linear_case *c)
                            .fake_inputs = c->fake_inputs};
     for (int slice = 0, left = c->outputs; slice <= c->extra_slices; slice++) {
         const int later = c->extra_slices - slice, rows = later ? random_int(t, 1, left - later) : left;
-        spec.parts[slice] = c->format == FV_WEIGHTS_FP8 ? random_fp8(t, rows, c->inputs)
-                            : c->format == FV_WEIGHTS_NVFP4
-                                ? random_nvfp4(t, rows, c->inputs)
-                                : random_weights(t, rows, c->inputs, (c->weight_type + slice) % 3);
+        spec.slices[slice] = c->format == FV_WEIGHTS_FP8 ? random_fp8(t, rows, c->inputs)
+                             : c->format == FV_WEIGHTS_NVFP4
+                                 ? random_nvfp4(t, rows, c->inputs)
+                                 : random_weights(t, rows, c->inputs, (c->weight_type + slice) % 3);
         left -= rows;
     }
     spec.bias = c->no_bias ? NULL : random_floats(t, c->outputs, 0, 0.5f);
@@ -219,7 +219,7 @@ static fv_linear *make_next_layer(trial *t, const linear_data *data)
     const float *values = random_floats(t, FV_COLUMN_MULTIPLE * width, 1, 0.2f);
     const fv_linear_spec spec = {.inputs = width,
                                  .outputs = FV_COLUMN_MULTIPLE,
-                                 .parts = {{.data = values, .dtype = FV_F32, .rows = FV_COLUMN_MULTIPLE}},
+                                 .slices = {{.data = values, .dtype = FV_F32, .rows = FV_COLUMN_MULTIPLE}},
                                  .norm = {FV_NORM_LAYER, 1e-6f, values, NULL}};
     fovea_error err;
     fv_linear *next_layer = t->ops->linear_pack(t->backend, &spec, &err);

@@ -20,7 +20,7 @@ DEVICE float e4m3_value(uint8_t code)
 /* One output's weights, as the checkpoint has them. */
 struct SourceRow {
     const fv_linear_spec &spec;
-    const fv_weight_rows *tensor = spec.parts;
+    const fv_weight_rows *tensor = spec.slices;
     size_t row, blocks = FV_DIV_UP(spec.inputs, FV_NVFP4_BLOCK);
 
     __device__ SourceRow(const fv_linear_spec &of, int stacked) : spec(of), row(stacked)

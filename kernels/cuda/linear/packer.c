@@ -61,12 +61,12 @@ static fovea_status upload_spec(fv_cuda *cuda, fv_linear_spec *spec, fovea_error
     struct {
         const void **data;
         size_t bytes;
-    } arrays[3 + 2 * FV_COUNT(spec->parts)] = {{(const void **)&spec->bias, by_output},
-                                               {(const void **)&spec->scale, by_output},
-                                               {(const void **)&spec->order, by_output}};
+    } arrays[3 + 2 * FV_COUNT(spec->slices)] = {{(const void **)&spec->bias, by_output},
+                                                {(const void **)&spec->scale, by_output},
+                                                {(const void **)&spec->order, by_output}};
     const size_t blocks = FV_DIV_UP(in, FV_NVFP4_BLOCK);
-    for (size_t i = 0, at = 3; i < FV_COUNT(spec->parts); i++) {
-        fv_weight_rows *tensor = &spec->parts[i];
+    for (size_t i = 0, at = 3; i < FV_COUNT(spec->slices); i++) {
+        fv_weight_rows *tensor = &spec->slices[i];
         const struct {
             size_t data, scales;
         } row_bytes[] = {[FV_WEIGHTS_FLOAT] = {in * fv_dtype_size(tensor->dtype), 0},

@@ -114,7 +114,7 @@ static fovea_status pack(const fv_layer *layer, fv_linear_spec spec, fv_backend 
     void *memory[FV_MAX_SLICES] = {0};
     fovea_status status = FOVEA_OK;
     for (int i = 0; status == FOVEA_OK && i < FV_MAX_SLICES && layer->slices[i].rows; i++)
-        status = prepare_slice(layer, &layer->slices[i], spec.format, &spec.parts[i], &memory[i], err);
+        status = prepare_slice(layer, &layer->slices[i], spec.format, &spec.slices[i], &memory[i], err);
     if (status == FOVEA_OK && !(*packed = backend->ops->linear_pack(backend, &spec, err)))
         status = err->status;
     for (int i = 0; i < FV_MAX_SLICES; i++)

@@ -64,7 +64,7 @@ static fv_linear *pack(int inputs, fv_norm_kind norm, fv_activation activation)
         ones[i] = 1;
     const fv_linear_spec spec = {.inputs = inputs,
                                  .outputs = COLS,
-                                 .parts = {{ones, FV_F32, COLS, NULL, 0}},
+                                 .slices = {{ones, FV_F32, COLS, NULL, 0}},
                                  .bias = ones,
                                  .norm = {norm, 1e-6f, ones, NULL},
                                  .activation = activation};

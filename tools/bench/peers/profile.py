@@ -24,7 +24,7 @@ def _steps_ms(engine: library.Engine, workload: Workload) -> dict[str, float]:
     )
     steps: Counter[str] = Counter()
     for index, (_, name) in enumerate(kernels):
-        for distance, step in STEPS.items() if "attention" in name else []:
+        for distance, step in STEPS.items() if "attention_sm" in name else []:
             steps[step] += kernels[index + distance][0] - kernels[index + distance - 1][0]
     blocks = {step: steps[step] / RUNS / 1e3 for step in STEPS.values()}
     return blocks | {"the rest": sum(times) / RUNS - sum(blocks.values())}

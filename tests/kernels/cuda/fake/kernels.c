@@ -68,7 +68,7 @@ static void claim(fv_operand rows, fake_contents contents)
 static void read_checkpoint(const fv_linear_spec *spec)
 {
     const size_t inputs = (size_t)spec->inputs, blocks = FV_DIV_UP(inputs, FV_NVFP4_BLOCK);
-    for (const fv_weight_rows *t = spec->parts; t < spec->parts + FV_COUNT(spec->parts) && t->rows; t++) {
+    for (const fv_weight_rows *t = spec->slices; t < spec->slices + FV_COUNT(spec->slices) && t->rows; t++) {
         const size_t row_bytes = spec->format == FV_WEIGHTS_NVFP4 ? blocks * FV_NVFP4_BLOCK / 2
                                  : spec->format == FV_WEIGHTS_FP8 ? inputs
                                                                   : inputs * fv_dtype_size(t->dtype);
