@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 
 from tests.support.needs import need_module, need_tool, run_tool
-from tests.support.program import BUILD, COMMAND_PATIENCE, sanitizers
+from tests.support.program import BUILD, COMMAND_PATIENCE, ROOT, sanitizers
 from tools.reference.pictures import Pixels
 
 DUMP = BUILD / "bin" / "media-dump"
+VIDEOS = ROOT / ".pytest_cache" / "videos"
 MODULES = {".webp": "webp", ".tiff": "tiff", ".heic": "heif", ".avif": "heif"}
 
 
@@ -29,12 +30,12 @@ def ffmpeg(*arguments: object) -> bytes:
 def encoded(name: str, source: str, options: str) -> Path:
     """A video from one of FFmpeg's generators, which the caller must not change.
 
-    Encoding takes longer than most tests do, so the file is kept in the build folder for other workers and
-    later runs. A change to the command, or to FFmpeg, makes another file.
+    Encoding takes longer than most tests do, so the file is kept for other workers, builds and runs.
+    A change to the command, or to FFmpeg, makes another file.
     """
     arguments = ["-f", "lavfi", "-i", source, "-threads", "1", *options.split()]
     identity = (name, arguments, Path(need_tool("ffmpeg")).stat().st_mtime_ns)
-    folder = BUILD / "test-videos" / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+    folder = VIDEOS / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
