@@ -130,8 +130,9 @@ static fovea_status begin_service(fovea_engine *engine, const char *fault, fovea
 {
     const fovea_options *o = &engine->settings.options;
     fv_start_layer_losses(engine);
+    FV_TRY(fv_fault_arm(&engine->fault, fault, err));
     fv_sched_begin_service(engine->scheduler, o->batch_wait_ms, o->watchdog_ms);
-    return fv_fault_arm(&engine->fault, fault, err);
+    return FOVEA_OK;
 }
 
 static fovea_status start(fovea_engine *engine, const fovea_options *options, const fv_backend_ops *gpu,
@@ -152,6 +153,20 @@ static fovea_status start(fovea_engine *engine, const fovea_options *options, co
     return FOVEA_OK;
 }
 
+static void destroy(fovea_engine *engine)
+{
+    fv_sched_destroy(engine->scheduler);
+    fv_encoder_destroy(engine->encoder);
+    if (engine->backend)
+        engine->backend->ops->close(engine->backend);
+    fv_model_close(engine->model);
+    fv_budget_destroy(engine->budget);
+    free(engine->description);
+    free(engine->model_name);
+    free(engine->keep_layers);
+    free(engine);
+}
+
 fovea_status fv_engine_open(const fovea_options *options, const fv_backend_ops *gpu, fovea_engine **opened,
                             fovea_error *err)
 {
@@ -166,26 +181,18 @@ fovea_status fv_engine_open(const fovea_options *options, const fv_backend_ops *
     if (!engine)
         return fv_fail_memory(err);
     const fovea_status status = start(engine, options, gpu, err);
-    if (status == FOVEA_OK)
+    if (status == FOVEA_OK) {
         *opened = engine;
-    else
-        fv_engine_close(engine);
+        return FOVEA_OK;
+    }
+    fv_sched_stop(engine->scheduler); /* this cannot fail before the watchdog has a limit */
+    destroy(engine);
     return status;
 }
 
 void fv_engine_close(fovea_engine *engine)
 {
     /* A thread that is stuck in the device may yet wake, so then the whole engine has to stay. */
-    if (!engine || !fv_sched_stop(engine->scheduler))
-        return;
-    fv_sched_destroy(engine->scheduler);
-    fv_encoder_destroy(engine->encoder);
-    if (engine->backend)
-        engine->backend->ops->close(engine->backend);
-    fv_model_close(engine->model);
-    fv_budget_destroy(engine->budget);
-    free(engine->description);
-    free(engine->model_name);
-    free(engine->keep_layers);
-    free(engine);
+    if (engine && fv_sched_stop(engine->scheduler))
+        destroy(engine);
 }
