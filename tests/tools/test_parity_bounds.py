@@ -40,7 +40,7 @@ def test_on_an_ill_conditioned_picture_ours_must_be_as_near_to_fp64_as_theirs(ou
 def test_a_well_conditioned_picture_keeps_the_bound_even_if_ours_is_nearer_to_fp64():
     worst, (note,), _ = judge(photo=(-2e-5, 4e-5))
     assert (worst.error, worst.bound) == (pytest.approx(6e-5), 5e-5)
-    assert note.startswith("photo is well-conditioned: ")
+    assert note.startswith("photo is judged against fp32: ")
 
 
 def test_an_ill_conditioned_picture_excuses_no_other():

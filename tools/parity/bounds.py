@@ -64,7 +64,7 @@ def worst_in_fp32(
             own, theirs = relative_error([ours[i]], exact), relative_error([reference[i]], exact)
             ill_conditioned = theirs > FP32_BOUND
             notes.append(
-                f"{names[i]} is {'judged against fp64' if ill_conditioned else 'well-conditioned'}: "
+                f"{names[i]} is {'judged against fp64' if ill_conditioned else 'judged against fp32'}: "
                 f"ours is {measures[i].error:.2e} from fp32 and {own:.2e} from fp64, "
                 f"and transformers' fp32 is {theirs:.2e} from fp64"
             )
