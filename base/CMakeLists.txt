@@ -8,6 +8,7 @@ add_library(fovea_base STATIC
     module.c
     pool.c
     parallel.c
+    process.c
     thread.c
 )
 target_include_directories(fovea_base PUBLIC ${PROJECT_SOURCE_DIR} include)

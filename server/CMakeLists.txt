@@ -21,7 +21,6 @@ add_library(fovea_server STATIC
     shm/memfile.c
     shm/regions.c
     support/address.c
-    support/host.c
     support/mailbox.c
     support/metrics.c
     support/workers.c

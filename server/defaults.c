@@ -1,8 +1,8 @@
 #include "server/defaults.h"
 
 #include "base/cores.h"
+#include "base/process.h"
 #include "server/shm/regions.h"
-#include "server/support/host.h"
 
 fv_config fv_with_server_defaults(fv_config config)
 {

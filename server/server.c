@@ -16,11 +16,11 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "server/defaults.h"
 #include "server/drain.h"
 #include "server/event_loop.h"
 #include "server/signals.h"
-#include "server/support/host.h"
 
 enum { LAST_RESORT_SECONDS = 5 }; /* how long a failed device's driver may take to shut down */
 

@@ -1,10 +1,10 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include <fovea/fovea.h>
 
+#include "base/process.h"
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/usage/help.h"
 
@@ -38,16 +38,6 @@ static bool asks_for_help(int argc, char **argv)
     return false;
 }
 
-/* A client takes a dozen descriptors, and libzmq aborts if they run out. */
-static void allow_all_descriptors(void)
-{
-    struct rlimit limit;
-    if (!getrlimit(RLIMIT_NOFILE, &limit)) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
-
 static fv_exit dispatch(int argc, char **argv, fovea_error *err)
 {
     const bool help_first = !strcmp(argv[0], "help") || asks_for_help(1, argv);
@@ -72,7 +62,7 @@ int main(int argc, char **argv)
         fv_help_overview(stderr, commands, fv_embed_command.examples[0]);
         return FV_EXIT_FAILED;
     }
-    allow_all_descriptors();
+    fv_allow_open_files(); /* a client takes a dozen descriptors, and libzmq aborts if they run out */
     fovea_error err = {0};
     fv_exit code = dispatch(argc - 1, argv + 1, &err);
     if (code != FV_EXIT_FAILED && (fflush(stdout) || ferror(stdout)))

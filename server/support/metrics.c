@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/choice.h"
-#include "server/support/host.h"
+#include "base/process.h"
 
 /* The last bucket has no bound. */
 static const double bounds_ms[FV_BUCKET_COUNT - 1] = {0.5, 1,   2.5,  5,    10,   25,    50,   100,

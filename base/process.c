@@ -1,4 +1,4 @@
-#include "server/support/host.h"
+#include "base/process.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
-/* Facts about this process and its machine, most of them from /proc and /sys. */
-#ifndef FV_SERVER_SUPPORT_HOST_H
-#define FV_SERVER_SUPPORT_HOST_H
+/* What a program can ask of its own process, and of the machine that it runs on. */
+#ifndef FV_BASE_PROCESS_H
+#define FV_BASE_PROCESS_H
 
 #include "base/common.h"
 
