@@ -1,4 +1,4 @@
-"""Finds cycles between files, and struct tags that the product defines twice.
+"""Finds cycles between files, and struct tags and global symbols that the product defines twice.
 
 Usage, from the root, on an existing build folder, which is read and not rebuilt:
 
@@ -31,6 +31,7 @@ OUTSIDE_THE_PRODUCT = ("examples", "tests", "tools")
 
 # nm's letters for a global definition. Weak ones are left out: C++ emits one wherever a template is used.
 DEFINED = "BCDGRST"
+MODULE_ENTRY = "fovea_module"  # every module exports this one
 COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.DOTALL)
 ATTRIBUTE = r"(?:__attribute__|alignas|__align__)\s*\([^{};]*\)"
 TAG = re.compile(rf"\b(?:struct|union|enum)\s+(?:{ATTRIBUTE}\s*)?(\w+)\s*\{{")
@@ -40,6 +41,11 @@ class Edge(NamedTuple):
     source: Path
     target: Path
     reason: str
+
+
+class Symbols(NamedTuple):
+    definers: dict[str, list[Path]]
+    uses: list[tuple[Path, str]]
 
 
 class Finding(NamedTuple):
@@ -80,7 +86,7 @@ def object_files(build: Path, sources: list[Path]) -> dict[str, Path]:
     return objects
 
 
-def symbol_edges(objects: dict[str, Path]) -> Iterator[Edge]:
+def read_symbols(objects: dict[str, Path]) -> Symbols:
     command = ["nm", "--portability", "--print-file-name", "--extern-only", *objects]
     listing = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     definers: dict[str, list[Path]] = defaultdict(list)
@@ -92,8 +98,12 @@ def symbol_edges(objects: dict[str, Path]) -> Iterator[Edge]:
             uses.append((objects[name], symbol))
         elif kind in DEFINED:
             definers[symbol].append(objects[name])
-    for source, symbol in uses:
-        for target in definers[symbol]:
+    return Symbols(definers, uses)
+
+
+def symbol_edges(symbols: Symbols) -> Iterator[Edge]:
+    for source, symbol in symbols.uses:
+        for target in symbols.definers.get(symbol, []):
             if in_product(target) or not in_product(source):  # a mock may define a product's symbol again
                 yield Edge(source, target, f"{source} uses {symbol} from {target}")
 
@@ -165,6 +175,14 @@ def repeated_tags(sources: list[Path]) -> Iterator[Finding]:
             yield Finding(files, f"the tag {tag} is defined in {' and in '.join(map(str, files))}")
 
 
+def repeated_symbols(symbols: Symbols) -> Iterator[Finding]:
+    """The linker takes the first definition that it meets in a static library, and says nothing of another."""
+    for symbol, definers in sorted(symbols.definers.items()):
+        files = sorted(set(filter(in_product, definers)))
+        if len(files) > 1 and symbol != MODULE_ENTRY:
+            yield Finding(files, f"the symbol {symbol} is defined in {' and in '.join(map(str, files))}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("build", type=Path)
@@ -184,10 +202,11 @@ def main() -> int:
         print(f"not built, so checked by #include only: {len(unbuilt)} files in {folders}", file=sys.stderr)
 
     python_sources = [path for path in files if path.suffix == ".py"]
-    edges = [*symbol_edges(objects), *include_edges(c_sources), *import_edges(python_sources)]
+    symbols = read_symbols(objects)
+    edges = [*symbol_edges(symbols), *include_edges(c_sources), *import_edges(python_sources)]
     found = [
         finding.message
-        for finding in (*cycles(edges), *repeated_tags(c_sources))
+        for finding in (*cycles(edges), *repeated_tags(c_sources), *repeated_symbols(symbols))
         if any(path.is_relative_to(folder) for path in finding.files for folder in arguments.folders)
     ]
     for message in found:

@@ -64,6 +64,12 @@ def calls(caller, callee):
     return f"void {callee}(void); void {caller}(void) {{ {callee}(); }}"
 
 
+def test_a_symbol_that_the_product_defines_twice_is_named(cycles):
+    twice = "void plan(void) {}\nint fovea_module = 1;"
+    files = {"server/a.c": twice, "pipeline/b.c": twice, "tests/mock.c": twice}
+    assert cycles(files) == ["the symbol plan is defined in pipeline/b.c and in server/a.c"]
+
+
 def test_a_source_and_its_header_are_one_unit(cycles):
     files = {
         "server/a.h": "void a(void);",
