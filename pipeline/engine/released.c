@@ -62,9 +62,8 @@ fovea_status fv_released_open(const fovea_options *options, fovea_engine **engin
 
 released_stats fv_released_statistics(fovea_engine *engine)
 {
-    const fovea_stats ours = fovea_statistics(engine);
     released_stats theirs;
-    fv_export_struct(&theirs, sizeof theirs, &ours, sizeof ours);
+    fovea_statistics_sized(engine, (fovea_stats *)&theirs, sizeof theirs);
     return theirs;
 }
 
