@@ -12,7 +12,7 @@ add_library(fovea_client OBJECT
     replica.c
     resolver.c
     rows.c
-    scheduler.c
+    sender.c
 )
 target_include_directories(fovea_client PUBLIC include)
 target_link_libraries(fovea_client PUBLIC fovea_base PRIVATE fovea_protocol PkgConfig::ZMQ)

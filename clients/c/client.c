@@ -1,4 +1,4 @@
-/* The public functions. The client has no thread of its own, so they drive the scheduler while they wait. */
+/* The public functions. The client has no thread of its own, so they drive the sender while they wait. */
 #include <fovea/client.h>
 
 #include <math.h>
@@ -6,22 +6,22 @@
 
 #include "base/abi.h"
 #include "base/clock.h"
-#include "clients/c/scheduler.h"
+#include "clients/c/sender.h"
 
 enum { STALE_MS = 1 }; /* after this long outside the library, sending first looks for broken links */
 
 struct fovea_client {
     fv_retry_policy policy;
     fv_fleet *fleet;
-    fv_scheduler *scheduler;
+    fv_sender *sender;
     uint64_t serial; /* of the last request */
     size_t pending;
-    double advanced_ms; /* when the scheduler last ran */
+    double advanced_ms; /* when the sender last ran */
 };
 
 static double advance(fovea_client *self)
 {
-    const double wake_ms = fv_scheduler_advance(self->scheduler);
+    const double wake_ms = fv_sender_advance(self->sender);
     self->advanced_ms = fv_now_ms();
     return wake_ms;
 }
@@ -55,8 +55,8 @@ static fovea_status start(fovea_client *self, const fovea_client_options *option
 {
     self->policy = fv_retry_policy_from(options);
     FV_TRY(fv_fleet_open(options, &self->policy, &self->fleet, err));
-    self->scheduler = fv_scheduler_create(self->fleet, &self->policy);
-    return self->scheduler ? await_replicas(self, !options->fingerprint, err) : fv_fail_memory(err);
+    self->sender = fv_sender_create(self->fleet, &self->policy);
+    return self->sender ? await_replicas(self, !options->fingerprint, err) : fv_fail_memory(err);
 }
 
 fovea_status fovea_client_open_sized(const fovea_client_options *options, size_t options_size,
@@ -81,7 +81,7 @@ void fovea_client_close(fovea_client *client)
 {
     if (!client)
         return;
-    fv_scheduler_free(client->scheduler);
+    fv_sender_free(client->sender);
     fv_fleet_close(client->fleet);
     free(client);
 }
@@ -101,7 +101,7 @@ static fovea_status submit(fovea_client *self, const fovea_query *query, fovea_e
     }
     fv_exchange *exchange;
     FV_TRY(fv_exchange_create(query, ++self->serial, fv_fleet_info(self->fleet), &exchange, err));
-    fv_scheduler_submit(self->scheduler, exchange);
+    fv_sender_submit(self->sender, exchange);
     self->pending++;
     return FOVEA_OK;
 }
@@ -135,7 +135,7 @@ fovea_status fovea_client_send_sized(fovea_client *client, const fovea_query *qu
 
 void fovea_client_cancel(fovea_client *client, uint64_t tag)
 {
-    fv_scheduler_cancel(client->scheduler, tag);
+    fv_sender_cancel(client->sender, tag);
 }
 
 size_t fovea_client_pending(const fovea_client *client)
@@ -146,13 +146,13 @@ size_t fovea_client_pending(const fovea_client *client)
 fovea_reply *fovea_client_receive(fovea_client *client, double wait_ms)
 {
     const double until_ms = wait_ms >= 0 ? fv_now_ms() + wait_ms : client->pending ? INFINITY : 0;
-    for (double wake_ms = 0; !fv_scheduler_has_reply(client->scheduler);) {
+    for (double wake_ms = 0; !fv_sender_has_reply(client->sender);) {
         const bool signalled = !fv_fleet_wait(client->fleet, fmin(wake_ms, until_ms));
         wake_ms = advance(client);
         if (signalled || client->advanced_ms >= until_ms)
             break;
     }
-    fovea_reply *reply = fv_scheduler_take_reply(client->scheduler);
+    fovea_reply *reply = fv_sender_take_reply(client->sender);
     if (reply && !reply->more)
         client->pending--;
     return reply;

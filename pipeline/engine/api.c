@@ -46,17 +46,17 @@ const fovea_info *fovea_describe(const fovea_engine *engine)
 
 int64_t fovea_queued_patches(fovea_engine *engine)
 {
-    return fv_sched_queued_patches(engine->scheduler);
+    return fv_scheduler_queued_patches(engine->scheduler);
 }
 
 fovea_status fovea_health(fovea_engine *engine, fovea_error *err)
 {
-    return fv_sched_health(engine->scheduler, err);
+    return fv_scheduler_health(engine->scheduler, err);
 }
 
 void fovea_statistics_sized(fovea_engine *engine, fovea_stats *stats, size_t stats_size)
 {
-    const fovea_stats ours = fv_sched_statistics(engine->scheduler);
+    const fovea_stats ours = fv_scheduler_statistics(engine->scheduler);
     fv_export_struct(stats, stats_size, &ours, sizeof ours);
 }
 
@@ -105,7 +105,7 @@ fovea_status fovea_embed_sized(fovea_engine *engine, const fovea_request *reques
                                size_t item_size, fovea_job **job, fovea_error *err)
 {
     FV_TRY(fovea_plan_sized(engine, request, request_size, item_size, job, err));
-    fv_sched_encode(engine->scheduler, whole_job(*job));
+    fv_scheduler_submit_and_wait(engine->scheduler, whole_job(*job));
     const fovea_error error = (*job)->error;
     if (!error.status)
         return FOVEA_OK;
@@ -122,14 +122,14 @@ void fovea_watch_parts(fovea_job *job, fovea_part_fn *part)
 void fovea_submit(fovea_job *job, fovea_done_fn *done, void *user)
 {
     fv_job *whole = whole_job(job);
-    fv_sched_submit(whole->engine->scheduler, whole, done, user);
+    fv_scheduler_submit(whole->engine->scheduler, whole, done, user);
 }
 
 void fovea_cancel(fovea_job *job)
 {
     fv_job *whole = whole_job(job);
     if (whole->active) /* otherwise its engine may be closed */
-        fv_sched_cancel(whole->engine->scheduler, whole);
+        fv_scheduler_cancel(whole->engine->scheduler, whole);
 }
 
 void fovea_job_free(fovea_job *job)

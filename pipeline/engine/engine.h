@@ -25,7 +25,7 @@ struct fovea_engine {
     fv_fault fault;
     fv_budget *budget;
     fv_encoder *encoder;
-    fv_sched *scheduler;
+    fv_scheduler *scheduler;
     struct fv_description *description;
 };
 

@@ -29,7 +29,12 @@ def embed(fovea, folder):
 
 def quantize(fovea, precision, folder):
     options = library.Options(model=bytes(MODEL), precision=precision.encode(), keep_layers=b"blocks.1.proj")
-    assert fovea.fovea_quantize(ctypes.byref(options), bytes(folder), None) == 0
+    assert (
+        fovea.fovea_quantize_sized(
+            ctypes.byref(options), *library.sizes(library.Options), bytes(folder), None
+        )
+        == 0
+    )
     return safetensors.load_file(folder / "model.safetensors")
 
 

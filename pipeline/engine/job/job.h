@@ -1,8 +1,9 @@
 /* The records that travel through the engine. A job is a request, an item is one of its pictures or videos,
  * and a segment is one picture or temporal patch on its way from a payload to its rows of a result.
  *
- * Once a job is submitted, the scheduler's lock guards all three. The exception is a segment that a thread
- * has taken out of its queue, whose frames belong to that thread. */
+ * Once a job is submitted, the scheduler's lock guards all three. The exceptions are the members that only
+ * the completer uses, and a segment that a thread has taken out of its queue: its frames, its times and its
+ * range's reader belong to that thread. */
 #ifndef FV_PIPELINE_ENGINE_JOB_JOB_H
 #define FV_PIPELINE_ENGINE_JOB_JOB_H
 

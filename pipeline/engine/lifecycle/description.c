@@ -18,7 +18,7 @@ static fovea_memory_plan plan_memory(const fovea_engine *engine)
 {
     fovea_memory_plan plan = fv_encoder_memory(engine->encoder);
     plan.decoding = engine->settings.options.decode_bytes;
-    fv_sched_count_memory(engine->scheduler, &plan);
+    fv_scheduler_count_memory(engine->scheduler, &plan);
     return plan;
 }
 

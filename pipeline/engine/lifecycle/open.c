@@ -104,8 +104,8 @@ static fovea_status pack_weights(fovea_engine *engine, fovea_error *err)
 static fovea_status allocate_buffers(fovea_engine *engine, fovea_error *err)
 {
     FV_TRY(fv_encoder_allocate(engine->encoder, err));
-    return fv_sched_create(&engine->settings, engine->backend, engine->encoder, engine->budget,
-                           &engine->fault, &engine->scheduler, err);
+    return fv_scheduler_create(&engine->settings, engine->backend, engine->encoder, engine->budget,
+                               &engine->fault, &engine->scheduler, err);
 }
 
 static fovea_status record_graphs(fovea_engine *engine, fovea_error *err)
@@ -131,7 +131,7 @@ static fovea_status begin_service(fovea_engine *engine, const char *fault, fovea
     const fovea_options *o = &engine->settings.options;
     fv_start_layer_losses(engine);
     FV_TRY(fv_fault_arm(&engine->fault, fault, err));
-    fv_sched_begin_service(engine->scheduler, o->batch_wait_ms, o->watchdog_ms);
+    fv_scheduler_begin_service(engine->scheduler, o->batch_wait_ms, o->watchdog_ms);
     return FOVEA_OK;
 }
 
@@ -155,7 +155,7 @@ static fovea_status start(fovea_engine *engine, const fovea_options *options, co
 
 static void destroy(fovea_engine *engine)
 {
-    fv_sched_destroy(engine->scheduler);
+    fv_scheduler_destroy(engine->scheduler);
     fv_encoder_destroy(engine->encoder);
     if (engine->backend)
         engine->backend->ops->close(engine->backend);
@@ -185,7 +185,7 @@ fovea_status fv_engine_open(const fovea_options *options, const fv_backend_ops *
         *opened = engine;
         return FOVEA_OK;
     }
-    fv_sched_stop(engine->scheduler); /* this cannot fail before the watchdog has a limit */
+    fv_scheduler_stop(engine->scheduler); /* this cannot fail before the watchdog has a limit */
     destroy(engine);
     return status;
 }
@@ -193,6 +193,6 @@ fovea_status fv_engine_open(const fovea_options *options, const fv_backend_ops *
 void fv_engine_close(fovea_engine *engine)
 {
     /* A thread that is stuck in the device may yet wake, so then the whole engine has to stay. */
-    if (engine && fv_sched_stop(engine->scheduler))
+    if (engine && fv_scheduler_stop(engine->scheduler))
         destroy(engine);
 }

@@ -54,7 +54,7 @@ static void embed(fovea_engine *engine, fovea_request request)
     request.min_pixels = engine->settings.model_info->fixed_size ? 0 : 1; /* no need to enlarge it */
     if (fv_plan_job(&engine->settings, engine->digest, &request, &job, NULL) != FOVEA_OK)
         return;
-    fv_sched_encode(engine->scheduler, job);
+    fv_scheduler_submit_and_wait(engine->scheduler, job);
     fv_job_free(job);
 }
 
@@ -78,7 +78,7 @@ static void encode_growing_batches(fovea_engine *engine)
     for (int count = 1; patches < capacity->patches && count / 2 < capacity->segments; count *= 2)
         if (fv_time_encoder(engine, 500, 375, count, 1, &ms, &patches, NULL) != FOVEA_OK)
             return;
-    fv_sched_set_ms_per_row(engine->scheduler, patches ? ms / (double)patches : 0);
+    fv_scheduler_set_ms_per_row(engine->scheduler, patches ? ms / (double)patches : 0);
 }
 
 /* libjpeg takes a few rows of the picture from the heap, and each thread has a heap of its own. */
@@ -127,7 +127,7 @@ static void warm_worker(void *context, const fv_segment_decoder *decoder)
 
 fovea_status fv_start_and_warm_up(fovea_engine *engine, fovea_error *err)
 {
-    FV_TRY(fv_sched_start(engine->scheduler, warm_worker, engine, err));
+    FV_TRY(fv_scheduler_start(engine->scheduler, warm_worker, engine, err));
     touch_buffers(engine->budget);
     if (engine->settings.host_memory) {
         embed(engine, (fovea_request){.item_count = 1});
@@ -135,5 +135,5 @@ fovea_status fv_start_and_warm_up(fovea_engine *engine, fovea_error *err)
         embed_every_form(engine);
         encode_growing_batches(engine);
     }
-    return fv_sched_health(engine->scheduler, err);
+    return fv_scheduler_health(engine->scheduler, err);
 }

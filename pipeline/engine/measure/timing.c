@@ -112,7 +112,7 @@ static fovea_status time_copies(trial *t, const fv_job_segment *segment, int wan
         batch->segments[i] = &copies[i];
     }
     if (status == FOVEA_OK && (status = time_batch(t, batch, err)) != FOVEA_OK)
-        fv_sched_fail_device(engine->scheduler, err);
+        fv_scheduler_fail_device(engine->scheduler, err);
     free(copies);
     free(out);
     return status;
@@ -136,14 +136,14 @@ fovea_status fv_time_encoder(fovea_engine *engine, int width, int height, int ba
     if (width < 1 || height < 1 || batch < 1 || runs < 1)
         return fv_fail(err, FOVEA_BAD_REQUEST, "%d runs of %d pictures of %d x %d: each must be at least 1",
                        runs, batch, width, height);
-    FV_TRY(fv_sched_health(engine->scheduler, err));
+    FV_TRY(fv_scheduler_health(engine->scheduler, err));
 
     trial t = {.engine = engine, .runs = runs, .ms = memset(ms, 0, (size_t)runs * sizeof *ms)};
     FV_TRY(plan_picture(&t, width, height, err));
     *patches = (int64_t)batch * fv_patch_count(&t.picture.geometry);
-    fv_sched_borrow_encoder(engine->scheduler);
+    fv_scheduler_borrow_encoder(engine->scheduler);
     const fovea_status status = time_pictures(&t, batch, err);
-    fv_sched_return_encoder(engine->scheduler);
+    fv_scheduler_return_encoder(engine->scheduler);
     free(t.noise);
     return status;
 }

@@ -166,7 +166,7 @@ void fv_dispatcher_set_batch_wait(fv_dispatcher *dispatcher, double ms)
     fv_lock_signal(dispatcher->with.lock, FV_CAN_DISPATCH);
 }
 
-void fv_dispatcher_lend_encoder(fv_dispatcher *dispatcher)
+void fv_dispatcher_borrow_encoder(fv_dispatcher *dispatcher)
 {
     while (fv_jobs_count(dispatcher->with.jobs) || dispatcher->encoder_taken)
         fv_lock_wait(dispatcher->with.lock, FV_QUIET);

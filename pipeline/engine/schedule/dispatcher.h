@@ -27,7 +27,7 @@ void fv_dispatcher_set_batch_wait(fv_dispatcher *dispatcher, double ms);
 void fv_dispatcher_launch_if_idle(fv_dispatcher *dispatcher);
 
 /* Waits until there are no jobs, and then launches nothing until the encoder is returned. */
-void fv_dispatcher_lend_encoder(fv_dispatcher *dispatcher);
+void fv_dispatcher_borrow_encoder(fv_dispatcher *dispatcher);
 void fv_dispatcher_return_encoder(fv_dispatcher *dispatcher);
 
 #endif

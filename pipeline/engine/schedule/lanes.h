@@ -16,8 +16,8 @@ typedef struct fv_lane {
     fv_queue waiting;
     size_t members;   /* segments that have not ended, waiting or not */
     int64_t next_tag; /* for the next segment that a worker takes */
-    int64_t
-        virtual_time; /* the furthest tag that batches have reached; the same in all lanes of a priority */
+    /* The furthest tag that batches have reached. It is the same in all lanes of a priority. */
+    int64_t virtual_time;
     LIST_ENTRY(fv_lane) link;
 } fv_lane;
 

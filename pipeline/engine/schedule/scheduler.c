@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 
-struct fv_sched {
+struct fv_scheduler {
     fv_stage_modules with;
     fv_completer *completer;
     fv_dispatcher *dispatcher;
@@ -16,10 +16,10 @@ struct fv_sched {
 
 /* ---- Starting and stopping ---- */
 
-fovea_status fv_sched_create(const fv_settings *settings, fv_backend *backend, fv_encoder *encoder,
-                             fv_budget *budget, fv_fault *fault, fv_sched **created, fovea_error *err)
+fovea_status fv_scheduler_create(const fv_settings *settings, fv_backend *backend, fv_encoder *encoder,
+                                 fv_budget *budget, fv_fault *fault, fv_scheduler **created, fovea_error *err)
 {
-    fv_sched *scheduler = *created = calloc(1, sizeof *scheduler);
+    fv_scheduler *scheduler = *created = calloc(1, sizeof *scheduler);
     if (!scheduler)
         return fv_fail_memory(err);
     fv_stage_modules *with = &scheduler->with;
@@ -34,7 +34,8 @@ fovea_status fv_sched_create(const fv_settings *settings, fv_backend *backend, f
     return fv_decode_workers_create(with, scheduler->dispatcher, backend, &scheduler->workers, err);
 }
 
-fovea_status fv_sched_start(fv_sched *scheduler, fv_warm_worker_fn *warm, void *context, fovea_error *err)
+fovea_status fv_scheduler_start(fv_scheduler *scheduler, fv_warm_worker_fn *warm, void *context,
+                                fovea_error *err)
 {
     scheduler->started = true;
     FV_TRY(fv_watchdog_start(scheduler->with.watchdog, err));
@@ -43,7 +44,7 @@ fovea_status fv_sched_start(fv_sched *scheduler, fv_warm_worker_fn *warm, void *
     return fv_decode_workers_start(scheduler->workers, warm, context, err);
 }
 
-void fv_sched_begin_service(fv_sched *scheduler, double batch_wait_ms, double watchdog_ms)
+void fv_scheduler_begin_service(fv_scheduler *scheduler, double batch_wait_ms, double watchdog_ms)
 {
     const fv_stage_modules *with = &scheduler->with;
     fv_lock_acquire(with->lock);
@@ -53,7 +54,7 @@ void fv_sched_begin_service(fv_sched *scheduler, double batch_wait_ms, double wa
     fv_lock_release(with->lock);
 }
 
-void fv_sched_set_ms_per_row(fv_sched *scheduler, double ms)
+void fv_scheduler_set_ms_per_row(fv_scheduler *scheduler, double ms)
 {
     fv_lock_acquire(scheduler->with.lock);
     fv_statistics_set_ms_per_row(scheduler->with.statistics, ms);
@@ -73,7 +74,7 @@ static bool stays_stuck(const fv_stage_modules *with)
     return stuck;
 }
 
-bool fv_sched_stop(fv_sched *scheduler)
+bool fv_scheduler_stop(fv_scheduler *scheduler)
 {
     if (!scheduler || !scheduler->started)
         return true;
@@ -94,7 +95,7 @@ bool fv_sched_stop(fv_sched *scheduler)
     return true;
 }
 
-void fv_sched_destroy(fv_sched *scheduler)
+void fv_scheduler_destroy(fv_scheduler *scheduler)
 {
     if (!scheduler)
         return;
@@ -111,7 +112,7 @@ void fv_sched_destroy(fv_sched *scheduler)
 
 /* ---- Jobs ---- */
 
-void fv_sched_submit(fv_sched *scheduler, fv_job *job, fovea_done_fn *done, void *user)
+void fv_scheduler_submit(fv_scheduler *scheduler, fv_job *job, fovea_done_fn *done, void *user)
 {
     const fv_stage_modules *with = &scheduler->with;
     assert(!job->done);
@@ -125,7 +126,7 @@ void fv_sched_submit(fv_sched *scheduler, fv_job *job, fovea_done_fn *done, void
     fv_lock_release(with->lock);
 }
 
-void fv_sched_cancel(fv_sched *scheduler, fv_job *job)
+void fv_scheduler_cancel(fv_scheduler *scheduler, fv_job *job)
 {
     const fv_stage_modules *with = &scheduler->with;
     fv_lock_acquire(with->lock);
@@ -140,11 +141,11 @@ static void post(void *semaphore, fovea_job *job)
     sem_post(semaphore);
 }
 
-void fv_sched_encode(fv_sched *scheduler, fv_job *job)
+void fv_scheduler_submit_and_wait(fv_scheduler *scheduler, fv_job *job)
 {
     sem_t done;
     sem_init(&done, 0, 0);
-    fv_sched_submit(scheduler, job, post, &done);
+    fv_scheduler_submit(scheduler, job, post, &done);
     while (sem_wait(&done) != 0)
         assert(errno == EINTR);
     sem_destroy(&done);
@@ -152,14 +153,14 @@ void fv_sched_encode(fv_sched *scheduler, fv_job *job)
 
 /* ---- Lending the encoder ---- */
 
-void fv_sched_borrow_encoder(fv_sched *scheduler)
+void fv_scheduler_borrow_encoder(fv_scheduler *scheduler)
 {
     fv_lock_acquire(scheduler->with.lock);
-    fv_dispatcher_lend_encoder(scheduler->dispatcher);
+    fv_dispatcher_borrow_encoder(scheduler->dispatcher);
     fv_lock_release(scheduler->with.lock);
 }
 
-void fv_sched_return_encoder(fv_sched *scheduler)
+void fv_scheduler_return_encoder(fv_scheduler *scheduler)
 {
     fv_lock_acquire(scheduler->with.lock);
     fv_dispatcher_return_encoder(scheduler->dispatcher);
@@ -167,7 +168,7 @@ void fv_sched_return_encoder(fv_sched *scheduler)
     fv_lock_release(scheduler->with.lock);
 }
 
-void fv_sched_fail_device(fv_sched *scheduler, const fovea_error *cause)
+void fv_scheduler_fail_device(fv_scheduler *scheduler, const fovea_error *cause)
 {
     fv_lock_acquire(scheduler->with.lock);
     fv_jobs_fail_device(scheduler->with.jobs, cause);
@@ -176,7 +177,7 @@ void fv_sched_fail_device(fv_sched *scheduler, const fovea_error *cause)
 
 /* ---- Reports ---- */
 
-fovea_status fv_sched_health(fv_sched *scheduler, fovea_error *err)
+fovea_status fv_scheduler_health(fv_scheduler *scheduler, fovea_error *err)
 {
     fv_lock_acquire(scheduler->with.lock);
     const fovea_error *failure = fv_jobs_device_failure(scheduler->with.jobs);
@@ -187,7 +188,7 @@ fovea_status fv_sched_health(fv_sched *scheduler, fovea_error *err)
     return status;
 }
 
-bool fv_sched_is_stuck(fv_sched *scheduler)
+bool fv_scheduler_is_stuck(fv_scheduler *scheduler)
 {
     fv_lock_acquire(scheduler->with.lock);
     const bool stuck = fv_watchdog_is_stuck(scheduler->with.watchdog);
@@ -195,7 +196,7 @@ bool fv_sched_is_stuck(fv_sched *scheduler)
     return stuck;
 }
 
-int64_t fv_sched_queued_patches(fv_sched *scheduler)
+int64_t fv_scheduler_queued_patches(fv_scheduler *scheduler)
 {
     fv_lock_acquire(scheduler->with.lock);
     const int64_t patches = fv_jobs_queued_patches(scheduler->with.jobs);
@@ -203,7 +204,7 @@ int64_t fv_sched_queued_patches(fv_sched *scheduler)
     return patches;
 }
 
-fovea_stats fv_sched_statistics(fv_sched *scheduler)
+fovea_stats fv_scheduler_statistics(fv_scheduler *scheduler)
 {
     const fv_stage_modules *with = &scheduler->with;
     fv_lock_acquire(with->lock);
@@ -217,7 +218,7 @@ fovea_stats fv_sched_statistics(fv_sched *scheduler)
     return stats;
 }
 
-void fv_sched_count_memory(const fv_sched *scheduler, fovea_memory_plan *plan)
+void fv_scheduler_count_memory(const fv_scheduler *scheduler, fovea_memory_plan *plan)
 {
     fv_decode_workers_count_memory(scheduler->workers, plan);
 }

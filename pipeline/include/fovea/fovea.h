@@ -6,9 +6,9 @@
  * A program keeps working with later releases of the library, without being rebuilt:
  *
  * - fovea_options, fovea_request, fovea_item and fovea_stats grow at their ends. The functions that take them
- *   are inline wrappers, which pass the sizes that your compiler saw to the exported NAME_sized. Bindings
- * from other languages call those directly. Setting a field that the library is too old to know fails the
- * call.
+ *   are inline wrappers, which pass the sizes that your compiler saw to the exported NAME_sized.
+ *   Bindings from other languages call those directly. Setting a field that the library is too old to know
+ *   fails the call.
  * - fovea_info, fovea_job and fovea_part grow at their ends too, and only the library allocates them.
  * - fovea_result, fovea_payload, fovea_layer_loss, fovea_timing, fovea_memory_plan and fovea_error never
  *   change, because they lie in arrays or inside other structs. New kinds of results get accessors. */

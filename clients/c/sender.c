@@ -1,4 +1,4 @@
-#include "clients/c/scheduler.h"
+#include "clients/c/sender.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "clients/c/answer.h"
 
-struct fv_scheduler {
+struct fv_sender {
     fv_fleet *fleet;
     const fv_retry_policy *policy;
     fv_exchanges unfinished; /* those that wait or are in flight, oldest first, linked through `by_age` */
@@ -17,36 +17,36 @@ struct fv_scheduler {
     double last_ready_ms;    /* when a replica was last ready */
 };
 
-fv_scheduler *fv_scheduler_create(fv_fleet *fleet, const fv_retry_policy *policy)
+fv_sender *fv_sender_create(fv_fleet *fleet, const fv_retry_policy *policy)
 {
-    fv_scheduler *self = malloc(sizeof *self);
+    fv_sender *self = malloc(sizeof *self);
     if (!self)
         return NULL;
-    *self = (fv_scheduler){.fleet = fleet, .policy = policy};
+    *self = (fv_sender){.fleet = fleet, .policy = policy};
     TAILQ_INIT(&self->unfinished);
     TAILQ_INIT(&self->waiting);
     TAILQ_INIT(&self->done);
     return self;
 }
 
-void fv_scheduler_free(fv_scheduler *scheduler)
+void fv_sender_free(fv_sender *sender)
 {
-    if (!scheduler)
+    if (!sender)
         return;
-    for (fv_exchange *exchange = TAILQ_FIRST(&scheduler->unfinished), *next; exchange; exchange = next) {
+    for (fv_exchange *exchange = TAILQ_FIRST(&sender->unfinished), *next; exchange; exchange = next) {
         next = TAILQ_NEXT(exchange, by_age);
         fovea_reply_free(&exchange->reply);
     }
-    for (fv_exchange *exchange = TAILQ_FIRST(&scheduler->done), *next; exchange; exchange = next) {
+    for (fv_exchange *exchange = TAILQ_FIRST(&sender->done), *next; exchange; exchange = next) {
         next = TAILQ_NEXT(exchange, in_queue);
         fovea_reply_free(&exchange->reply);
     }
-    free(scheduler);
+    free(sender);
 }
 
 /* ---- Finishing or retrying an exchange that is in no queue ---- */
 
-static void finish(fv_scheduler *self, fv_exchange *exchange)
+static void finish(fv_sender *self, fv_exchange *exchange)
 {
     exchange->reply.elapsed_ms = fv_now_ms() - exchange->start_ms;
     fv_exchange_drop_request(exchange);
@@ -54,7 +54,7 @@ static void finish(fv_scheduler *self, fv_exchange *exchange)
     TAILQ_INSERT_TAIL(&self->done, exchange, in_queue);
 }
 
-static void enqueue(fv_scheduler *self, fv_exchange *exchange)
+static void enqueue(fv_sender *self, fv_exchange *exchange)
 {
     fv_exchange *before = TAILQ_LAST(&self->waiting, fv_exchanges);
     while (before && (before->priority < exchange->priority ||
@@ -67,7 +67,7 @@ static void enqueue(fv_scheduler *self, fv_exchange *exchange)
 }
 
 /* `replica_gone` says that the last attempt's replica is down or draining. */
-static bool may_retry(const fv_scheduler *self, const fv_exchange *exchange, bool replica_gone)
+static bool may_retry(const fv_sender *self, const fv_exchange *exchange, bool replica_gone)
 {
     /* After parts, another attempt would give the caller the same rows again. */
     if (exchange->failed_attempts >= FV_MAX_FAILED_ATTEMPTS || exchange->rows_received)
@@ -80,7 +80,7 @@ static bool may_retry(const fv_scheduler *self, const fv_exchange *exchange, boo
 }
 
 /* The reply holds the error of the attempt that just ended. Without a retry, that is the request's error. */
-static void retry_or_finish(fv_scheduler *self, fv_exchange *exchange, bool replica_gone)
+static void retry_or_finish(fv_sender *self, fv_exchange *exchange, bool replica_gone)
 {
     exchange->failed_attempts += exchange->reply.error.status != FOVEA_BUSY;
     if (exchange->cancelled) {
@@ -112,7 +112,7 @@ static void send_cancel(const fv_exchange *exchange)
 }
 
 /* Finishes the exchange with an error of the client's own. A late answer will match no id, and be ignored. */
-static void abandon(fv_scheduler *self, fv_exchange *exchange, fovea_status status, const char *why)
+static void abandon(fv_sender *self, fv_exchange *exchange, fovea_status status, const char *why)
 {
     if (exchange->replica) {
         send_cancel(exchange);
@@ -126,7 +126,7 @@ static void abandon(fv_scheduler *self, fv_exchange *exchange, fovea_status stat
     finish(self, exchange);
 }
 
-static void time_out(fv_scheduler *self, fv_exchange *exchange, double limit_ms)
+static void time_out(fv_sender *self, fv_exchange *exchange, double limit_ms)
 {
     const bool busy = !exchange->replica && fv_fleet_ready_count(self->fleet);
     fovea_error why;
@@ -154,7 +154,7 @@ static bool take_answer(fv_replica *replica, const zmq_msg_t *first, json_t *hea
     return count == exchange->frame_count;
 }
 
-static void read_part(fv_scheduler *self, const zmq_msg_t *first, json_t *header, fv_exchange *whole)
+static void read_part(fv_sender *self, const zmq_msg_t *first, json_t *header, fv_exchange *whole)
 {
     fv_exchange *part = fv_exchange_create_part(whole);
     if (!part) {
@@ -174,7 +174,7 @@ static void read_part(fv_scheduler *self, const zmq_msg_t *first, json_t *header
     }
 }
 
-static void read_final(fv_scheduler *self, const zmq_msg_t *first, json_t *header, fv_exchange *exchange)
+static void read_final(fv_sender *self, const zmq_msg_t *first, json_t *header, fv_exchange *exchange)
 {
     fv_replica *replica = exchange->replica;
     fovea_reply *reply = &exchange->reply;
@@ -202,7 +202,7 @@ static void read_final(fv_scheduler *self, const zmq_msg_t *first, json_t *heade
         finish(self, exchange);
 }
 
-static void read_messages(fv_scheduler *self, fv_replica *replica)
+static void read_messages(fv_sender *self, fv_replica *replica)
 {
     fv_link *link = fv_replica_link(replica);
     for (zmq_msg_t first; fv_link_take(link, &first); zmq_msg_close(&first)) {
@@ -230,7 +230,7 @@ static bool same_stream(const fv_exchange *a, const fv_exchange *b)
 }
 
 /* Only the replica that holds a stream's older request can put a newer one in its place. */
-static fv_replica *choose_replica(fv_scheduler *self, const fv_exchange *exchange)
+static fv_replica *choose_replica(fv_sender *self, const fv_exchange *exchange)
 {
     const fv_exchange *older = exchange->stream ? TAILQ_PREV(exchange, fv_exchanges, by_age) : NULL;
     for (; older; older = TAILQ_PREV(older, fv_exchanges, by_age))
@@ -240,7 +240,7 @@ static fv_replica *choose_replica(fv_scheduler *self, const fv_exchange *exchang
     return fv_fleet_choose(self->fleet);
 }
 
-static void transmit(fv_scheduler *self, fv_exchange *exchange, fv_replica *replica, double now_ms)
+static void transmit(fv_sender *self, fv_exchange *exchange, fv_replica *replica, double now_ms)
 {
     /* Parts take the socket, because the caller may keep one after it has freed the final reply. */
     if (!exchange->plan && !exchange->parts)
@@ -258,7 +258,7 @@ static void transmit(fv_scheduler *self, fv_exchange *exchange, fv_replica *repl
 }
 
 /* Sends or fails waiting exchanges, in order, until one has to wait. Returns when that one would fail. */
-static double dispatch(fv_scheduler *self)
+static double dispatch(fv_sender *self)
 {
     const double outage_ms = self->policy->outage_ms;
     for (fv_exchange *exchange; (exchange = TAILQ_FIRST(&self->waiting));) {
@@ -287,7 +287,7 @@ static double dispatch(fv_scheduler *self)
 /* ---- The interface ---- */
 
 /* Cancels the older requests of a stream. Those in flight are replaced by their server when `newer` comes. */
-static void supersede(fv_scheduler *self, const fv_exchange *newer)
+static void supersede(fv_sender *self, const fv_exchange *newer)
 {
     for (fv_exchange *older = TAILQ_FIRST(&self->unfinished), *next; older; older = next) {
         next = TAILQ_NEXT(older, by_age);
@@ -299,18 +299,18 @@ static void supersede(fv_scheduler *self, const fv_exchange *newer)
     }
 }
 
-void fv_scheduler_submit(fv_scheduler *scheduler, fv_exchange *exchange)
+void fv_sender_submit(fv_sender *sender, fv_exchange *exchange)
 {
     if (exchange->stream)
-        supersede(scheduler, exchange);
-    TAILQ_INSERT_TAIL(&scheduler->unfinished, exchange, by_age);
-    enqueue(scheduler, exchange);
-    dispatch(scheduler);
+        supersede(sender, exchange);
+    TAILQ_INSERT_TAIL(&sender->unfinished, exchange, by_age);
+    enqueue(sender, exchange);
+    dispatch(sender);
 }
 
-void fv_scheduler_cancel(fv_scheduler *scheduler, uint64_t tag)
+void fv_sender_cancel(fv_sender *sender, uint64_t tag)
 {
-    for (fv_exchange *exchange = TAILQ_FIRST(&scheduler->unfinished), *next; exchange; exchange = next) {
+    for (fv_exchange *exchange = TAILQ_FIRST(&sender->unfinished), *next; exchange; exchange = next) {
         next = TAILQ_NEXT(exchange, by_age);
         if (exchange->reply.tag != tag)
             continue;
@@ -318,17 +318,17 @@ void fv_scheduler_cancel(fv_scheduler *scheduler, uint64_t tag)
         if (exchange->replica)
             send_cancel(exchange);
         else
-            abandon(scheduler, exchange, FOVEA_CANCELLED, "it was cancelled before a server took it");
+            abandon(sender, exchange, FOVEA_CANCELLED, "it was cancelled before a server took it");
     }
 }
 
-double fv_scheduler_advance(fv_scheduler *scheduler)
+double fv_sender_advance(fv_sender *sender)
 {
-    fv_fleet *fleet = scheduler->fleet;
+    fv_fleet *fleet = sender->fleet;
     if (fv_fleet_ready_count(fleet))
-        scheduler->last_ready_ms = fv_now_ms();
+        sender->last_ready_ms = fv_now_ms();
     for (size_t i = 0; i < fv_fleet_size(fleet); i++)
-        read_messages(scheduler, fv_fleet_replica(fleet, i));
+        read_messages(sender, fv_fleet_replica(fleet, i));
 
     fv_exchanges orphans = TAILQ_HEAD_INITIALIZER(orphans);
     const double tend_ms = fv_fleet_tend(fleet, &orphans);
@@ -336,27 +336,27 @@ double fv_scheduler_advance(fv_scheduler *scheduler)
         TAILQ_REMOVE(&orphans, exchange, in_queue);
         discard_region(exchange);
         exchange->reply.lost = true;
-        retry_or_finish(scheduler, exchange, true);
+        retry_or_finish(sender, exchange, true);
     }
 
-    const double now_ms = fv_now_ms(), timeout_ms = scheduler->policy->timeout_ms;
+    const double now_ms = fv_now_ms(), timeout_ms = sender->policy->timeout_ms;
     fv_exchange *oldest;
-    while ((oldest = TAILQ_FIRST(&scheduler->unfinished)) && now_ms >= oldest->start_ms + timeout_ms)
-        time_out(scheduler, oldest, timeout_ms);
+    while ((oldest = TAILQ_FIRST(&sender->unfinished)) && now_ms >= oldest->start_ms + timeout_ms)
+        time_out(sender, oldest, timeout_ms);
     const double expiry_ms = oldest ? oldest->start_ms + timeout_ms : INFINITY;
-    return fmin(fmin(tend_ms, expiry_ms), dispatch(scheduler));
+    return fmin(fmin(tend_ms, expiry_ms), dispatch(sender));
 }
 
-bool fv_scheduler_has_reply(const fv_scheduler *scheduler)
+bool fv_sender_has_reply(const fv_sender *sender)
 {
-    return !TAILQ_EMPTY(&scheduler->done);
+    return !TAILQ_EMPTY(&sender->done);
 }
 
-fovea_reply *fv_scheduler_take_reply(fv_scheduler *scheduler)
+fovea_reply *fv_sender_take_reply(fv_sender *sender)
 {
-    fv_exchange *exchange = TAILQ_FIRST(&scheduler->done);
+    fv_exchange *exchange = TAILQ_FIRST(&sender->done);
     if (!exchange)
         return NULL;
-    TAILQ_REMOVE(&scheduler->done, exchange, in_queue);
+    TAILQ_REMOVE(&sender->done, exchange, in_queue);
     return &exchange->reply;
 }
