@@ -176,7 +176,7 @@ def repeated_tags(sources: list[Path]) -> Iterator[Finding]:
 
 
 def repeated_symbols(symbols: Symbols) -> Iterator[Finding]:
-    """The linker takes the first definition that it meets in a static library, and says nothing of another."""
+    """The linker takes the first definition that it meets in a static library, and ignores the rest."""
     for symbol, definers in sorted(symbols.definers.items()):
         files = sorted(set(filter(in_product, definers)))
         if len(files) > 1 and symbol != MODULE_ENTRY:

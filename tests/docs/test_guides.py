@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from tests.clients.python.support import noise, serve
-from tests.docs import pages
+from tests.support import pages
 from tests.support.needs import need_tool
+from tests.support.package import noise, serve
 from tests.support.program import DINO, ROOT
 
 

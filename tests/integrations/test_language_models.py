@@ -13,9 +13,9 @@ from PIL import Image, ImageSequence
 import fovea
 import fovea.vllm
 from fovea.transformers import RemoteTower
-from tests.clients.python.support import animation, serve
-from tests.docs import pages
 from tests.integrations import small_qwen
+from tests.support import pages
+from tests.support.package import animation, serve
 from tests.support.program import DINO, PHOTO, PICTURES, ROOT, relative_error
 
 IMAGE, VIDEO = (f"<|vision_start|><|{kind}_pad|><|vision_end|>" for kind in ("image", "video"))

@@ -11,9 +11,10 @@ from PIL import Image
 
 import fovea
 from fovea.ray import Embedder
-from tests.clients.python.support import noise, serve, wait_for
-from tests.docs import pages
+from tests.support import pages
+from tests.support.package import noise, serve
 from tests.support.program import DINO, ROOT
+from tests.support.waiting import wait_until
 
 COUNT = 240
 
@@ -89,7 +90,7 @@ def test_a_process_is_killed_mid_job(ray, photos, tmp_path, victim):
         compute=ray.data.ActorPoolStrategy(size=2),
     ).write_parquet(str(tmp_path / "out"))
     check_each_input_appears_once(tmp_path / "out", photos)
-    wait_for(lambda: not Path(f"/proc/{note.read_text()}/exe").exists())  # no server is left behind
+    wait_until(lambda: not Path(f"/proc/{note.read_text()}/exe").exists())  # no server is left behind
 
 
 def test_the_example(ray, photos, tmp_path, monkeypatch):

@@ -6,8 +6,8 @@ import torch
 import transformers
 from PIL import Image
 
-from tests.clients.python.support import noise
 from tests.integrations.small_qwen import byte_tokenizer
+from tests.support.package import noise
 from tests.support.program import DINO, PHOTO, QWEN, ROOT, fovea, on_cpu
 
 

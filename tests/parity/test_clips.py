@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.pipeline.media.engine import Engine
 from tests.support import media
 from tests.support.needs import samples
 from tests.support.program import BUILD, GOLDEN
+from tools.parity.clips import Engine
 from tools.reference.checkpoints import with_video_processor
 
 SMALL_BUDGET = {"size": {"shortest_edge": 4096, "longest_edge": 300_000}}  # so that most clips shrink

@@ -23,9 +23,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tests.pipeline.hub.mock_hub import Hub
 from tests.release import abi, samples
 from tests.release.samples import CLIP, HERE, MODELS, QWEN
+from tests.support.mock_hub import Hub
 from tests.support.program import fovea, info, on_cpu
 
 # ---- Fingerprints ----

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from fovea.index import read as read_index
-from tests.pipeline.hub.mock_hub import Hub
 from tests.release import samples
 from tests.release.samples import HERE, MODELS, RELEASES, read_json, sample_name
+from tests.support.mock_hub import Hub
 from tests.support.program import fovea, read_store, relative_error
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=sample_name)

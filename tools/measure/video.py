@@ -16,8 +16,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from tests.pipeline.media.engine import Engine
 from tests.support.program import BUILD, QWEN
+from tools.parity.clips import Engine
 from tools.reference.checkpoints import seeded, with_video_processor
 
 FRAMES = 120  # what a minute gives at 2 a second

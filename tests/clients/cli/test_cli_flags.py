@@ -4,8 +4,8 @@ import json
 import re
 
 import pytest
-from fovea import Options
 
+from fovea import Options
 from tests.support.program import PHOTO, QWEN, fovea, on_cpu
 
 

@@ -1,4 +1,4 @@
-"""Real servers: replicas, restarts and keys. test_client.c has the finer points, on mocks."""
+"""Real servers: replicas, restarts and keys. The scenarios in tests/clients have the finer points."""
 
 import json
 import os

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.docs import pages
+from tests.support import pages
 from tests.support.needs import run_tool
 from tests.support.program import BUILD, CLIP, ROOT, environment, fovea, sanitizers
 

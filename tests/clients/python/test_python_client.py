@@ -18,8 +18,8 @@ from PIL import Image
 
 import fovea
 import fovea.index
-from tests.clients.python.support import animation, file_of, noise
 from tests.support import program
+from tests.support.package import animation, file_of, noise
 from tests.support.program import DINO, PHOTO, PICTURES, PROGRAM, QWEN, expected, relative_error
 from tests.support.waiting import PATIENCE, growing_limits, wait_until
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.pipeline.hub.mock_hub import Hub, etag, proxy_to
+from tests.support.mock_hub import Hub, etag, proxy_to
 from tests.support.program import DINO, GOLDEN, PHOTO, QWEN, fovea
 
 NAME = "org/model"

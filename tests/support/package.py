@@ -10,9 +10,6 @@ from PIL import Image
 
 import fovea
 from tests.support.program import PROGRAM
-from tests.support.waiting import wait_until
-
-wait_for = wait_until
 
 
 def serve(model: Path, **settings: object) -> fovea.Server:

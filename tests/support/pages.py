@@ -16,7 +16,7 @@ from typing import Any
 
 import pytest
 
-from tests.clients.python.support import animation
+from tests.support.package import animation
 from tests.support.program import COMMAND_PATIENCE, DINO, PHOTO, PICTURES, PROGRAM, QWEN, ROOT
 from tests.support.waiting import wait_until
 
