@@ -112,3 +112,13 @@ def test_members_and_constants_stay_as_they_were(release, headers):
     assert {then: ours[now] for then, now in zip(expressions, today, strict=True)} == abi.evaluate(
         expressions, release / "headers"
     )
+
+
+@each_release
+def test_no_new_field_lies_in_a_releases_padding(release, headers):
+    """A program built for that release may have left anything there, and it would be read as the field."""
+    released = abi.evaluate(abi.layout_expressions(release / "headers"), release / "headers")
+    for expression, offset in abi.evaluate(abi.layout_expressions(headers), headers).items():
+        struct, member = re.match(r"offsetof\((\w+), (\w+)\)|", expression).groups()
+        if struct in SIZED and expression not in released and member != "reserved":
+            assert offset >= released.get(f"sizeof({struct})", 0), expression
