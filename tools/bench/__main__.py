@@ -12,8 +12,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tests.support.program import BUILD, ROOT
 from tools.bench import machine
-from tools.bench.context import BUILD, ROOT, Context, Files, Needs, Skip
+from tools.bench.context import Context, Files, Needs, Skip
 from tools.bench.ours import Fovea
 from tools.bench.pool import Peers
 from tools.bench.results import Results

@@ -1,6 +1,5 @@
 """What the sections share: fovea, the peers, and the files that both work on."""
 
-import os
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,9 +14,6 @@ from tools.bench.pool import Job, Peers
 from tools.bench.results import Row
 from tools.bench.workloads import Model, Suite
 from tools.reference import checkpoints
-
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("FOVEA_BUILD", ROOT / "build"))
 
 
 class Skip(Exception):

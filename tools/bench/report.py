@@ -13,8 +13,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from tests.support.program import ROOT
 from tools.bench.chart import chart
-from tools.bench.context import ROOT
 from tools.bench.results import Results, Row
 from tools.bench.sections import SECTIONS
 from tools.bench.table import table

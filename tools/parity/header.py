@@ -2,10 +2,10 @@
 
 import ctypes as c
 import re
-from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[2]
+from tests.support.program import ROOT
+
 HEADERS = ("base/include/fovea/error.h", "pipeline/include/fovea/fovea.h")
 
 _TEXT = re.sub(r"/\*.*?\*/", "", "".join((ROOT / name).read_text() for name in HEADERS), flags=re.S)

@@ -4,7 +4,8 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tools.bench.context import ROOT, Context, Files, Needs, Section
+from tests.support.program import ROOT
+from tools.bench.context import Context, Files, Needs, Section
 from tools.bench.ours import output_of
 from tools.bench.results import Row, Target, costs_at_most, race
 from tools.bench.workloads import Suite
