@@ -29,8 +29,9 @@ const char *fv_choice_at(const char *choices, int index, int *length)
 {
     for (; index > 0; index--) {
         choices = strchr(choices, '|');
-        if (!choices++)
+        if (!choices)
             return NULL;
+        choices++;
     }
     *length = (int)strcspn(choices, "|");
     return choices;
