@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from tools.bench.context import BUILD, Context, Files, Needs, Section, Skip
+from tests.support.program import BUILD
+from tools.bench.context import Context, Files, Needs, Section, Skip
 from tools.bench.pool import Job
 from tools.bench.results import Row, Target, costs_at_most, geometric_mean, quotient, race
 from tools.bench.workloads import Model, Suite, Workload, block_weights, tower_flops
