@@ -8,9 +8,9 @@
  * A client and its replies belong to one thread at a time. For more throughput, open one per thread.
  *
  * A program that was built against this header keeps running on later libraries:
- *   - Zero-initialise the structs that you fill, since zero asks for the default. Later releases add fields
- * at their ends, so the functions that take them are inline wrappers that pass their sizes to NAME_sized. A
- * binding from another language calls NAME_sized itself.
+ *   - Zero-initialise the structs that you fill, since zero asks for the default.
+ *     Later releases add fields at their ends, so the functions that take them are inline wrappers that pass
+ *     their sizes to NAME_sized. A binding from another language calls NAME_sized itself.
  *   - fovea_reply and fovea_server_info belong to the library, and also grow at their ends. To read a field,
  *     you need a library that is at least as new as the field.
  *   - fovea_file and fovea_array come in arrays, and never change. Later results get accessor functions. */
