@@ -97,6 +97,7 @@ static bool find_data(fv_exchange *exchange, const json_t *item, fovea_array *ar
 static bool read_array(fv_exchange *exchange, json_t *item, fovea_array *array)
 {
     int *grid = array->grid_thw;
+    array->salvaged = json_is_true(json_object_get(item, "salvaged"));
     return !json_unpack(item, "{s[iii]}", "grid_thw", &grid[0], &grid[1], &grid[2]) &&
            read_shape(item, array) && read_times(item, array) &&
            (exchange->plan || find_data(exchange, item, array));

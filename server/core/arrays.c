@@ -216,9 +216,10 @@ bool fv_arrays_complete(fv_arrays *arrays)
         return false;
     for (size_t i = 0; i < arrays->job->count; i++) {
         const item_array *array = &arrays->items[i];
+        fovea_result *result = &arrays->job->results[i];
         if (array->cached)
-            arrays->job->results[i].error.status = FOVEA_OK;
-        else if (array->entry && is_ok(arrays, i))
+            result->error.status = FOVEA_OK;
+        else if (array->entry && is_ok(arrays, i) && !result->salvaged) /* a hit would not say `salvaged` */
             fv_result_cache_publish(arrays->store->cache, array->entry);
     }
     return arrays->region != NULL;

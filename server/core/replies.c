@@ -93,6 +93,8 @@ static json_t *describe_result(const fv_wire_request *wire, const fv_arrays *arr
     item = with(item, "grid_thw", json_pack("[iii]", grid[0], grid[1], grid[2]));
     if (result->timestamps)
         item = describe_clip(item, result);
+    if (result->salvaged)
+        item = with(item, "salvaged", json_true());
     if (state.rows_sent)
         item = with(item, "first_row", json_integer(state.rows_sent));
     if (state.cached)

@@ -167,6 +167,8 @@ static void each_word_means_its_enumerator(void **state)
     assert_int_equal(parsed_from((fovea_query){.output = "pooled"}).output, FOVEA_OUTPUT_POOLED);
     assert_int_equal(parsed_from((fovea_query){.fit = "crop"}).fit, FOVEA_FIT_DEFAULT);
     assert_int_equal(parsed_from((fovea_query){.fit = "stretch"}).fit, FOVEA_FIT_STRETCH);
+    assert_int_equal(parsed_from((fovea_query){.decode = "exact"}).decode, FOVEA_DECODE_EXACT);
+    assert_int_equal(parsed_from((fovea_query){.decode = "fast"}).decode, FOVEA_DECODE_FAST);
 }
 
 static void an_index_records_what_shapes_its_vectors(void **state)

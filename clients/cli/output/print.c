@@ -26,10 +26,11 @@ json_t *fv_json_array(const fovea_array *array)
 {
     json_t *shape = numbers_json(array->rank, array->shape, NULL, NULL);
     json_t *grid = numbers_json(3, NULL, array->grid_thw, NULL);
+    json_t *salvaged = array->salvaged ? json_true() : NULL;
     if (!array->timestamps)
-        return json_pack("{so so}", "shape", shape, "grid_thw", grid);
-    return json_pack("{so so so so sf}", "shape", shape, "grid_thw", grid, "timestamps",
-                     numbers_json(array->grid_thw[0], NULL, NULL, array->timestamps), "frames",
+        return json_pack("{so so so*}", "shape", shape, "grid_thw", grid, "salvaged", salvaged);
+    return json_pack("{so so so* so so sf}", "shape", shape, "grid_thw", grid, "salvaged", salvaged,
+                     "timestamps", numbers_json(array->grid_thw[0], NULL, NULL, array->timestamps), "frames",
                      numbers_json(array->frame_count, NULL, array->frames, NULL), "second_per_grid_ts",
                      array->second_per_grid_ts);
 }

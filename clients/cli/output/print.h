@@ -17,7 +17,8 @@ static inline double fv_json_number(const json_t *object, const char *name)
     return json_number_value(json_object_get(object, name));
 }
 
-/* An array's shape and grid, and a video's times and frames, by their names on the wire. */
+/* An array's shape and grid, whether it was salvaged, and a video's times and frames, by their names on the
+ * wire. */
 json_t *fv_json_array(const fovea_array *array);
 
 #endif

@@ -82,6 +82,7 @@ static fovea_array array_of(const fovea_result *result, const char *dtype)
         .timestamps = result->timestamps,
         .frames = result->frames,
         .frame_count = result->frame_count,
+        .salvaged = result->salvaged,
         .second_per_grid_ts = result->second_per_grid_ts,
     };
     memcpy(array.shape, result->shape, sizeof array.shape);

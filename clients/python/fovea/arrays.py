@@ -99,6 +99,8 @@ class Plan:
     second_per_grid_ts: float | None
     frames: list[int] | None
     """Video: the indexes of the frames used."""
+    salvaged: bool = field(default=False, kw_only=True)
+    """Whether the file is damaged, and was let in by `salvage`. Most damage shows only in decoding."""
 
     @staticmethod
     def fields_from(reply: dict[str, Any], item: dict[str, Any]) -> dict[str, Any]:
@@ -110,6 +112,7 @@ class Plan:
             "timestamps": item.get("timestamps"),
             "second_per_grid_ts": item.get("second_per_grid_ts"),
             "frames": item.get("frames"),
+            "salvaged": item.get("salvaged", False),
         }
 
 

@@ -18,6 +18,8 @@ class Options(TypedDict, total=False):
     max_pixels: int
     total_pixels: int
     fit: Literal["crop", "stretch"]
+    decode: Literal["exact", "fast"]
+    salvage: bool
     fingerprint: str
     deadline_ms: float
     priority: int

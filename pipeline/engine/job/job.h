@@ -54,8 +54,9 @@ typedef struct fv_job_segment {
     void *out;
     size_t serial; /* within its job */
     struct fv_lane *lane;
-    int64_t tag;  /* FV_NO_TAG until a worker takes it */
-    bool encoded; /* only the completer uses this */
+    int64_t tag;   /* FV_NO_TAG until a worker takes it */
+    bool salvaged; /* set by decoding, and passed on to the item's result */
+    bool encoded;  /* only the completer uses this */
     double decode_started, decode_ended, encode_started;
     struct fv_queue *queue; /* null unless it waits in one */
     TAILQ_ENTRY(fv_job_segment) link;

@@ -62,6 +62,7 @@ fovea_status fv_resolve_bounds(const fv_settings *settings, const fovea_request 
     bounds->picture = overridden(fv_default_sizing(settings), request);
     bounds->clip = overridden(clip, request);
     bounds->picture.stretch = bounds->clip.stretch = request->fit == FOVEA_FIT_STRETCH && crops(settings);
+    bounds->fast_decode = request->decode == FOVEA_DECODE_FAST;
     return FOVEA_OK;
 }
 
@@ -77,12 +78,13 @@ void fv_fingerprint(const fv_settings *settings, const uint8_t digest[FV_DIGEST_
                                ? FV_MIN(video->max_frames, settings->options.max_sampled_frames)
                                : video->max_frames;
     char text[256];
-    const int length = snprintf(text, sizeof text,
-                                "pixels=%" PRId64 "-%" PRId64 " frame=%" PRId64 "-%" PRId64 " clip=%" PRId64
-                                "-%" PRId64 " fps=%g frames=%d-%d%s",
-                                picture->min_pixels, picture->max_pixels, clip->min_pixels, clip->max_pixels,
-                                video->min_total_pixels, clip->total_pixels, video->fps, video->min_frames,
-                                max_frames, picture->stretch ? " stretch" : "");
+    const int length =
+        snprintf(text, sizeof text,
+                 "pixels=%" PRId64 "-%" PRId64 " frame=%" PRId64 "-%" PRId64 " clip=%" PRId64 "-%" PRId64
+                 " fps=%g frames=%d-%d%s%s",
+                 picture->min_pixels, picture->max_pixels, clip->min_pixels, clip->max_pixels,
+                 video->min_total_pixels, clip->total_pixels, video->fps, video->min_frames, max_frames,
+                 picture->stretch ? " stretch" : "", bounds->fast_decode ? " fast" : "");
     uint8_t hash[FOVEA_FINGERPRINT_SIZE / 2];
     crypto_generichash(hash, sizeof hash, (const uint8_t *)text, (size_t)length, digest, FV_DIGEST_BYTES);
     sodium_bin2hex(fingerprint, FOVEA_FINGERPRINT_SIZE, hash, sizeof hash);

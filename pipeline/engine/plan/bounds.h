@@ -6,6 +6,7 @@
 
 typedef struct fv_bounds {
     fv_sizing picture, clip; /* `clip` is for the frames of a video */
+    bool fast_decode;        /* a picture may be decoded smaller than it is stored */
 } fv_bounds;
 
 /* Checks the request's bounds, and fills in the model's defaults for those that it leaves out. */

@@ -15,6 +15,8 @@ static fovea_status check_request(const fovea_request *request, fovea_error *err
         return fv_fail(err, FOVEA_BAD_REQUEST, "dtype is %d: expected a fovea_dtype", (int)request->dtype);
     if ((unsigned)request->fit > FOVEA_FIT_STRETCH)
         return fv_fail(err, FOVEA_BAD_REQUEST, "fit is %d: expected a fovea_fit", (int)request->fit);
+    if ((unsigned)request->decode > FOVEA_DECODE_FAST)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "decode is %d: expected a fovea_decode", (int)request->decode);
     if (!(request->deadline_ms >= 0))
         return fv_fail(err, FOVEA_BAD_REQUEST, "deadline_ms is %g: it must be positive",
                        request->deadline_ms);

@@ -11,7 +11,7 @@
  *   fails the call.
  * - fovea_info, fovea_job and fovea_part grow at their ends too, and only the library allocates them.
  * - fovea_result, fovea_payload, fovea_layer_loss, fovea_timing, fovea_memory_plan and fovea_error never
- *   change, because they lie in arrays or inside other structs. New kinds of results get accessors. */
+ *   change their size or move a member, because they lie in arrays or inside other structs. */
 #ifndef FOVEA_H
 #define FOVEA_H
 
@@ -168,6 +168,11 @@ typedef enum fovea_fit {
     FOVEA_FIT_STRETCH, /* keeps the whole picture */
 } fovea_fit;
 
+typedef enum fovea_decode {
+    FOVEA_DECODE_EXACT,
+    FOVEA_DECODE_FAST, /* a large JPEG may be decoded at a half, a quarter or an eighth of its size */
+} fovea_decode;
+
 typedef enum fovea_item_type {
     FOVEA_ITEM_AUTO,   /* one file, recognised by content; GIF and WebP count as pictures */
     FOVEA_ITEM_IMAGE,  /* one file; of an animation, the first frame */
@@ -217,6 +222,8 @@ typedef struct fovea_request {
     /* Newest wins: the job takes the place of the client's older one on this stream, unless that is already
      * being encoded. The older one ends with FOVEA_CANCELLED. */
     const char *stream;
+    fovea_decode decode;
+    bool salvage; /* use what decodes of a damaged picture or video, instead of failing it */
 } fovea_request;
 
 typedef struct fovea_result {
@@ -232,6 +239,7 @@ typedef struct fovea_result {
     /* Videos and lists of frames; otherwise zero. The job owns the arrays. */
     const double *timestamps; /* seconds, for each of the grid_thw[0] temporal patches */
     int frame_count;
+    bool salvaged;             /* of pictures too, once the job is done: `salvage` was needed */
     const int *frames;         /* those used, numbered from 0 in the order shown */
     double second_per_grid_ts; /* only for a language model that needs it: Qwen2.5-VL */
 } fovea_result;

@@ -13,7 +13,7 @@
  *     their sizes to NAME_sized. A binding from another language calls NAME_sized itself.
  *   - fovea_reply and fovea_server_info belong to the library, and also grow at their ends. To read a field,
  *     you need a library that is at least as new as the field.
- *   - fovea_file and fovea_array come in arrays, and never change. Later results get accessor functions. */
+ *   - fovea_file and fovea_array come in arrays, so they never change their size or move a member. */
 #ifndef FOVEA_CLIENT_H
 #define FOVEA_CLIENT_H
 
@@ -113,6 +113,8 @@ typedef struct fovea_query {
     bool parts;         /* a video's rows may come early, in replies marked `more` */
     bool plan;          /* asks for the shapes alone, without encoding */
     uint64_t tag;       /* any value; it comes back in the reply */
+    const char *decode; /* "exact" or "fast" */
+    bool salvage;       /* use what decodes of a damaged file */
 } fovea_query;
 
 typedef struct fovea_array {
@@ -132,6 +134,7 @@ typedef struct fovea_array {
     const double *timestamps; /* grid_thw[0] of them */
     const int *frames;        /* those that were used */
     int frame_count;
+    bool salvaged; /* of pictures too: the file is damaged, and `salvage` was needed */
     double second_per_grid_ts;
 } fovea_array;
 
