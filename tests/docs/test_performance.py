@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -116,3 +117,20 @@ def test_a_higher_ratio_is_always_better(name):
     assert rows
     assert [row.ratio for row in rows] == pytest.approx([2] * len(rows))
     assert all(row.against for row in rows)
+
+
+def photo_run(gpu, **figures):
+    machine = {"gpu": gpu, "cpu": "a CPU, 16 threads", "server": "held to 4 of them"}
+    return Results(machine, {"photos": [Row(name, "ms", ours) for name, ours in figures.items()]})
+
+
+def test_a_run_of_some_rows_keeps_the_others_if_one_caption_is_true_of_all(page):
+    report.publish(page, [photo_run("a GPU", first=1, second=2)])
+    report.publish(page, [replace(photo_run("a GPU", first=3), partial=["photos"])])
+    text = page.read_text()
+    assert re.findall(r"\| (first|second), ms +\| +(\S+) ", text) == [("first", "3.00"), ("second", "2.00")]
+    assert "photos` on a GPU; a CPU, 16 threads, with the server held to 4 of them." in text
+
+    with pytest.raises(SystemExit, match=r"other rows of photos are from a GPU.*these from another"):
+        report.publish(page, [replace(photo_run("another", first=4), partial=["photos"])])
+    assert page.read_text() == text

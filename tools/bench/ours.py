@@ -1,6 +1,7 @@
 """Runs fovea's programs as a user would."""
 
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -11,6 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from tools.bench.results import Skip
 from tools.bench.workloads import Workload
 
 START_TIMEOUT_S = 60
@@ -24,23 +28,42 @@ def output_of(*command: object, timeout_s: float = 300) -> str:
     return done.stdout
 
 
+def split_cores(for_server: int) -> tuple[list[int], list[int]]:
+    """The server's cores and its clients'. The clients get one of their own, unless there is only one."""
+    cores = sorted(os.sched_getaffinity(0))
+    count = max(min(for_server, len(cores) - 1), 1)
+    return cores[:count], cores[count:] or cores
+
+
+def _held_to(cores: list[int]) -> list[str]:
+    return ["taskset", "--cpu-list", ",".join(map(str, cores))] if cores else []
+
+
 @dataclass(frozen=True)
 class Server:
-    program: Path
+    client: list[str]  # the start of a client's command line
     pid: int
     endpoint: str
     ready_s: float
     start_log: str
 
     def info(self) -> dict[str, Any]:
-        return dict(json.loads(output_of(self.program, "info", "--server", self.endpoint, "--json")))
+        return dict(json.loads(output_of(*self.client, "info", "--server", self.endpoint, "--json")))
 
-    def embed(self, *arguments: object) -> None:
-        output_of(self.program, "embed", "--server", self.endpoint, *arguments)
+    def embed(self, files: list[Path], *flags: object) -> tuple[list[list[int]], list[Any]]:
+        """Each file's grid and array."""
+        with tempfile.TemporaryDirectory() as name:
+            out = Path(name)
+            output_of(*self.client, "embed", "--server", self.endpoint, *files, "--out", out, *flags)
+            _, *lines = (json.loads(line) for line in (out / "manifest.jsonl").read_bytes().splitlines())
+            shards = {shard: np.load(out / shard) for shard in {line["shard"] for line in lines}}
+        lines.sort(key=lambda line: line["path"])
+        arrays = [shards[line["shard"]][line["row"] : line["row"] + line["rows"]] for line in lines]
+        return [line["grid_thw"] for line in lines], arrays
 
-    def load(self, *arguments: object, shared: bool) -> dict[str, Any]:
-        """Asks for bf16 tokens. Fails unless every reply was correct, and came by the transport asked for."""
-        command = [self.program, "load", "--server", self.endpoint, "--output", "tokens", "--dtype", "bf16"]
+    def load(self, *arguments: object, shared: bool, output: str = "tokens") -> dict[str, Any]:
+        """Asks for bf16. Fails unless every reply was correct, and came by the transport asked for."""
+        command = [*self.client, "load", "--server", self.endpoint, "--output", output, "--dtype", "bf16"]
         report = dict(
             json.loads(output_of(*command, "--json", *([] if shared else ["--no-shm"]), *arguments))
         )
@@ -89,14 +112,18 @@ class Fovea:
         return [json.loads(line) for line in lines.splitlines()]
 
     @contextmanager
-    def serve(self, model: Path, *flags: object) -> Iterator[Server]:
-        command = [self.program, "serve", *self._model_flags(model), "--bind", "tcp://127.0.0.1:0", *flags]
+    def serve(self, model: Path, *flags: object, setting: str = "", cores: int = 0) -> Iterator[Server]:
+        """Skips if the server refuses `setting`, a KEY=VALUE. With `cores`, its clients run on the others."""
+        server_cores, client_cores = split_cores(cores) if cores else ([], [])
+        command = [*_held_to(server_cores), self.program, "serve", *self._model_flags(model), *flags]
+        command += ["--bind", "tcp://127.0.0.1:0", *(["--set", setting] if setting else [])]
+        client = [*_held_to(client_cores), str(self.program)]
         with tempfile.NamedTemporaryFile() as log:
             start = time.perf_counter()
             process = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log)
             try:
-                endpoint, text = _await_ready(process, Path(log.name))
-                yield Server(self.program, process.pid, endpoint, time.perf_counter() - start, text)
+                endpoint, text = _await_ready(process, Path(log.name), setting)
+                yield Server(client, process.pid, endpoint, time.perf_counter() - start, text)
             finally:
                 process.terminate()
                 try:
@@ -106,7 +133,7 @@ class Fovea:
                     process.wait()
 
 
-def _await_ready(process: "subprocess.Popen[bytes]", log: Path) -> tuple[str, str]:
+def _await_ready(process: "subprocess.Popen[bytes]", log: Path, setting: str) -> tuple[str, str]:
     deadline = time.monotonic() + START_TIMEOUT_S
     while True:
         ended = process.poll() is not None or time.monotonic() > deadline
@@ -114,5 +141,8 @@ def _await_ready(process: "subprocess.Popen[bytes]", log: Path) -> tuple[str, st
         if ready := re.search(r"ready on (\S+) ", text):
             return ready[1], text
         if ended:
+            last_words = text.strip().rpartition("\n")[2]
+            if setting and process.returncode == 1 and setting.partition("=")[0] in last_words:
+                raise Skip(last_words)
             raise RuntimeError(f"the server did not start: {text.strip()[-800:]}")
         time.sleep(0.002)

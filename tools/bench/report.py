@@ -3,8 +3,11 @@
 python -m tools.bench.report RESULTS.json [MORE.json...]
 
 The published figures are kept in a JSON file beside the page, a section at a time, and a later run's sections
-replace an earlier one's. Each section's table goes between <!-- bench:NAME --> and <!-- /bench --> in the
-page, or at its end if there are no such marks. The rest of the page is left alone. Targets are not published.
+replace an earlier one's. A run with --row replaces only those rows, and must come from the same hardware and
+software as the section's other rows.
+
+Each section's table goes between <!-- bench:NAME --> and <!-- /bench --> in the page, or at its end if there
+are no such marks. The rest of the page is left alone. Targets are not published.
 """
 
 import argparse
@@ -34,7 +37,7 @@ def figures_of(results: Results) -> Figures:
     machine = results.machine
     peaks = (row.details["peak"] for row in results.sections.get("patch", []) if "peak" in row.details)
     peak = next(peaks, None)
-    figures = {}
+    figures: Figures = {}
     for name, rows in results.sections.items():
         hardware = ["cpu"] if name == "cpu" else ["gpu", "cpu"]
         software = ["torch", "transformers", "settings"] + (["onnxruntime"] if name == "cpu" else [])
@@ -43,7 +46,18 @@ def figures_of(results: Results) -> Figures:
             "software": [f"{key} {machine[key]}" for key in software if key in machine],
             "rows": [_published(row, peak) for row in rows],
         }
+        if SECTIONS[name].holds_server:
+            figures[name]["hardware"][-1] += f", with the server {machine['server']}"
     return figures
+
+
+def _with_rows(name: str, published: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """One caption stands for the whole table, so it must be true of every row."""
+    rows = {row["name"]: row for row in published["rows"] + later["rows"]}
+    before, after = ("; ".join(section["hardware"] + section["software"]) for section in (published, later))
+    if before != after and len(rows) > len(later["rows"]):
+        raise SystemExit(f"the other rows of {name} are from {before}, and these from {after}: measure all")
+    return later | {"rows": list(rows.values())}
 
 
 def _rows(figures: Figures, name: str) -> list[Row]:
@@ -66,7 +80,9 @@ def publish(page: Path, runs: list[Results]) -> None:
     store = page.with_suffix(".json")
     figures: Figures = json.loads(store.read_text()) if store.exists() else {}
     for results in runs:
-        figures |= figures_of(results)
+        for name, section in figures_of(results).items():
+            some_rows = name in results.partial and name in figures
+            figures[name] = _with_rows(name, figures[name], section) if some_rows else section
     store.write_text(json.dumps(figures, indent=1, ensure_ascii=False) + "\n")
     page.write_text(_with_tables(page.read_text() if page.exists() else "# Performance\n", figures))
 

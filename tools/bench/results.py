@@ -7,6 +7,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+OURS = "fovea"  # the column of our own figure, with the default settings
+
+
+class Skip(Exception):
+    """A section, or one of its columns, cannot be measured here, for this reason."""
+
 
 @dataclass(frozen=True)
 class Target:
@@ -74,6 +80,7 @@ class Results:
     sections: dict[str, list[Row]] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
+    partial: list[str] = field(default_factory=list)  # the sections of which only some rows were asked for
 
     def save(self, path: Path) -> None:
         content = asdict(self)

@@ -1,6 +1,6 @@
 """Rows as a Markdown table, aligned so that it reads well in a terminal too."""
 
-from tools.bench.results import Row
+from tools.bench.results import OURS, Row
 
 WORD_COLUMNS = ("", "fovea is", "verdict", "note")
 
@@ -42,7 +42,7 @@ def _target_cells(row: Row) -> dict[str, str]:
 def _cells(row: Row, peers: list[str], with_targets: bool) -> dict[str, str]:
     return {
         "": f"{row.name}, {row.unit}" if row.unit else row.name,
-        "fovea": number(row.ours),
+        OURS: number(row.ours),
         **{peer: number(row.peers.get(peer)) for peer in peers},
         "fovea is": comparison(row),
         **(_target_cells(row) if with_targets else {}),

@@ -1,5 +1,6 @@
 """What is measured: the models and sizes, in full and in a tiny form that only exercises the harness."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,10 +48,20 @@ class Model:
 
 
 @dataclass(frozen=True)
+class Clip:
+    """H.264 at 30 frames a second."""
+
+    width: int
+    height: int
+    seconds: int
+
+
+@dataclass(frozen=True)
 class Suite:
     small_tower: Model
     large_tower: Model
     dinov2: Model
+    photo_model: Model  # so small that decoding sets the pace
     tower_workloads: list[Workload]
     encoders: list[tuple[Model, Workload, Target]]
     windowed_tower: tuple[Model, Workload]  # of whole windows, which the peer can batch
@@ -67,12 +78,33 @@ class Suite:
     load_seconds: float
     concurrency: int
     stock_pictures: int
+    clip: Clip
+    server_cores: int = 4  # in the sections that hold the server to a few
+    with_peers: bool = True
+    rows: tuple[str, ...] = ()  # those asked for by name
+    columns: tuple[str, ...] = ()
+
+    def chosen_rows(self, names: Sequence[str]) -> list[str]:
+        """Of one section's rows, those that were asked for, or all if none of them was."""
+        return [name for name in names if name in self.rows] or list(names)
+
+    def has_column(self, name: str) -> bool:
+        return not self.columns or name in self.columns
+
+    def has_peer(self, name: str) -> bool:
+        return self.with_peers and self.has_column(name)
+
+    def saturating_flags(self) -> list[object]:
+        """For a `fovea load` that keeps a server busy."""
+        timing = ["--warmup", self.load_seconds / 4, "--duration", self.load_seconds]
+        return ["--concurrency", self.concurrency, "--connections", 8, *timing]
 
 
 FULL = Suite(
     small_tower=Model("2B", "2b"),
     large_tower=Model("8B", "8b"),
     dinov2=Model("DINOv2-S", "dinov2-small"),
+    photo_model=Model("ViT-B/16", "vit-base"),
     tower_workloads=[
         Workload(1, 448, 448),
         Workload(1, 1024, 1024),
@@ -101,12 +133,14 @@ FULL = Suite(
     load_seconds=2.5,
     concurrency=64,
     stock_pictures=128,
+    clip=Clip(1920, 1080, 60),
 )
 
 TINY = Suite(
     small_tower=Model("tiny", "qwen3_vl"),
     large_tower=Model("tiny too", "qwen3_vl"),
     dinov2=Model("tiny DINOv2", "dinov2"),
+    photo_model=Model("tiny ViT", "vit"),
     tower_workloads=[Workload(2, 288, 256)],
     encoders=[(Model("tiny ViT", "vit"), Workload(2, 48, 48), Target(1.2, 1.5))],
     windowed_tower=(Model("shallow Qwen2.5-VL", "qwen2.5-vl-shallow"), Workload(1, 224, 112, patch=14)),
@@ -123,6 +157,7 @@ TINY = Suite(
     load_seconds=0.5,
     concurrency=8,
     stock_pictures=16,
+    clip=Clip(320, 180, 4),
 )
 
 HEADS = 16

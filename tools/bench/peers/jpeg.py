@@ -17,7 +17,10 @@ from tools.bench.workloads import PATCH, Model
 BATCH = 8
 
 
-def stock(device: str, model: Model, files: list[Path], max_pixels: int, count: int) -> Measure:
+def stock(
+    device: str, model: Model, rows: dict[str, tuple[Path, bool]], max_pixels: int, count: int
+) -> Measure:
+    """For each row's file, the milliseconds for one if it is sent alone, or else the pictures a second."""
     tower = build(device, model)
     bounds = {"shortest_edge": 65536, "longest_edge": max_pixels}
     processor = Qwen2VLImageProcessor(
@@ -34,8 +37,10 @@ def stock(device: str, model: Model, files: list[Path], max_pixels: int, count: 
         )
         return torch.cat([out.pooler_output, *out.deepstack_features], 1).cpu()
 
-    def measure_one(jpeg: bytes) -> dict[str, float]:
-        latency_ms = wall_ms(device, lambda: encode([prepare(jpeg)]), runs=7)
+    def latency_ms(jpeg: bytes) -> float:
+        return wall_ms(device, lambda: encode([prepare(jpeg)]), runs=7)
+
+    def rate(jpeg: bytes) -> float:
         threads = torch.get_num_threads()
         with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
             encode([prepare(jpeg)] * BATCH)
@@ -45,8 +50,10 @@ def stock(device: str, model: Model, files: list[Path], max_pixels: int, count: 
                 encode([next(prepared) for _ in range(BATCH)])
             per_second = count / (time.perf_counter() - start)
         torch.set_num_threads(threads)
-        return {"latency_ms": latency_ms, "per_second": per_second}
+        return per_second
 
-    for file in files:
+    for file, _ in rows.values():
         encode([prepare(file.read_bytes())])
-    return lambda: {file.name: measure_one(file.read_bytes()) for file in files}
+    return lambda: {
+        name: (latency_ms if alone else rate)(file.read_bytes()) for name, (file, alone) in rows.items()
+    }

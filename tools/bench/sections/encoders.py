@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from tests.support.program import BUILD
-from tools.bench.context import Context, Files, Needs, Section, Skip
+from tools.bench.context import Context, Files, Needs, Section
 from tools.bench.pool import Job
-from tools.bench.results import Row, Target, costs_at_most, geometric_mean, quotient, race
+from tools.bench.results import Row, Skip, Target, costs_at_most, geometric_mean, quotient, race
 from tools.bench.workloads import Model, Suite, Workload, block_weights, tower_flops
 
 

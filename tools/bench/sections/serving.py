@@ -1,37 +1,46 @@
 """JPEG files through a server to bf16 tokens at the client."""
 
-import json
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from tools.bench.context import Context, Files, Needs, Section, Skip
+from tools.bench.context import Context, Files, Needs, Section
 from tools.bench.ours import Server
 from tools.bench.pool import Job
-from tools.bench.results import Row, Target, quotient, race
+from tools.bench.results import OURS, Row, Target, quotient, race
 from tools.bench.workloads import PATCH, Suite, Workload
 
 BATCH_PATCHES = 16384  # a large GPU's default budget
+# For each row, which of the suite's JPEG sizes it sends, and whether one at a time.
+JPEG_ROWS = {"vga-alone": (0, True), "vga-rate": (0, False), "hd-alone": (1, True), "hd-rate": (1, False)}
+SERVED_DECODERS = {OURS: "", "libjpeg-turbo": "jpeg_decoder=libjpeg-turbo"}
 
 
-def _saturate(context: Context, server: Server, files: list[Path], shared: bool) -> dict[str, Any]:
-    seconds = context.suite.load_seconds
-    timing = ["--warmup", seconds / 4, "--duration", seconds]
-    return server.load(
-        *files, "--concurrency", context.suite.concurrency, "--connections", 8, *timing, shared=shared
-    )
+def _jpeg_rows(suite: Suite) -> dict[str, tuple[tuple[int, int], bool]]:
+    chosen = {key: JPEG_ROWS[key] for key in suite.chosen_rows(list(JPEG_ROWS))}
+    return {key: (suite.jpeg_sizes[index], alone) for key, (index, alone) in chosen.items()}
 
 
 def _jpeg_job(suite: Suite, files: Files) -> Job:
-    jpegs = [files.jpeg(size) for size in suite.jpeg_sizes]
-    return Job("jpeg", "jpeg.stock", (suite.small_tower, jpegs, suite.max_pixels, suite.stock_pictures))
+    rows = {key: (files.jpeg(size), alone) for key, (size, alone) in _jpeg_rows(suite).items()}
+    return Job("jpeg", "jpeg.stock", (suite.small_tower, rows, suite.max_pixels, suite.stock_pictures))
 
 
 def _jpeg_needs(suite: Suite, files: Files) -> Needs:
-    return Needs([_jpeg_job(suite, files)], [suite.small_tower])
+    return Needs([_jpeg_job(suite, files)] if suite.has_peer("stock") else [], [suite.small_tower])
+
+
+def _latency(server: Server, file: Path, size: str, peers: dict[str, float], target: Target | None) -> Row:
+    report = server.load(file, "--concurrency", 1, "--requests", 50, shared=True)
+    row = race(f"{size}, one at a time, shared memory", "ms", report["latency_ms"]["p50"], peers, target)
+    row.details = report
+    return row
+
+
+def _rate(server: Server, file: Path, size: str, peers: dict[str, float], suite: Suite) -> Row:
+    report = server.load(file, *suite.saturating_flags(), shared=False)
+    ours, note = report["per_second"], f"{report['bytes_per_second'] / 1e9:.2f} GB/s"
+    ratio = quotient(ours, peers.get("stock"))
+    return Row(f"{size}, 8 TCP connections", "images/s", ours, peers, ratio, "stock", Target(3), note, report)
 
 
 def _jpeg(context: Context) -> Iterator[Row]:
@@ -39,36 +48,14 @@ def _jpeg(context: Context) -> Iterator[Row]:
     stock = context.peers.measure(_jpeg_job(suite, context.files))
     model = context.files.checkpoint(suite.small_tower)
     with context.fovea.serve(model, "--max-pixels", suite.max_pixels) as server:
-        for size in suite.jpeg_sizes:
+        for key, (size, alone) in _jpeg_rows(suite).items():
             file, name = context.files.jpeg(size), f"{size[0]}×{size[1]}"
-            figures = {key: {"stock": value} for key, value in stock.get(file.name, {}).items()}
-            with context.attempt(f"{name} through shared memory"):
-                report = server.load(file, "--concurrency", 1, "--requests", 50, shared=True)
-                target = Target(5, 10) if size == suite.jpeg_sizes[0] else None
-                peers = figures.get("latency_ms", {})
-                row = race(
-                    f"{name}, one at a time, shared memory", "ms", report["latency_ms"]["p50"], peers, target
-                )
-                row.details = report
-                yield row
-            with context.attempt(f"{name} over TCP"):
-                report = _saturate(context, server, [file], shared=False)
-                ours, peers = report["per_second"], figures.get("per_second", {})
-                row = Row(f"{name}, 8 TCP connections", "images/s", ours, peers, details=report)
-                row.ratio, row.against, row.target = quotient(ours, peers.get("stock")), "stock", Target(3)
-                row.note = f"{report['bytes_per_second'] / 1e9:.2f} GB/s"
-                yield row
-
-
-def _embed(server: Server, photos: list[Path], work: Path) -> tuple[list[list[int]], list[Any]]:
-    """Each photo's grid and tokens."""
-    with tempfile.TemporaryDirectory(dir=work) as name:
-        out = Path(name)
-        server.embed(*photos, "--output", "tokens", "--out", out)
-        _, *lines = (json.loads(line) for line in (out / "manifest.jsonl").read_bytes().splitlines())
-        shards = {shard: np.load(out / shard) for shard in {line["shard"] for line in lines}}
-    tokens = [shards[line["shard"]][line["row"] : line["row"] + line["rows"]] for line in lines]
-    return [line["grid_thw"] for line in lines], tokens
+            peers = {"stock": stock[key]} if key in stock else {}
+            with context.attempt(f"jpeg, {key}"):
+                if alone:
+                    yield _latency(server, file, name, peers, Target(7, 10) if key == "vga-alone" else None)
+                else:
+                    yield _rate(server, file, name, peers, suite)
 
 
 def _encoder_rate(context: Context, model: Path, grids: list[list[int]]) -> float:
@@ -81,47 +68,39 @@ def _encoder_rate(context: Context, model: Path, grids: list[list[int]]) -> floa
     return float(patches * 1e3 / sum(reports[work]["encoder_ms"] / work.batch for work in workloads))
 
 
-def _difference(got: list[Any], expected: list[Any]) -> Row:
-    def squares(rows: Any) -> Any:
-        return np.einsum("ij,ij->i", rows, rows).astype(np.float64)
-
-    pairs = list(zip(got, expected, strict=True))
-    error = np.sqrt(sum(squares(a - b).sum() for a, b in pairs) / sum(squares(b).sum() for b in expected))
-    cosine = min((np.einsum("ij,ij->i", a, b) / np.sqrt(squares(a) * squares(b))).min() for a, b in pairs)
-    name = "nvjpeg's tokens against libjpeg-turbo's, relative difference"
-    return Row(name, "%", 100 * float(error), note=f"lowest token cosine {cosine:.5f}")
-
-
 def _served(context: Context) -> Iterator[Row]:
-    if context.photos is None:
-        raise Skip("it needs real photos: name a folder with --photos, or set FOVEA_SAMPLES")
-    photos = sorted(context.photos.glob("*.jpg"))
-    if not photos:
-        raise Skip(f"no JPEGs in {context.photos}; name a folder with --photos")
-    model = context.files.checkpoint(context.suite.small_tower)
-    tokens, rows, encoder = {}, [], 0.0
-    for decoder in ["libjpeg-turbo", "nvjpeg"] if context.fovea.device == "cuda" else ["libjpeg-turbo"]:
-        flags = ["--max-pixels", context.suite.max_pixels, "--jpeg-decoder", decoder]
-        with context.attempt(decoder), context.fovea.serve(model, *flags) as server:
-            if decoder not in (numerics := server.info()["numerics"]).lower():
-                raise RuntimeError(f"the server runs {numerics}: {server.start_log[-400:]}")
-            grids, tokens[decoder] = _embed(server, photos, context.files.work)
-            encoder = encoder or _encoder_rate(context, model, grids)
-            report = _saturate(context, server, photos, shared=True)
-            rate = report["patches_per_second"]
-            note = (
-                f"{report['per_second']:.0f} images/s, {report['shared'] / report['ok']:.0%} in shared memory"
-            )
-            name, alone = f"{len(photos)} photos, {decoder}", "the encoder alone"
-            rows.append(
-                Row(name, "patches/s", rate, {alone: encoder}, rate / encoder, alone, None, note, report)
-            )
-    if rows:  # the target is for the better decoder, since an operator would choose that one
-        max(rows, key=lambda row: row.ratio or 0).target = Target(0.9, 0.97)
-    yield from rows
-    if len(tokens) == 2:
-        yield _difference(tokens["nvjpeg"], tokens["libjpeg-turbo"])
+    suite, photos = context.suite, context.files.photos()
+    model = context.files.checkpoint(suite.small_tower)
+    vectors, reports = {}, {}
+    for column in filter(suite.has_column, SERVED_DECODERS):
+        with (
+            context.attempt(f"served, {column}"),
+            context.fovea.serve(
+                model, "--max-pixels", suite.max_pixels, setting=SERVED_DECODERS[column]
+            ) as server,
+        ):
+            grids, vectors[column] = server.embed(photos)
+            reports[column] = server.load(*photos, *suite.saturating_flags(), shared=True)
+    context.expect_equal("served", vectors)
+    if not reports:
+        return
+    peers = {column: report["patches_per_second"] for column, report in reports.items()}
+    ours, alone = peers.pop(OURS, None), "the encoder alone"
+    if suite.has_column("encoder"):
+        peers[alone] = _encoder_rate(context, model, grids)
+    row = Row(f"{len(photos)} photos", "patches/s", ours, peers, details=reports)
+    row.ratio, row.against, row.target = quotient(ours, peers.get(alone)), alone, Target(0.9, 0.97)
+    if report := reports.get(OURS):
+        row.note = (
+            f"{report['per_second']:.0f} images/s, {report['shared'] / report['ok']:.0%} in shared memory"
+        )
+    yield row
 
 
-JPEG = Section("JPEG to tokens", _jpeg_needs, _jpeg)
-SERVED = Section("Photos, served", lambda suite, _: Needs(models=[suite.small_tower]), _served)
+JPEG = Section("JPEG to tokens", _jpeg_needs, _jpeg, rows=tuple(JPEG_ROWS), columns=(OURS, "stock"))
+SERVED = Section(
+    "Photos, served",
+    lambda suite, _: Needs(models=[suite.small_tower]),
+    _served,
+    columns=(*SERVED_DECODERS, "encoder"),
+)
