@@ -3,6 +3,7 @@
 #define FV_PIPELINE_MEDIA_CODEC_H
 
 #include "pipeline/media/picture_info.h"
+#include "pipeline/media/video_feed.h"
 #include "pipeline/media/video_info.h"
 
 /* The version of fv_media_module, and of the structures that pass through it. */
@@ -32,10 +33,11 @@ typedef struct fv_video_codec {
     fovea_status (*read)(void *reader, uint8_t *buffer, fv_pixels *pixels, fovea_error *err);
 } fv_video_codec;
 
-/* A module's table. Either may be null. */
+/* A module's table. Any member may be null. */
 typedef struct fv_media_module {
     const fv_picture_codec *picture;
     const fv_video_codec *video;
+    const fv_feed_ops *feed; /* of the clips that `video` opens */
 } fv_media_module;
 
 static inline size_t fv_picture_channels(const fv_picture_info *info)

@@ -10,6 +10,7 @@
 
 struct fv_video {
     const fv_video_codec *codec;
+    const fv_feed_ops *feed;
     void *clip;
     fv_video_info info;
 };
@@ -89,6 +90,7 @@ fovea_status fv_video_open(const uint8_t *file, size_t bytes, const fv_video_lim
     if (!v)
         return fv_fail_memory(err);
     v->codec = module->video;
+    v->feed = module->feed;
     const fv_video_limits settled = with_defaults(limits);
     const fovea_status status = v->codec->open(file, bytes, &settled, &v->clip, &v->info, err);
     if (status != FOVEA_OK) {
@@ -110,6 +112,16 @@ void fv_video_close(fv_video *video)
 const fv_video_info *fv_video_describe(const fv_video *video)
 {
     return &video->info;
+}
+
+bool fv_video_describe_coding(const fv_video *video, fv_coded_video *coded)
+{
+    return video->feed && video->feed->describe(video->clip, coded);
+}
+
+fv_video_feed *fv_video_feed_open(const fv_video *video, const int *indexes, int count)
+{
+    return video->feed->open(video->clip, indexes, count);
 }
 
 fovea_status fv_video_reader_open(const fv_video *video, const int *indexes, int count,

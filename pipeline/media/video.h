@@ -9,6 +9,7 @@
 #ifndef FV_PIPELINE_MEDIA_VIDEO_H
 #define FV_PIPELINE_MEDIA_VIDEO_H
 
+#include "pipeline/media/video_feed.h"
 #include "pipeline/media/video_info.h"
 
 /* Read-only once open, so any number of threads and readers may share one. */
@@ -26,6 +27,11 @@ fovea_status fv_video_open(const uint8_t *file, size_t bytes, const fv_video_lim
 void fv_video_close(fv_video *video);
 /* Valid until fv_video_close. */
 const fv_video_info *fv_video_describe(const fv_video *video);
+
+/* Whether the video may be one for a device to decode. Only its feed can tell for sure. */
+bool fv_video_describe_coding(const fv_video *video, fv_coded_video *coded);
+/* For such a video. `indexes` are as a reader's, but must outlive the feed. Null if it declines at once. */
+fv_video_feed *fv_video_feed_open(const fv_video *video, const int *indexes, int count);
 
 /* Any thread may use a reader, but only one at a time. It starts no thread of its own, and works only inside
  * fv_video_read. */

@@ -31,10 +31,18 @@ static bool find_standard(const AVFrame *frame, fv_yuv_standard *standard)
 }
 
 /* At even sizes FFmpeg takes the nearest chroma sample, as fv_pixels does; at odd ones it interpolates. */
-static bool passes_as_i420(const AVFrame *frame, const fv_pixels *p)
+bool fv_passes_as_i420(const fv_clip *clip, const AVFrame *frame, fv_pixels *p)
 {
-    return (frame->format == AV_PIX_FMT_YUV420P || frame->format == AV_PIX_FMT_YUVJ420P) &&
-           frame->width == p->width && frame->height == p->height && p->width % 2 == 0 && p->height % 2 == 0;
+    *p = (fv_pixels){.width = clip->parameters->width,
+                     .height = clip->parameters->height,
+                     .orientation = clip->orientation};
+    fv_yuv_standard standard;
+    if ((frame->format != AV_PIX_FMT_YUV420P && frame->format != AV_PIX_FMT_YUVJ420P) ||
+        frame->width != p->width || frame->height != p->height || p->width % 2 || p->height % 2 ||
+        !find_standard(frame, &standard))
+        return false;
+    p->yuv = fv_make_yuv_matrix(standard, is_full_range(frame));
+    return true;
 }
 
 static void copy_i420(const AVFrame *frame, uint8_t *buffer, fv_pixels *p)
@@ -83,20 +91,13 @@ static fovea_status prepare_scaler(fv_converter *c, const AVFrame *frame, const 
 fovea_status fv_convert_frame(fv_converter *converter, const fv_clip *clip, const AVFrame *frame,
                               uint8_t *buffer, fv_pixels *pixels, fovea_error *err)
 {
-    *pixels = (fv_pixels){
-        .plane = {buffer},
-        .format = clip->alpha ? FV_RGBA : FV_RGB,
-        .width = clip->parameters->width,
-        .height = clip->parameters->height,
-        .orientation = clip->orientation,
-    };
-    fv_yuv_standard standard;
-    if (passes_as_i420(frame, pixels) && find_standard(frame, &standard)) {
-        pixels->yuv = fv_make_yuv_matrix(standard, is_full_range(frame));
+    if (fv_passes_as_i420(clip, frame, pixels)) {
         copy_i420(frame, buffer, pixels);
         return FOVEA_OK;
     }
 
+    pixels->plane[0] = buffer;
+    pixels->format = clip->alpha ? FV_RGBA : FV_RGB;
     if (!converter->padded)
         FV_TRY(allocate_padded(converter, pixels, err));
     FV_TRY(prepare_scaler(converter, frame, pixels, err));

@@ -5,6 +5,7 @@
 #include "base/module.h"
 #include "pipeline/media/codec.h"
 #include "pipeline/media/ffmpeg/convert.h"
+#include "pipeline/media/ffmpeg/feed.h"
 
 typedef struct clip_reader {
     const fv_clip *clip;
@@ -196,5 +197,5 @@ static void close_reader(void *state)
 }
 
 static const fv_video_codec codec = {fv_clip_open, fv_clip_close, open_reader, close_reader, read_frame};
-static const fv_media_module module = {.video = &codec};
+static const fv_media_module module = {.video = &codec, .feed = &fv_clip_feed};
 FV_MODULE(FV_MEDIA_MODULE_VERSION, &module);

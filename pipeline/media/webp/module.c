@@ -3,5 +3,5 @@
 #include "pipeline/media/webp/animation.h"
 #include "pipeline/media/webp/still.h"
 
-static const fv_media_module module = {&fv_webp_codec, &fv_webp_animation_codec};
+static const fv_media_module module = {.picture = &fv_webp_codec, .video = &fv_webp_animation_codec};
 FV_MODULE(FV_MEDIA_MODULE_VERSION, &module);
