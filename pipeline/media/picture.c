@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "pipeline/media/container.h"
 #include "pipeline/media/modules.h"
 #include "pipeline/media/signature.h"
 

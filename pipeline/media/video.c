@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/media/container.h"
 #include "pipeline/media/modules.h"
 #include "pipeline/media/signature.h"
 

@@ -115,7 +115,7 @@ FUZZERS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
         ["protocol/fields.c", "protocol/parse.c", "protocol/request.h", "pipeline/media/raw.c"],
     ),
     "safetensors": (tensor_files, ["pipeline/checkpoint/safetensors.c"]),
-    "video": (videos, ["pipeline/media/signature.c", "pipeline/media/ffmpeg/*.c"]),
+    "video": (videos, ["pipeline/media/container.c", "pipeline/media/ffmpeg/*.c"]),
 }
 
 

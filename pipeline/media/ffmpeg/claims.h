@@ -2,7 +2,8 @@
 #ifndef FV_PIPELINE_MEDIA_FFMPEG_CLAIMS_H
 #define FV_PIPELINE_MEDIA_FFMPEG_CLAIMS_H
 
-#include "pipeline/media/signature.h"
+#include "base/error.h"
+#include "pipeline/media/container.h"
 
 /* Refuses a cut file, which a demuxer would take for a shorter video, and an MP4 that claims so many samples
  * that indexing them would take gigabytes. FV_CONTAINER_NONE stands for GIF. */
