@@ -1,5 +1,6 @@
 add_library(fovea_base STATIC
     abi.c
+    cgroup.c
     choice.c
     cores.c
     dtype.c

@@ -7,6 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
+
 static bool read_line(const char *path, char *line, int size)
 {
     FILE *file = fopen(path, "re");
@@ -19,16 +21,9 @@ static bool read_line(const char *path, char *line, int size)
 
 int64_t fv_host_memory(void)
 {
-    static const char *const limits[] = {"/sys/fs/cgroup/memory.max",
-                                         "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
-    int64_t bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    for (size_t i = 0; i < FV_COUNT(limits); i++) {
-        char line[32];
-        const int64_t limit = read_line(limits[i], line, sizeof line) ? strtoll(line, NULL, 10) : 0;
-        if (limit > 0)
-            bytes = FV_MIN(bytes, limit);
-    }
-    return bytes;
+    const int64_t machine = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    const int64_t limit = fv_cgroup_memory();
+    return FV_MIN(machine, limit);
 }
 
 uint64_t fv_resident_bytes(void)

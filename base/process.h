@@ -4,7 +4,7 @@
 
 #include "base/common.h"
 
-/* Bytes of memory: the machine's, or the container's limit if that is lower. */
+/* Bytes of memory: the machine's, or the limit of the process's cgroup if that is lower. */
 int64_t fv_host_memory(void);
 
 uint64_t fv_resident_bytes(void);

@@ -1,9 +1,9 @@
 #include "pipeline/engine/settings/settings.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 #include "base/cores.h"
+#include "base/process.h"
 #include "pipeline/media/video.h"
 
 #define MIB (UINT64_C(1) << 20)
@@ -34,10 +34,14 @@ static profile profile_for(const fv_backend *backend)
     return backend->integrated || backend->total_memory < 20 * GIB ? small_gpu : big_gpu;
 }
 
-static uint64_t default_decode_bytes(void)
+/* A quarter of the memory, but no less than the largest photos need, as long as that leaves half of what
+ * the weights do not take. */
+static uint64_t default_decode_bytes(bool host, const fv_model_info *model)
 {
-    const uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    return FV_CLAMP(memory / 4, 1 * GIB, 4 * GIB);
+    const uint64_t memory = (uint64_t)fv_host_memory();
+    const uint64_t weights = host ? (uint64_t)model->parameters * sizeof(float) : 0;
+    const uint64_t most = (memory - FV_MIN(weights, memory / 8 * 7)) / 2;
+    return FV_MIN(FV_CLAMP(memory / 4, 1 * GIB, 4 * GIB), most);
 }
 
 /* How many of the model's patches cost as much as one of 16 x 16. Swin's are 4 x 4 and merge early. */
@@ -62,9 +66,10 @@ static void fill_defaults(fovea_options *o, const profile *p, bool host, const f
     if (!o->max_source_pixels)
         o->max_source_pixels = DEFAULT_SOURCE_PIXELS;
     if (!o->decode_bytes)
-        o->decode_bytes = default_decode_bytes();
+        o->decode_bytes = default_decode_bytes(host, model);
     if (!o->staging_bytes)
-        o->staging_bytes = p->staging_bytes;
+        o->staging_bytes =
+            host ? FV_MIN(p->staging_bytes, (uint64_t)fv_host_memory() / 16) : p->staging_bytes;
     if (!o->max_video_seconds)
         o->max_video_seconds = FV_DEFAULT_VIDEO_SECONDS;
     if (!o->max_video_frames)
