@@ -1,19 +1,29 @@
 #include "pipeline/engine/job/budget.h"
 
 #include <assert.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
+#include "base/thread.h"
+
 enum {
-    CACHE_SHARE = 4,       /* an idle engine keeps at most this fraction of the budget */
+    CACHE_SHARE = 4,       /* the cache holds at most this fraction of the budget */
     SMALL_SLACK = 8 << 20, /* a buffer may be this much, or twice, larger than asked for */
+    IDLE_MS = 3000,        /* a buffer that lies in the cache for this long goes back to the system, */
+    WARM_BYTES = 16 << 20, /* except for this much, so that an ordinary picture after a pause is no slower */
 };
 
 struct fv_budget {
     pthread_mutex_t lock;
     size_t limit, reserved, cached; /* once trimmed, reserved + cached is within the limit */
     fv_buffer *cache;               /* most recently used first */
+
+    pthread_t sweeper;
+    pthread_cond_t changed; /* the cache has grown past WARM_BYTES, or `closing` is set */
+    bool closing;
 };
 
 /* Mapped, since malloc would keep freed pictures in each thread's arena, outside the budget. */
@@ -42,20 +52,73 @@ static void unmap_buffers(fv_buffer *buffer)
     }
 }
 
+/* With the lock held, takes buffers out of the cache, and returns them to be unmapped. It keeps the most
+ * recently used that fit in `room`, and any that were returned at `since_ms` or later. */
+static fv_buffer *evict(fv_budget *budget, size_t room, double since_ms)
+{
+    fv_buffer *evicted = NULL;
+    size_t kept = 0;
+    for (fv_buffer **link = &budget->cache; *link && budget->cached > room;) {
+        fv_buffer *buffer = *link;
+        if (buffer->returned_ms >= since_ms || kept + buffer->capacity <= room) {
+            kept += buffer->capacity;
+            link = &buffer->next;
+            continue;
+        }
+        *link = buffer->next;
+        budget->cached -= buffer->capacity;
+        buffer->next = evicted;
+        evicted = buffer;
+    }
+    return evicted;
+}
+
+/* An idle engine calls nothing here, so the budget has a thread of its own to notice the time. */
+static void *sweep(void *context)
+{
+    fv_budget *budget = context;
+    pthread_mutex_lock(&budget->lock);
+    while (!budget->closing) {
+        if (budget->cached <= WARM_BYTES) {
+            pthread_cond_wait(&budget->changed, &budget->lock);
+            continue;
+        }
+        const struct timespec in_a_second = fv_timespec(fv_now_ms() + 1000);
+        pthread_cond_clockwait(&budget->changed, &budget->lock, CLOCK_MONOTONIC, &in_a_second);
+        fv_buffer *idle = evict(budget, WARM_BYTES, fv_now_ms() - IDLE_MS);
+        pthread_mutex_unlock(&budget->lock);
+        unmap_buffers(idle);
+        pthread_mutex_lock(&budget->lock);
+    }
+    pthread_mutex_unlock(&budget->lock);
+    return NULL;
+}
+
 fv_budget *fv_budget_create(size_t limit)
 {
     fv_budget *budget = malloc(sizeof *budget);
-    if (budget)
-        *budget = (fv_budget){.lock = PTHREAD_MUTEX_INITIALIZER, .limit = limit};
-    return budget;
+    if (!budget)
+        return NULL;
+    *budget =
+        (fv_budget){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .limit = limit};
+    if (fv_thread_start(&budget->sweeper, "fovea-sweep", sweep, budget, NULL) == FOVEA_OK)
+        return budget;
+    free(budget);
+    return NULL;
 }
 
 void fv_budget_destroy(fv_budget *budget)
 {
     if (!budget)
         return;
+    pthread_mutex_lock(&budget->lock);
     assert(!budget->reserved);
+    budget->closing = true;
+    pthread_cond_signal(&budget->changed);
+    pthread_mutex_unlock(&budget->lock);
+    pthread_join(budget->sweeper, NULL);
     unmap_buffers(budget->cache);
+    pthread_cond_destroy(&budget->changed);
     pthread_mutex_destroy(&budget->lock);
     free(budget);
 }
@@ -101,22 +164,9 @@ size_t fv_budget_cached(fv_budget *budget)
 
 void fv_budget_trim(fv_budget *budget)
 {
-    fv_buffer *evicted = NULL;
     pthread_mutex_lock(&budget->lock);
     const size_t room = FV_MIN(budget->limit - budget->reserved, budget->limit / CACHE_SHARE);
-    size_t kept = 0;
-    for (fv_buffer **link = &budget->cache; budget->cached > room;) {
-        fv_buffer *buffer = *link;
-        if (kept + buffer->capacity <= room) {
-            kept += buffer->capacity;
-            link = &buffer->next;
-            continue;
-        }
-        *link = buffer->next;
-        budget->cached -= buffer->capacity;
-        buffer->next = evicted;
-        evicted = buffer;
-    }
+    fv_buffer *evicted = evict(budget, room, INFINITY);
     pthread_mutex_unlock(&budget->lock);
     unmap_buffers(evicted);
 }
@@ -156,7 +206,10 @@ void fv_buffer_return(fv_budget *budget, fv_buffer *buffer)
 {
     if (!buffer)
         return;
+    buffer->returned_ms = fv_now_ms();
     pthread_mutex_lock(&budget->lock);
+    if (budget->cached <= WARM_BYTES && budget->cached + buffer->capacity > WARM_BYTES)
+        pthread_cond_signal(&budget->changed);
     budget->reserved -= buffer->capacity;
     budget->cached += buffer->capacity;
     buffer->next = budget->cache;

@@ -1,5 +1,5 @@
 /* The host memory that decoding may use, and a cache of buffers within it: the page faults of a fresh buffer
- * can cost more than filling it. Any thread may call. */
+ * can cost more than filling it. Buffers that lie unused for a few seconds are freed. Any thread may call. */
 #ifndef FV_PIPELINE_ENGINE_JOB_BUDGET_H
 #define FV_PIPELINE_ENGINE_JOB_BUDGET_H
 
@@ -11,6 +11,7 @@ typedef struct fv_buffer {
     uint8_t *data;
     size_t capacity;
     struct fv_buffer *next; /* in the cache */
+    double returned_ms;     /* when it went there */
 } fv_buffer;
 
 /* Null if memory ran out. */
