@@ -1,11 +1,13 @@
 #include "base/module.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <libgen.h>
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* The file that this code was linked into: bin/PROGRAM or lib/LIBRARY. */
 static bool own_path(char path[PATH_MAX])
@@ -17,6 +19,15 @@ static bool own_path(char path[PATH_MAX])
     return realpath(library ? map->l_name : "/proc/self/exe", path);
 }
 
+/* Whether the loader failed for lack of descriptors or memory, and so may succeed later. It tells only in
+ * words, and leaves errno undefined. */
+static bool is_shortage(const char *reason)
+{
+    return strstr(reason, strerror(EMFILE)) || strstr(reason, strerror(ENFILE)) ||
+           strstr(reason, strerror(ENOMEM)) || strstr(reason, "failed to map") ||
+           strstr(reason, "cannot map");
+}
+
 fovea_status fv_module_load(const char *name, int version, const void **table, fovea_error *err)
 {
     char own[PATH_MAX], path[PATH_MAX + 64];
@@ -25,8 +36,12 @@ fovea_status fv_module_load(const char *name, int version, const void **table, f
     snprintf(path, sizeof path, "%s/lib/fovea/%s.so", dirname(dirname(own)), name);
 
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return fv_fail(err, FOVEA_UNSUPPORTED, "the %s module is not available: %s", name, dlerror());
+    if (!library) {
+        const char *reason = dlerror();
+        if (is_shortage(reason))
+            return fv_fail(err, FOVEA_INTERNAL, "the %s module cannot be loaded now: %s", name, reason);
+        return fv_fail(err, FOVEA_UNSUPPORTED, "the %s module is not available: %s", name, reason);
+    }
     const fv_module_entry *entry = dlsym(library, "fovea_module");
     if (!entry || entry->version != version) {
         dlclose(library);

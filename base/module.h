@@ -15,7 +15,8 @@ typedef struct fv_module_entry {
 #define FV_MODULE(version, table) FOVEA_API const fv_module_entry fovea_module = {version, table}
 
 /* Loads NAME.so from lib/fovea, found relative to the running program or library. It stays loaded.
- * Fails with FOVEA_UNSUPPORTED, and the loader's reason, if it or a library it needs is missing. */
+ * Fails with FOVEA_UNSUPPORTED, and the loader's reason, if it or a library it needs is missing, and with
+ * FOVEA_INTERNAL if the process is short of descriptors or memory. */
 fovea_status fv_module_load(const char *name, int version, const void **table, fovea_error *err);
 
 FV_END_C
