@@ -6,6 +6,7 @@ add_library(fovea_base STATIC
     dtype.c
     error.c
     log.c
+    log_writer.c
     module.c
     pool.c
     parallel.c

@@ -10,6 +10,10 @@ typedef enum fv_log_level { FV_LOG_DEBUG, FV_LOG_INFO, FV_LOG_WARNING, FV_LOG_ER
 void fv_log_set_level(fv_log_level lowest);
 /* Makes each line a JSON object with `time`, `level` and `message`. */
 void fv_log_set_json(bool on);
+/* Hands each line, with its newline, to `sink` instead of writing it. The sink runs on any thread. */
+typedef void fv_log_sink_fn(const char *line);
+void fv_log_set_sink(fv_log_sink_fn *sink);
+
 void fv_log(fv_log_level level, const char *format, ...) FV_PRINTF(2, 3);
 
 #endif
