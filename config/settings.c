@@ -117,7 +117,7 @@ const fv_setting fv_all_settings[] = {
     {SERVER(shm_any_user, SWITCH), NULL, "false",
      .help = "give shared memory to every user, not only the server's own and root"},
     {SERVER(stall_timeout_ms, NUMBER), "TIME", "30s",
-     .help = "disconnect a client that leaves its replies unread for this long",
+     .help = "a client that takes no reply for this long is disconnected once others need the room",
      .allowed = {FV_MILLISECONDS, 100, DAY}},
     {SERVER(drain_timeout_ms, NUMBER), "TIME", "25s",
      .help = "time to finish admitted work after SIGTERM; the rest is cancelled",

@@ -14,6 +14,7 @@ add_library(fovea_server STATIC
     core/arrays.c
     core/cache.c
     core/core.c
+    core/plan_queue.c
     core/planning.c
     core/replies.c
     core/requests.c
@@ -21,6 +22,7 @@ add_library(fovea_server STATIC
     shm/memfile.c
     shm/regions.c
     support/address.c
+    support/descriptors.c
     support/mailbox.c
     support/metrics.c
     support/workers.c

@@ -4,10 +4,7 @@
 #include "base/log.h"
 #include "server/signals.h"
 
-enum {
-    FLUSH_MS = 1000, /* the longest wait for the last replies to leave */
-    QUIET_MS = 50,   /* how long no request must have come before the socket is closed */
-};
+enum { QUIET_MS = 50 }; /* how long no request must have come before the socket is closed */
 
 /* Closing a socket that has unread requests would reset the connection, and lose the replies that the kernel
  * still holds. So requests are read and refused until they pause. Halfway through, reading ends in any case,
@@ -16,8 +13,8 @@ static void flush(fv_event_loop *loop, fv_peers *peers)
 {
     const double start_ms = fv_now_ms();
     double now, heard_ms = start_ms;
-    while ((now = fv_now_ms()) < start_ms + FLUSH_MS) {
-        if (fv_event_loop_step(loop, 1, now < start_ms + FLUSH_MS / 2.0))
+    while ((now = fv_now_ms()) < start_ms + FV_DRAIN_FLUSH_MS) {
+        if (fv_event_loop_step(loop, 1, now < start_ms + FV_DRAIN_FLUSH_MS / 2.0))
             heard_ms = now;
         else if (fv_peers_flushed(peers) && (!fv_peers_count(peers) || now > heard_ms + QUIET_MS))
             return;

@@ -4,6 +4,8 @@
 
 #include "server/event_loop.h"
 
+enum { FV_DRAIN_FLUSH_MS = 1000 }; /* the longest wait for the last replies to leave */
+
 /* Runs the event loop until the admitted requests are finished, while new ones are answered with `busy`. It
  * gives up after `timeout_ms`, at a second signal, or if the device fails, and then answers the rest with an
  * error. Last, it gives the replies a moment to leave. */

@@ -1,15 +1,20 @@
 #include "server/event_loop.h"
 
+#include <malloc.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "server/signals.h"
 
-enum { REQUESTS_PER_STEP = 16 }; /* so that a flood of requests cannot delay the answers to finished jobs */
+enum {
+    REQUESTS_PER_STEP = 16, /* so that a flood of requests cannot delay the answers to finished jobs */
+    IDLE_MS = 3000,         /* after the last request, until the heap's free pages go back to the system */
+};
 
 struct fv_event_loop {
     fv_event_loop_setup setup;
-    double next_tick_ms;
+    double next_tick_ms, trimmed_ms;
     bool failed;
     fovea_error failure;
 };
@@ -27,6 +32,16 @@ void fv_event_loop_free(fv_event_loop *loop)
     free(loop);
 }
 
+/* Payloads and decoders leave holes in the heap, which free() alone does not give back. */
+static void trim_heap_if_idle(fv_event_loop *loop, double now)
+{
+    const double ended_ms = fv_core_last_ended_ms(loop->setup.core);
+    if (ended_ms <= loop->trimmed_ms || now < ended_ms + IDLE_MS)
+        return;
+    loop->trimmed_ms = now;
+    malloc_trim(0);
+}
+
 static void tick_if_due(fv_event_loop *loop)
 {
     const fv_event_loop_setup *setup = &loop->setup;
@@ -35,10 +50,11 @@ static void tick_if_due(fv_event_loop *loop)
         return;
     loop->next_tick_ms = now + FV_TICK_MS;
     loop->failed = fovea_health(setup->engine, &loop->failure) != FOVEA_OK;
-    fv_health_pages_set_failed(setup->health, loop->failed);
+    fv_health_pages_report(setup->health, loop->failed);
     fv_metrics_read_engine(setup->metrics, setup->engine);
-    fv_peers_evict_stalled(fv_router_peers(setup->router));
+    fv_peers_evict_stalled(fv_router_peers(setup->router), fv_core_take_shortage(setup->core));
     fv_array_store_maintain(setup->store);
+    trim_heap_if_idle(loop, now);
 }
 
 bool fv_event_loop_step(fv_event_loop *loop, long wait_ms, bool reading)
@@ -49,6 +65,8 @@ bool fv_event_loop_step(fv_event_loop *loop, long wait_ms, bool reading)
         [MAILBOX] = {.fd = fv_mailbox_fd(setup->mailbox)},
         [REGIONS] = {.fd = setup->regions ? fv_regions_fd(setup->regions) : -1},
     };
+    const double expiry_ms = fv_core_expire(setup->core), until_expiry_ms = ceil(expiry_ms - fv_now_ms());
+    wait_ms = (long)FV_CLAMP(until_expiry_ms, 0, (double)wait_ms);
     const bool has_requests = fv_router_poll(setup->router, sources, FV_COUNT(sources), wait_ms, reading);
 
     if (sources[MAILBOX].revents)

@@ -4,7 +4,7 @@
  *     core/     a request's way from its message to the engine, and back to its answer
  *     shm/      regions of shared memory for replies
  *     http/     the health pages
- *     support/  the mailbox, the workers, the metrics, addresses, and facts about the host
+ *     support/  the mailbox, the workers, the metrics, addresses and descriptors
  *
  * One thread, the event loop, owns all the server's state. The other threads reach it through the mailbox. */
 #include "server/server.h"
@@ -16,22 +16,32 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/log_writer.h"
 #include "base/process.h"
 #include "server/defaults.h"
 #include "server/drain.h"
 #include "server/event_loop.h"
 #include "server/signals.h"
+#include "server/support/descriptors.h"
 
-enum { LAST_RESORT_SECONDS = 5 }; /* how long a failed device's driver may take to shut down */
+/* Nothing can interrupt a thread inside a decoder or a driver. So once every client has its answer, each
+ * remaining step has a time limit, after which the process simply ends. */
+enum {
+    STUCK_LOOP_MS = 3000, /* for the event loop to be late in ending the drain */
+    CLOSE_SECONDS = 2,    /* for the workers and the engine to stop */
+    LOG_FLUSH_MS = 500,
+    EXIT_SECONDS = 5, /* for the caller's last words, and libraries' exit handlers */
+};
 
 /* The modules are in the order in which they are opened. Each is null until then. */
 typedef struct server {
     fv_config config;
+    fv_connection_limits limits;
     fv_metrics metrics;
     fv_mailbox *mailbox;
     fv_router *router;
     fv_health_pages *health;
-    fv_workers *workers;
+    fv_workers *workers, *long_workers;
     fv_regions *regions;
     fv_array_store *store;
     fovea_engine *engine;
@@ -49,26 +59,32 @@ static void take_over_process(const fv_config *config)
     fv_log_set_json(!strcmp(config->log_format, "json"));
     fv_signals_install(config->curve_clients != NULL);
 
-    /* libzmq allocates each payload. Left alone, glibc would map fresh pages for most of them. */
-    mallopt(M_MMAP_THRESHOLD, 8 << 20);
-    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    /* libzmq allocates each payload. Left alone, glibc would map fresh pages for most of them. But each
+     * thread's heap may keep this much unused, which a small container cannot afford. */
+    const int64_t memory = fv_host_memory();
+    const int kept_bytes = (int)FV_MIN(32 << 20, memory / 128);
+    mallopt(M_MMAP_THRESHOLD, kept_bytes / 4);
+    mallopt(M_TRIM_THRESHOLD, kept_bytes);
 }
 
 /* The model is loaded after all that a bad setting can break, so that such an error shows at once. */
-static fovea_status start(server *s, const fovea_options *options, fovea_error *err)
+static fovea_status start(server *s, const fv_config *given, const fovea_options *options, fovea_error *err)
 {
     const fv_config *config = &s->config;
-    s->metrics.queue_limit = (uint64_t)config->queue_bytes;
     if (sodium_init() < 0)
         return fv_fail(err, FOVEA_INTERNAL, "cannot initialise libsodium");
     FV_TRY(fv_router_open(config, s->mailbox, &s->metrics, &s->router, err));
     if (config->http)
-        FV_TRY(fv_health_pages_open(config, &s->metrics, &s->health, err));
-    FV_TRY(fv_workers_open(fv_server_worker_count(), s->mailbox, &s->workers, err));
+        FV_TRY(
+            fv_health_pages_open(config, (unsigned)s->limits.http_connections, &s->metrics, &s->health, err));
+    FV_TRY(fv_workers_open("fovea-plan", fv_server_worker_count(), s->mailbox, &s->workers, err));
+    FV_TRY(fv_workers_open("fovea-plan-long", fv_server_worker_count(), s->mailbox, &s->long_workers, err));
     if (config->shm)
-        FV_TRY(fv_regions_open(config, &s->metrics, s->workers, &s->regions, err));
-    FV_TRY(fv_array_store_open(config, s->regions, &s->metrics, &s->store, err));
+        FV_TRY(fv_regions_open(config, (size_t)s->limits.regions, &s->metrics, s->workers, &s->regions, err));
     FV_TRY(fovea_open(options, &s->engine, err));
+    fv_fit_budgets(&s->config, given, fovea_describe(s->engine));
+    s->metrics.queue_limit = (uint64_t)config->queue_bytes;
+    FV_TRY(fv_array_store_open(config, s->regions, &s->metrics, &s->store, err));
     fv_array_store_warm(s->store, fovea_describe(s->engine));
 
     const fv_core_setup core = {
@@ -77,6 +93,7 @@ static fovea_status start(server *s, const fovea_options *options, fovea_error *
         .router = s->router,
         .mailbox = s->mailbox,
         .workers = s->workers,
+        .long_workers = s->long_workers,
         .store = s->store,
         .metrics = &s->metrics,
         .shm_socket = s->regions ? fv_regions_socket(s->regions) : NULL,
@@ -101,11 +118,12 @@ static fovea_status run(server *s, double started_ms, fovea_error *err)
     const fv_config *config = &s->config;
     fv_log(FV_LOG_INFO,
            "limits: max_items %" PRId64 ", max_request_bytes %" PRId64 ", queue_bytes %" PRId64
-           ", max_connections %" PRId64,
-           config->max_items, config->max_request_bytes, config->queue_bytes, config->max_connections);
+           ", shm_bytes %" PRId64 ", max_connections %" PRId64,
+           config->max_items, config->max_request_bytes, config->queue_bytes,
+           config->shm ? config->shm_bytes : 0, config->max_connections);
     if (config->fault)
         fv_log(FV_LOG_WARNING, "injecting faults: %s", config->fault);
-    fv_signals_defer(fv_mailbox_fd(s->mailbox));
+    fv_signals_defer(fv_mailbox_fd(s->mailbox), config->drain_timeout_ms, FV_DRAIN_FLUSH_MS + STUCK_LOOP_MS);
     s->metrics.ready = true;
     fv_log(FV_LOG_INFO, "ready on %s after %.0f ms", fv_router_endpoint(s->router), fv_now_ms() - started_ms);
 
@@ -118,15 +136,18 @@ static fovea_status run(server *s, double started_ms, fovea_error *err)
     return failure ? fv_fail(err, FOVEA_INTERNAL, "%s", failure->message) : FOVEA_OK;
 }
 
-static void stop(server *s, bool device_failed)
+static void stop(server *s)
 {
+    const bool has_served = s->loop != NULL;
     /* libzmq, the workers and the engine post their last callbacks as they stop. Those free the requests that
      * are left, so everything that a request uses stays open until the mailbox has run. */
     fv_router_stop(s->router);
+    fv_regions_stop(s->regions);
     fv_signals_stop_deferring(); /* since no client is waiting for an answer any more */
-    if (device_failed)
-        fv_signals_exit_after(LAST_RESORT_SECONDS);
+    if (has_served)
+        fv_signals_exit_after(CLOSE_SECONDS);
     fv_workers_close(s->workers);
+    fv_workers_close(s->long_workers);
     fovea_close(s->engine);
     fv_mailbox_run(s->mailbox);
 
@@ -137,6 +158,8 @@ static void stop(server *s, bool device_failed)
     fv_health_pages_close(s->health);
     fv_router_close(s->router);
     fv_mailbox_close(s->mailbox);
+    fv_signals_exit_after(EXIT_SECONDS);
+    fv_log_writer_flush(LOG_FLUSH_MS);
 }
 
 fovea_status fv_serve(const fv_config *config, fovea_progress_fn *progress, void *progress_user,
@@ -145,14 +168,16 @@ fovea_status fv_serve(const fv_config *config, fovea_progress_fn *progress, void
     if (!config->model)
         return fv_fail(err, FOVEA_BAD_REQUEST, "no model is named: pass --model, or set the key model");
     const double started_ms = fv_now_ms() - fv_process_age_ms();
-    server s = {.config = fv_with_server_defaults(*config)};
+    server s = {.limits = fv_descriptors_share_out()};
+    s.config = fv_with_server_defaults(*config, s.limits.connections);
     take_over_process(config);
+    FV_TRY(fv_log_writer_start(err));
     FV_TRY(fv_mailbox_open(&s.mailbox, err));
 
     fovea_options options = fv_engine_options(config);
     options.progress = progress;
     options.progress_user = progress_user;
-    fovea_status status = start(&s, &options, err);
+    fovea_status status = start(&s, config, &options, err);
     bool device_failed = false;
     if (status == FOVEA_OK) {
         status = run(&s, started_ms, err);
@@ -163,6 +188,6 @@ fovea_status fv_serve(const fv_config *config, fovea_progress_fn *progress, void
      * in JSON should hold the reason in its own form. */
     if (device_failed || (status != FOVEA_OK && !strcmp(config->log_format, "json")))
         fv_log(FV_LOG_ERROR, "exiting: %s", err->message);
-    stop(&s, device_failed);
+    stop(&s);
     return status;
 }

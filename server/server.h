@@ -7,9 +7,9 @@
 #include "config/config.h"
 
 /* Binds, loads the model and serves until SIGTERM or SIGINT, then answers what was admitted and returns
- * FOVEA_OK. Fails if it cannot start, or once the device has failed. Takes over the process's signals, log
- * level and allocator settings, so call it once, before any thread is started.
- * `progress` shows a download, and may be null. */
+ * FOVEA_OK. Fails if it cannot start, or once the device has failed. Takes over the process's signals, log,
+ * descriptors and allocator settings, so call it once, before any thread is started, and exit when it
+ * returns. `progress` shows a download, and may be null. */
 fovea_status fv_serve(const fv_config *config, fovea_progress_fn *progress, void *progress_user,
                       fovea_error *err);
 

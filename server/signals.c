@@ -1,6 +1,7 @@
 #include "server/signals.h"
 
 #include <errno.h>
+#include <math.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
@@ -10,6 +11,14 @@ static atomic_int stop_count;
 static atomic_bool reload_wanted;
 static atomic_int event_loop_fd = -1; /* -1 unless signals are deferred */
 static atomic_int exit_status;
+static atomic_uint drain_seconds, cut_short_seconds;
+
+static void shorten_alarm(unsigned seconds)
+{
+    const unsigned left = alarm(seconds);
+    if (left && left < seconds)
+        alarm(left);
+}
 
 static void on_signal(int number)
 {
@@ -18,8 +27,10 @@ static void on_signal(int number)
         reload_wanted = true;
     else if (fd < 0)
         _exit(exit_status);
-    else
-        stop_count++;
+    else if (number == SIGALRM)
+        _exit(1); /* the event loop is stuck */
+    else if (++stop_count <= 2)
+        shorten_alarm(stop_count == 1 ? drain_seconds : cut_short_seconds);
     eventfd_write(fd, 1);
     errno = saved;
 }
@@ -33,10 +44,13 @@ void fv_signals_install(bool reloads)
     if (reloads)
         sigaction(SIGHUP, &action, NULL);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
 }
 
-void fv_signals_defer(int wake_fd)
+void fv_signals_defer(int wake_fd, double drain_ms, double grace_ms)
 {
+    drain_seconds = (unsigned)ceil((drain_ms + grace_ms) / 1000);
+    cut_short_seconds = (unsigned)ceil(grace_ms / 1000);
     event_loop_fd = wake_fd;
 }
 

@@ -16,9 +16,9 @@ def serve(tmp_path_factory):
     """Starts servers for one test, each of which must then stop cleanly."""
     with ExitStack() as stack:
 
-        def start(model="qwen3_vl", ready=True, **settings):
+        def start(model="qwen3_vl", ready=True, wrapper=(), **settings):
             log = tmp_path_factory.mktemp("server") / "log"
-            return stack.enter_context(serving(log, model, settings, ready))
+            return stack.enter_context(serving(log, model, settings, ready, wrapper))
 
         yield start
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* Small buffers come from malloc, which reuses them well. That keeps the list of buffers short. */
 enum { SMALL = 64 << 10, ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
@@ -45,13 +46,31 @@ void fv_arena_warm(fv_arena *arena, size_t bytes)
     memset(arena->base, 0, arena->kept);
 }
 
+static bool take_from_heap(fv_reply_buffer *buffer, size_t bytes)
+{
+    *buffer = (fv_reply_buffer){.data = aligned_alloc(ALIGNMENT, bytes)};
+    return buffer->data != NULL;
+}
+
+/* Returns about `bytes` of the pages between buffers to the system. */
+static void release_gaps(fv_arena *arena, size_t bytes)
+{
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t from = 0, released = 0;
+    for (const fv_reply_buffer *next = LIST_FIRST(&arena->buffers); next && released < bytes;
+         next = LIST_NEXT(next, link)) {
+        const size_t offset = (size_t)(next->data - arena->base), to = offset / page * page;
+        if (from < to && madvise(arena->base + from, to - from, MADV_DONTNEED) == 0)
+            released += to - from;
+        from = FV_ROUND_UP(offset + next->bytes, page);
+    }
+}
+
 bool fv_arena_take(fv_arena *arena, fv_reply_buffer *buffer, size_t bytes)
 {
     bytes = FV_ROUND_UP(FV_MAX(bytes, 1), ALIGNMENT);
-    if (bytes < SMALL) {
-        *buffer = (fv_reply_buffer){.data = aligned_alloc(ALIGNMENT, bytes), .bytes = bytes};
-        return buffer->data != NULL;
-    }
+    if (bytes < SMALL)
+        return take_from_heap(buffer, bytes);
 
     unsigned char *gap = arena->base;
     fv_reply_buffer *before = NULL;
@@ -61,8 +80,11 @@ bool fv_arena_take(fv_arena *arena, fv_reply_buffer *buffer, size_t bytes)
         gap = next->data + next->bytes;
     }
     const size_t offset = (size_t)(gap - arena->base);
-    if (bytes > arena->size - offset)
-        return false;
+    if (bytes > arena->size - offset) {
+        /* Small buffers can be so scattered that a large one would never find a gap. */
+        release_gaps(arena, bytes);
+        return take_from_heap(buffer, bytes);
+    }
 
     *buffer = (fv_reply_buffer){.data = gap, .bytes = bytes};
     if (before)
@@ -76,7 +98,7 @@ bool fv_arena_take(fv_arena *arena, fv_reply_buffer *buffer, size_t bytes)
 
 void fv_arena_give(fv_reply_buffer *buffer)
 {
-    if (buffer->bytes < SMALL)
+    if (!buffer->bytes)
         free(buffer->data);
     else
         LIST_REMOVE(buffer, link);

@@ -12,7 +12,7 @@ typedef struct fv_arena fv_arena;
 
 typedef struct fv_reply_buffer {
     unsigned char *data;
-    size_t bytes;
+    size_t bytes; /* of the arena; 0 if the buffer lies on the heap */
     LIST_ENTRY(fv_reply_buffer) link;
 } fv_reply_buffer;
 
@@ -23,7 +23,7 @@ void fv_arena_close(fv_arena *arena);
 /* Brings the first `bytes` into memory for good. Call it before any buffer is taken. */
 void fv_arena_warm(fv_arena *arena, size_t bytes);
 
-/* False if no gap is large enough now. *buffer joins a list, so it must not move until it is given back. */
+/* False if memory ran out. *buffer joins a list, so it must not move until it is given back. */
 bool fv_arena_take(fv_arena *arena, fv_reply_buffer *buffer, size_t bytes);
 /* Accepts a zeroed buffer. */
 void fv_arena_give(fv_reply_buffer *buffer);

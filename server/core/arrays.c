@@ -8,7 +8,7 @@
 #include "server/core/cache.h"
 
 enum {
-    TRIM_MS = 30000, /* arena memory that lies unused for this long goes back to the system */
+    TRIM_MS = 5000, /* arena memory that lies unused for this long goes back to the system */
     WARM_PIXELS = 1 << 20,
 };
 
@@ -80,7 +80,7 @@ void fv_array_store_warm(fv_array_store *store, const fovea_info *info)
 void fv_array_store_maintain(fv_array_store *store)
 {
     if (store->regions)
-        fv_regions_refill(store->regions);
+        fv_regions_maintain(store->regions);
     const double now = fv_now_ms();
     if (now >= store->next_trim_ms) {
         store->next_trim_ms = now + TRIM_MS;

@@ -47,7 +47,7 @@ bool fv_arrays_hash(fv_arrays *arrays, const fv_wire_request *wire);
  * be had, they go as frames. Returns the most bytes that they will take outside the region. */
 size_t fv_arrays_lay_out(fv_arrays *arrays, const char *region_name);
 /* Points the job's results at their memory, and marks those that the cache has, so that the engine skips
- * them. `parts` says that rows will be sent while the job runs. False if the arena has no room now. */
+ * them. `parts` says that rows will be sent while the job runs. False if memory ran out. */
 bool fv_arrays_place(fv_arrays *arrays, bool parts);
 
 /* Records that an item's first `rows` have been written. Runs on any thread. */

@@ -71,7 +71,7 @@ static char *info_header(const fv_core *core, json_t *id)
     const fv_core_setup *setup = &core->setup;
     const fv_server_facts facts = {.model = fovea_describe(setup->engine),
                                    .config = setup->config,
-                                   .max_frame_bytes = fv_router_frame_cap(setup->config),
+                                   .max_frame_bytes = fv_router_frame_cap(setup->router),
                                    .queued_patches = fovea_queued_patches(setup->engine),
                                    .shm_socket = setup->shm_socket,
                                    .draining = fv_admission_is_draining(core->admission)};
@@ -118,6 +118,7 @@ fovea_status fv_core_open(const fv_core_setup *setup, fv_core **core, fovea_erro
         .engine = setup->engine,
         .mailbox = setup->mailbox,
         .workers = setup->workers,
+        .long_workers = setup->long_workers,
         .admission = self->admission,
         .store = setup->store,
         .answers = self->answers,
@@ -151,6 +152,21 @@ void fv_core_update_gauges(const fv_core *core)
     metrics->cache_bytes = fv_array_store_cache_bytes(core->setup.store);
     metrics->admitted = fv_admission_requests(core->admission);
     metrics->queue_bytes = fv_admission_bytes(core->admission);
+}
+
+double fv_core_expire(fv_core *core)
+{
+    return fv_requests_expire(core->requests);
+}
+
+double fv_core_last_ended_ms(const fv_core *core)
+{
+    return fv_requests_last_ended_ms(core->requests);
+}
+
+bool fv_core_take_shortage(fv_core *core)
+{
+    return fv_admission_take_shortage(core->admission);
 }
 
 void fv_core_start_draining(fv_core *core)

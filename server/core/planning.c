@@ -1,9 +1,12 @@
 #include "server/core/planning.h"
 
+#include <math.h>
+
 #include "base/error.h"
 #include "pipeline/media/signature.h"
+#include "pipeline/media/video.h"
 
-enum { QUICK_PAYLOADS = 32, QUICK_BYTES = 4 << 20 };
+enum { INSTANT_PAYLOADS = 32, INSTANT_BYTES = 4 << 20, SHORT_PAYLOADS = 256, SHORT_BYTES = 128 << 20 };
 
 static bool is_jpeg_or_png(const fovea_payload *payload)
 {
@@ -12,31 +15,46 @@ static bool is_jpeg_or_png(const fovea_payload *payload)
            (format == FV_PICTURE_JPEG || format == FV_PICTURE_PNG);
 }
 
-bool fv_plans_quickly(const fovea_request *request)
+fv_plan_cost fv_estimate_plan(const fovea_request *request, bool hashed)
 {
     size_t payloads = 0, bytes = 0;
+    bool simple = !hashed;
     for (const fovea_item *item = request->items; item < request->items + request->item_count; item++) {
         payloads += item->payload_count;
-        if (item->type == FOVEA_ITEM_VIDEO || payloads > QUICK_PAYLOADS)
-            return false;
-        for (size_t i = 0; i < item->payload_count && !item->format; i++) {
-            bytes += item->payloads[i].bytes;
-            if (!is_jpeg_or_png(&item->payloads[i]))
-                return false;
+        if (item->type == FOVEA_ITEM_VIDEO || payloads > SHORT_PAYLOADS)
+            return FV_PLAN_LONG;
+        for (size_t i = 0; i < item->payload_count; i++) {
+            const fovea_payload *payload = &item->payloads[i];
+            if (item->type == FOVEA_ITEM_AUTO && fv_is_video(payload->data, payload->bytes))
+                return FV_PLAN_LONG;
+            bytes += hashed || !item->format ? payload->bytes : 0;
+            simple = simple && (item->format || is_jpeg_or_png(payload));
         }
     }
-    return bytes <= QUICK_BYTES;
+    if (bytes > SHORT_BYTES)
+        return FV_PLAN_LONG;
+    return simple && payloads <= INSTANT_PAYLOADS && bytes <= INSTANT_BYTES ? FV_PLAN_INSTANT : FV_PLAN_SHORT;
+}
+
+double fv_time_allowed_ms(const fv_wire_request *wire)
+{
+    return wire->op == FV_OP_EMBED && wire->embed.deadline_ms > 0 ? wire->embed.deadline_ms : INFINITY;
+}
+
+fovea_status fv_fail_unplanned(const fv_wire_request *wire, fovea_error *err)
+{
+    return fv_fail(err, FOVEA_DEADLINE, "the deadline of %.3f ms passed before the files were read",
+                   wire->embed.deadline_ms);
 }
 
 fovea_status fv_plan_request(fovea_engine *engine, const fv_wire_request *wire, uint64_t client,
                              double waited_ms, fovea_job **job, fovea_error *err)
 {
+    const double left_ms = fv_time_allowed_ms(wire) - waited_ms;
+    if (left_ms <= 0)
+        return fv_fail_unplanned(wire, err);
     fovea_request request = wire->embed;
-    const bool timed = wire->op == FV_OP_EMBED && request.deadline_ms > 0;
-    if (timed && waited_ms >= request.deadline_ms)
-        return fv_fail(err, FOVEA_DEADLINE, "the deadline of %.3f ms passed before the files were read",
-                       request.deadline_ms);
     request.client = client;
-    request.deadline_ms = timed ? request.deadline_ms - waited_ms : 0;
+    request.deadline_ms = isfinite(left_ms) ? left_ms : 0;
     return fovea_plan(engine, &request, job, err);
 }

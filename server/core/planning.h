@@ -6,9 +6,19 @@
 
 #include "protocol/request.h"
 
-/* Whether planning is sure to take no more than a moment: a few raw frames, JPEGs or PNGs. A video is read
- * from end to end, and other formats may load a module. */
-bool fv_plans_quickly(const fovea_request *request);
+typedef enum fv_plan_cost {
+    FV_PLAN_INSTANT, /* a few raw frames, JPEGs or PNGs, which the event loop can plan itself */
+    FV_PLAN_SHORT,   /* other pictures, which may load a module, and those that are hashed */
+    FV_PLAN_LONG,    /* videos, which are read from end to end, and great heaps of pictures */
+} fv_plan_cost;
+
+/* `hashed` says that every payload will be read for the result cache. */
+fv_plan_cost fv_estimate_plan(const fovea_request *request, bool hashed);
+
+/* The time from its arrival that the request is allowed. It is infinite if there is no deadline. */
+double fv_time_allowed_ms(const fv_wire_request *wire);
+/* The error of a request whose time ran out before it was planned. */
+fovea_status fv_fail_unplanned(const fv_wire_request *wire, fovea_error *err);
 
 /* fovea_plan, from any thread, for a request that arrived `waited_ms` ago. */
 fovea_status fv_plan_request(fovea_engine *engine, const fv_wire_request *wire, uint64_t client,

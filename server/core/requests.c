@@ -1,10 +1,12 @@
 #include "server/core/requests.h"
 
+#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
 #include "protocol/parse.h"
+#include "server/core/plan_queue.h"
 #include "server/core/planning.h"
 
 enum {
@@ -30,24 +32,26 @@ typedef struct fv_request {
     bool answered; /* set before the answer is sent, since sending may reveal that the client has left */
     atomic_bool parts_posted; /* `parts_ready` is in the mailbox */
     fv_callback parts_ready, encoded;
-    fv_work_item work_item;
-    LIST_ENTRY(fv_request) link;      /* in its client's `requests` */
-    STAILQ_ENTRY(fv_request) waiting; /* in its client's `unplanned` */
+    fv_plan_entry plan_entry;
+    fv_work_item copying;
+    LIST_ENTRY(fv_request) link; /* in its client's `requests` */
 } fv_request;
 
 struct fv_client {
-    const fv_request_services *services;
+    fv_requests *all;
     uint64_t id; /* by which the engine shares the device fairly */
     fv_account account;
     LIST_HEAD(, fv_request) requests;
-    STAILQ_HEAD(, fv_request) unplanned; /* a worker has the first of these, and the others wait for it */
+    fv_plan_lanes unplanned;
     LIST_ENTRY(fv_client) link;
 };
 
 struct fv_requests {
     fv_request_services services;
     LIST_HEAD(, fv_client) clients;
+    fv_plan_queue plan_queue;
     uint64_t last_client_id;
+    double last_ended_ms;
 };
 
 /* ---- Ending ---- */
@@ -58,6 +62,7 @@ static void release(void *subject)
     if (--request->holds)
         return;
     LIST_REMOVE(request, link);
+    request->client->all->last_ended_ms = fv_now_ms();
     fv_admission_leave(request->services->admission, &request->ticket);
     fv_arrays_free(request->arrays);
     fovea_job_free(request->job);
@@ -66,10 +71,40 @@ static void release(void *subject)
     free(request);
 }
 
-static void refuse(fv_request *request, const fovea_error *error)
+static void mark_answered(fv_request *request)
 {
     request->answered = true;
+    fv_admission_settle(&request->ticket);
+}
+
+static void refuse(fv_request *request, const fovea_error *error)
+{
+    mark_answered(request);
     fv_answer_error(request->services->answers, &request->message.route, request->wire.id, error);
+}
+
+/* Stops an unanswered request at whatever step it is, and answers it with `why` if there is one. The request
+ * is not freed in here, so lists of requests are safe to walk. */
+static void interrupt(fv_request *request, const fovea_error *why)
+{
+    mark_answered(request);
+    if (request->submitted)
+        fovea_cancel(request->job);
+    else
+        fv_plan_queue_withdraw(&request->client->all->plan_queue, &request->plan_entry);
+    if (why)
+        refuse(request, why);
+    else
+        request->services->metrics->dropped_replies++;
+}
+
+static void on_displaced(void *subject)
+{
+    fv_request *request = subject;
+    request->services->metrics->displaced++;
+    interrupt(request, &(fovea_error){
+                           FOVEA_BUSY,
+                           "a request of higher priority needed this one's room in the queue (queue_bytes)"});
 }
 
 /* ---- Parts ---- */
@@ -78,6 +113,7 @@ static void send_parts(void *subject)
 {
     fv_request *request = subject;
     request->parts_posted = false;
+    fv_admission_settle(&request->ticket);
     for (size_t i = 0; i < request->job->count && !request->answered; i++) {
         request->holds++;
         fv_answer_part(request->services->answers, &request->message.route, &request->wire, request->arrays,
@@ -108,7 +144,7 @@ static void on_results_sent(void *subject)
 
 static void send_results(fv_request *request)
 {
-    request->answered = true;
+    mark_answered(request);
     request->holds++;
     fv_answer_results(request->services->answers, &request->message.route, &request->wire, request->arrays,
                       &request->times, &(fv_callback){.run = on_results_sent, .subject = request});
@@ -139,9 +175,10 @@ static void finish_encoding(void *subject)
     fv_admission_refund_payloads(request->services->admission, &request->ticket);
     const bool needs_copy = fv_arrays_complete(request->arrays);
     if (needs_copy && !request->answered) {
-        request->work_item =
-            (fv_work_item){.work = copy_to_region, .done = {.run = conclude, .subject = request}};
-        fv_workers_start(request->services->workers, &request->work_item);
+        request->copying = (fv_work_item){.work = copy_to_region,
+                                          .done = {.run = conclude, .subject = request},
+                                          .priority = request->wire.embed.priority};
+        fv_workers_start(request->services->workers, &request->copying);
     } else {
         conclude(request);
     }
@@ -157,7 +194,8 @@ static void on_encoded(void *user, fovea_job *job)
 
 /* ---- Reserving and submitting ---- */
 
-/* Charges the request for its payloads, for `array_bytes`, and for the records that describe them. */
+/* Charges the request for its payloads, for `array_bytes`, and for the records that describe them. Answering
+ * those that it displaces may reveal that its own client has left. */
 static fovea_status charge(fv_request *request, uint64_t array_bytes, fovea_error *err)
 {
     const fv_message *message = &request->message;
@@ -220,10 +258,10 @@ static void follow_plan(fv_request *request)
     fovea_error *error = &request->plan_error;
     if (!request->answered && error->status == FOVEA_OK) {
         if (request->wire.op == FV_OP_PLAN) {
-            request->answered = true;
+            mark_answered(request);
             fv_answer_plan(request->services->answers, &request->message.route, &request->wire,
                            request->arrays, &request->times);
-        } else if (reserve(request, error) == FOVEA_OK) {
+        } else if (reserve(request, error) == FOVEA_OK && !request->answered) {
             submit(request);
             return;
         }
@@ -233,67 +271,72 @@ static void follow_plan(fv_request *request)
     release(request);
 }
 
-/* A client has one worker at a time, so its requests reach the engine in order, and it cannot keep other
- * clients waiting. Requests that were answered while they waited are not planned. */
-static void plan_next(fv_client *client)
-{
-    for (fv_request *request; (request = STAILQ_FIRST(&client->unplanned));) {
-        if (!request->answered) {
-            fv_workers_start(client->services->workers, &request->work_item);
-            return;
-        }
-        STAILQ_REMOVE_HEAD(&client->unplanned, waiting);
-        release(request);
-    }
-}
-
 static void on_planned(void *subject)
 {
     fv_request *request = subject;
-    STAILQ_REMOVE_HEAD(&request->client->unplanned, waiting);
-    plan_next(request->client);
+    fv_plan_queue_leave(&request->client->all->plan_queue, &request->plan_entry);
     follow_plan(request);
+}
+
+/* The request will wait with its payloads, so it must be admitted before the size of its reply is known. */
+static fovea_status wait_for_worker(fv_request *request, fv_workers *workers, fovea_error *err)
+{
+    fv_client *client = request->client;
+    FV_TRY(charge(request, 0, err));
+    if (request->answered)
+        return FOVEA_CANCELLED;
+    request->plan_entry = (fv_plan_entry){
+        .work_item = {.work = plan,
+                      .done = {.run = on_planned, .subject = request},
+                      .priority = request->wire.embed.priority},
+        .workers = workers,
+        .on_stream = request->wire.embed.stream != NULL,
+        .deadline_ms = request->times.arrival_ms + fv_time_allowed_ms(&request->wire),
+    };
+    const bool added = fv_plan_queue_add(&client->all->plan_queue, &client->unplanned, &request->plan_entry);
+    return added ? FOVEA_OK : fv_fail_memory(err);
 }
 
 static void start_planning(fv_request *request)
 {
-    fv_client *client = request->client;
-    /* On a stream, overtaking would let an older frame replace a newer one. */
-    const bool first = STAILQ_EMPTY(&client->unplanned), may_overtake = !request->wire.embed.stream;
-    if ((first || may_overtake) && !uses_cache(request) && fv_plans_quickly(&request->wire.embed)) {
+    const fv_request_services *services = request->services;
+    const fv_plan_cost cost = fv_estimate_plan(&request->wire.embed, uses_cache(request));
+    const bool must_wait =
+        request->wire.embed.stream && fv_plan_lanes_have_streams(&request->client->unplanned);
+    if (cost == FV_PLAN_INSTANT && !must_wait) {
         plan(request);
         follow_plan(request);
         return;
     }
-
-    /* The request will wait with its payloads, so it must be admitted before the size of its reply is known.
-     */
     fovea_error error;
-    if (charge(request, 0, &error) != FOVEA_OK) {
-        refuse(request, &error);
-        release(request);
+    if (wait_for_worker(request, cost == FV_PLAN_LONG ? services->long_workers : services->workers, &error) ==
+        FOVEA_OK)
         return;
-    }
-    request->work_item = (fv_work_item){.work = plan, .done = {.run = on_planned, .subject = request}};
-    STAILQ_INSERT_TAIL(&client->unplanned, request, waiting);
-    if (first)
-        plan_next(client);
+    if (!request->answered)
+        refuse(request, &error);
+    release(request);
 }
 
 fovea_status fv_client_start(fv_client *client, fv_message *message, fv_wire_request *wire, double arrival_ms,
                              fovea_error *err)
 {
-    FV_TRY(fv_admission_check(client->services->admission, &client->account, err));
+    const fv_request_services *services = &client->all->services;
     fv_request *request = malloc(sizeof *request);
     if (!request)
         return fv_fail_memory(err);
-    *request = (fv_request){.services = client->services,
+    *request = (fv_request){.services = services,
                             .client = client,
                             .holds = 1,
                             .message = *message,
                             .wire = *wire,
-                            .times.arrival_ms = arrival_ms,
-                            .ticket.account = &client->account};
+                            .times.arrival_ms = arrival_ms};
+    const fovea_status status =
+        fv_admission_enter(services->admission, &client->account, &request->wire.embed.priority,
+                           (fv_callback){.run = on_displaced, .subject = request}, &request->ticket, err);
+    if (status != FOVEA_OK) {
+        free(request);
+        return status;
+    }
     *message = (fv_message){0};
     *wire = (fv_wire_request){0};
     LIST_INSERT_HEAD(&client->requests, request, link);
@@ -301,7 +344,7 @@ fovea_status fv_client_start(fv_client *client, fv_message *message, fv_wire_req
     return FOVEA_OK;
 }
 
-/* ---- Cancelling. No request is freed in here, so the lists are safe to walk. ---- */
+/* ---- Cancelling ---- */
 
 /* A submitted request is answered when the engine gives it back, since it may be too late to stop it. */
 size_t fv_client_cancel(fv_client *client, const json_t *id)
@@ -314,7 +357,7 @@ size_t fv_client_cancel(fv_client *client, const json_t *id)
         if (request->submitted)
             fovea_cancel(request->job);
         else
-            refuse(request, &(fovea_error){FOVEA_CANCELLED, "the request was cancelled"});
+            interrupt(request, &(fovea_error){FOVEA_CANCELLED, "the request was cancelled"});
     }
     return matched;
 }
@@ -327,13 +370,7 @@ static size_t abandon(fv_client *client, const fovea_error *why)
         if (request->answered)
             continue;
         count++;
-        request->answered = true;
-        if (request->submitted)
-            fovea_cancel(request->job);
-        if (why)
-            refuse(request, why);
-        else
-            client->services->metrics->dropped_replies++;
+        interrupt(request, why);
     }
     return count;
 }
@@ -349,6 +386,24 @@ void fv_requests_abandon(fv_requests *requests, const fovea_error *why)
         abandon(client, why);
 }
 
+double fv_requests_expire(fv_requests *requests)
+{
+    for (const fv_plan_entry *entry; (entry = fv_plan_queue_most_pressing(&requests->plan_queue));) {
+        if (entry->deadline_ms > fv_now_ms())
+            return entry->deadline_ms;
+        fv_request *request = entry->work_item.done.subject;
+        fovea_error late;
+        (void)fv_fail_unplanned(&request->wire, &late);
+        interrupt(request, &late);
+    }
+    return INFINITY;
+}
+
+double fv_requests_last_ended_ms(const fv_requests *requests)
+{
+    return requests->last_ended_ms;
+}
+
 /* ---- Creating and freeing ---- */
 
 fv_client *fv_client_create(fv_requests *requests)
@@ -356,14 +411,14 @@ fv_client *fv_client_create(fv_requests *requests)
     fv_client *client = malloc(sizeof *client);
     if (!client)
         return NULL;
-    *client = (fv_client){.services = &requests->services, .id = ++requests->last_client_id};
-    STAILQ_INIT(&client->unplanned);
+    *client = (fv_client){.all = requests, .id = ++requests->last_client_id};
     LIST_INSERT_HEAD(&requests->clients, client, link);
     return client;
 }
 
 void fv_client_free(fv_client *client)
 {
+    fv_admission_forget(client->all->services.admission, &client->account);
     LIST_REMOVE(client, link);
     free(client);
 }
@@ -371,8 +426,10 @@ void fv_client_free(fv_client *client)
 fv_requests *fv_requests_create(const fv_request_services *services)
 {
     fv_requests *requests = malloc(sizeof *requests);
-    if (requests)
-        *requests = (fv_requests){.services = *services};
+    if (!requests)
+        return NULL;
+    *requests = (fv_requests){.services = *services};
+    fv_plan_queue_init(&requests->plan_queue, services->mailbox);
     return requests;
 }
 

@@ -2,7 +2,8 @@
  *
  *     plan (perhaps on a worker) ─> reserve ─> submit ─> parts ─> final answer ─> written out
  *
- * A cancellation or a drain may answer a request at any step, and its client may leave. The step that is
+ * A cancellation, a deadline, a more urgent request or a drain may answer a request at any step, and its
+ * client may leave. The step that is
  * under way still ends, and then only lets go of the request. So a request gets at most one final answer, and
  * its memory lasts for as long as a worker, the engine or the transport may touch it.
  *
@@ -21,7 +22,7 @@ typedef struct fv_client fv_client;
 typedef struct fv_request_services {
     fovea_engine *engine;
     fv_mailbox *mailbox;
-    fv_workers *workers;
+    fv_workers *workers, *long_workers;
     fv_admission *admission;
     fv_array_store *store;
     fv_answers *answers;
@@ -34,6 +35,11 @@ fv_requests *fv_requests_create(const fv_request_services *services);
 void fv_requests_free(fv_requests *requests);
 /* Answers every request that has no answer yet with `why`, and stops its work. */
 void fv_requests_abandon(fv_requests *requests, const fovea_error *why);
+/* Answers the requests whose deadlines have passed before they were planned, and returns the next such
+ * deadline, which may be infinite. */
+double fv_requests_expire(fv_requests *requests);
+/* When a request last ended, by fv_now_ms; 0 if none has. */
+double fv_requests_last_ended_ms(const fv_requests *requests);
 
 /* Null if memory ran out. */
 fv_client *fv_client_create(fv_requests *requests);

@@ -5,31 +5,45 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/module.h"
 #include "server/http/module.h"
 #include "server/support/address.h"
+#include "server/support/descriptors.h"
+
+enum { STUCK_MS = 3000 }; /* an event loop that has not reported for this long has stopped */
 
 struct fv_health_pages {
     const fv_http_module *http;
     void *server;
     const fv_metrics *metrics;
     _Atomic bool failed;
+    _Atomic double reported_ms; /* 0 until the event loop starts */
 };
 
-static unsigned verdict(FILE *body, bool good, const char *if_good, const char *if_bad)
+/* Null if all is well. */
+static const char *trouble(const fv_health_pages *pages)
 {
-    fprintf(body, "%s\n", good ? if_good : if_bad);
-    return good ? 200 : 503;
+    const double reported_ms = pages->reported_ms;
+    if (pages->failed)
+        return "the device has failed";
+    return reported_ms > 0 && fv_now_ms() > reported_ms + STUCK_MS ? "the event loop has stopped" : NULL;
+}
+
+static unsigned verdict(FILE *body, const char *if_good, const char *complaint)
+{
+    fprintf(body, "%s\n", complaint ? complaint : if_good);
+    return complaint ? 503 : 200;
 }
 
 static unsigned page(void *user, const char *path, FILE *body)
 {
     const fv_health_pages *pages = user;
     if (!strcmp(path, "/healthz"))
-        return verdict(body, !pages->failed, "ok", "the device has failed");
+        return verdict(body, "ok", trouble(pages));
     if (!strcmp(path, "/readyz"))
-        return verdict(body, pages->metrics->ready, "ready", "starting or stopping");
+        return verdict(body, "ready", pages->metrics->ready ? trouble(pages) : "starting or stopping");
     if (!strcmp(path, "/metrics")) {
         fv_metrics_print(pages->metrics, body);
         return 200;
@@ -53,8 +67,8 @@ static int listen_on(fv_address *address)
     return -1;
 }
 
-fovea_status fv_health_pages_open(const fv_config *config, const fv_metrics *metrics, fv_health_pages **pages,
-                                  fovea_error *err)
+fovea_status fv_health_pages_open(const fv_config *config, unsigned max_connections,
+                                  const fv_metrics *metrics, fv_health_pages **pages, fovea_error *err)
 {
     fv_health_pages *self = *pages = calloc(1, sizeof *self);
     if (!self)
@@ -69,8 +83,9 @@ fovea_status fv_health_pages_open(const fv_config *config, const fv_metrics *met
     if (listener < 0)
         return fv_fail(err, FOVEA_BAD_REQUEST, "cannot listen on %s: %s", config->http, strerror(errno));
 
+    fv_descriptors_exempt(listener);
     self->http = table;
-    self->server = self->http->start(listener, page, self);
+    self->server = self->http->start(listener, max_connections, page, self);
     if (!self->server) {
         close(listener);
         return fv_fail(err, FOVEA_INTERNAL, "cannot start the HTTP server on %s", config->http);
@@ -88,8 +103,10 @@ void fv_health_pages_close(fv_health_pages *pages)
     free(pages);
 }
 
-void fv_health_pages_set_failed(fv_health_pages *pages, bool failed)
+void fv_health_pages_report(fv_health_pages *pages, bool device_failed)
 {
-    if (pages)
-        pages->failed = failed;
+    if (!pages)
+        return;
+    pages->failed = device_failed;
+    pages->reported_ms = fv_now_ms();
 }

@@ -9,12 +9,13 @@
 typedef struct fv_health_pages fv_health_pages;
 
 /* Listens on config->http, and borrows `metrics`. The caller closes *pages even after a failure. */
-fovea_status fv_health_pages_open(const fv_config *config, const fv_metrics *metrics, fv_health_pages **pages,
-                                  fovea_error *err);
+fovea_status fv_health_pages_open(const fv_config *config, unsigned max_connections,
+                                  const fv_metrics *metrics, fv_health_pages **pages, fovea_error *err);
 /* Accepts null. */
 void fv_health_pages_close(fv_health_pages *pages);
 
-/* Sets what /healthz reports. Accepts null. */
-void fv_health_pages_set_failed(fv_health_pages *pages, bool failed);
+/* The event loop calls this several times a second. Once it has begun to, /healthz and /readyz fail whenever
+ * the calls stop. Accepts null. */
+void fv_health_pages_report(fv_health_pages *pages, bool device_failed);
 
 #endif

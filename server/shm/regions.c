@@ -36,9 +36,11 @@ struct fv_region {
 struct fv_regions {
     char socket[sizeof(struct sockaddr_un)];
     int listener, events;
-    bool bound, any_user;
-    uint64_t limit, bytes; /* `bytes` and `count` cover the regions in `all`, and not the spares */
-    size_t count;
+    bool bound;
+    bool behind; /* clients may be waiting to be accepted */
+    const fv_config *config;
+    uint64_t bytes; /* `bytes` and `count` cover the regions in `all`, and not the spares */
+    size_t count, max_count;
     fv_metrics *metrics;
     fv_workers *workers;
     LIST_HEAD(, fv_region) all;
@@ -67,11 +69,16 @@ static void update_gauges(const fv_regions *regions)
     regions->metrics->shm_spare_bytes = regions->spare_count * regions->spare_bytes;
 }
 
+static uint64_t limit(const fv_regions *regions)
+{
+    return (uint64_t)regions->config->shm_bytes;
+}
+
 /* ---- Spares ---- */
 
 static uint64_t bytes_left(const fv_regions *regions)
 {
-    return regions->limit - regions->bytes -
+    return limit(regions) - regions->bytes -
            (regions->spare_count + regions->refilling) * regions->spare_bytes;
 }
 
@@ -86,6 +93,8 @@ static void keep_spare(void *subject)
     fv_regions *regions = subject;
     if (regions->next_spare.fd >= 0)
         regions->spares[regions->spare_count++] = regions->next_spare;
+    else
+        regions->refill_ms = fv_now_ms() + REFILL_PAUSE_MS;
     regions->next_spare = (fv_memfile){.fd = -1};
     regions->refilling = false;
     update_gauges(regions);
@@ -111,7 +120,7 @@ static bool make_room(fv_regions *regions, uint64_t bytes)
 
 void fv_regions_keep_spares(fv_regions *regions, size_t bytes)
 {
-    regions->spare_bytes = FV_ROUND_UP(FV_MIN(bytes, regions->limit / 8), GRANULE);
+    regions->spare_bytes = FV_ROUND_UP(FV_MIN(bytes, limit(regions) / 8), GRANULE);
     for (int i = 0; i < SPARES && bytes; i++) {
         make_spare(regions);
         keep_spare(regions);
@@ -120,10 +129,10 @@ void fv_regions_keep_spares(fv_regions *regions, size_t bytes)
 
 /* A spare may be larger than its client will ever need, so none is made once a quarter of the limit is in
  * use. */
-void fv_regions_refill(fv_regions *regions)
+static void refill(fv_regions *regions)
 {
     if (!regions->spare_bytes || regions->spare_count == SPARES || regions->refilling ||
-        regions->bytes > regions->limit / 4 || fv_now_ms() < regions->refill_ms)
+        regions->bytes > limit(regions) / 4 || fv_now_ms() < regions->refill_ms)
         return;
     regions->refilling = true;
     regions->refill = (fv_work_item){.work = make_spare, .done = {.run = keep_spare, .subject = regions}};
@@ -157,12 +166,12 @@ static bool is_allowed_user(const fv_regions *regions, int connection)
     socklen_t size = sizeof client;
     if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &client, &size) != 0)
         return false;
-    return regions->any_user || client.uid == geteuid() || client.uid == 0;
+    return regions->config->shm_any_user || client.uid == geteuid() || client.uid == 0;
 }
 
 static void grant(fv_regions *regions, int connection)
 {
-    const bool allowed = regions->count < FV_MAX_REGIONS && is_allowed_user(regions, connection);
+    const bool allowed = regions->count < regions->max_count && is_allowed_user(regions, connection);
     fv_region *region = allowed ? calloc(1, sizeof *region) : NULL;
     if (!region) {
         close(connection);
@@ -244,7 +253,9 @@ fv_region *fv_region_claim(fv_regions *regions, const char *name, size_t bytes, 
     else if (grows && region->populating)
         *refusal = "the region is still growing for its last reply";
     else if (grows && !grow(regions, region, size))
-        *refusal = "the system has no memory for the region";
+        *refusal = errno == EFBIG
+                       ? "the region would exceed the server's limit on the size of a file (ulimit -f)"
+                       : "the system has no memory for the region";
     else {
         region->claimed = true;
         return region;
@@ -288,7 +299,7 @@ static fovea_status start_listening(fv_regions *regions, const char *path, fovea
     regions->bound =
         regions->listener >= 0 && bind(regions->listener, (struct sockaddr *)&address, length) == 0;
     if (!regions->bound ||
-        (address.sun_path[0] && chmod(address.sun_path, regions->any_user ? 0666 : 0600) != 0) ||
+        (address.sun_path[0] && chmod(address.sun_path, regions->config->shm_any_user ? 0666 : 0600) != 0) ||
         listen(regions->listener, SOMAXCONN) != 0 ||
         epoll_ctl(regions->events, EPOLL_CTL_ADD, regions->listener, &watch) != 0)
         return fv_fail(err, FOVEA_BAD_REQUEST, "cannot offer shared memory at %s: %s; see shm and shm_socket",
@@ -296,16 +307,16 @@ static fovea_status start_listening(fv_regions *regions, const char *path, fovea
     return FOVEA_OK;
 }
 
-fovea_status fv_regions_open(const fv_config *config, fv_metrics *metrics, fv_workers *workers,
-                             fv_regions **regions, fovea_error *err)
+fovea_status fv_regions_open(const fv_config *config, size_t max_regions, fv_metrics *metrics,
+                             fv_workers *workers, fv_regions **regions, fovea_error *err)
 {
     fv_regions *self = malloc(sizeof *self);
     if (!self)
         return fv_fail_memory(err);
     *self = (fv_regions){.listener = -1,
                          .events = -1,
-                         .any_user = config->shm_any_user,
-                         .limit = (uint64_t)config->shm_bytes,
+                         .config = config,
+                         .max_count = max_regions,
                          .metrics = metrics,
                          .workers = workers,
                          .next_spare.fd = -1};
@@ -317,6 +328,15 @@ fovea_status fv_regions_open(const fv_config *config, fv_metrics *metrics, fv_wo
     return status;
 }
 
+void fv_regions_stop(fv_regions *regions)
+{
+    if (!regions || !regions->bound)
+        return;
+    regions->bound = false;
+    if (regions->socket[0] != '@')
+        unlink(regions->socket);
+}
+
 void fv_regions_close(fv_regions *regions)
 {
     if (!regions)
@@ -326,8 +346,7 @@ void fv_regions_close(fv_regions *regions)
         hang_up(region);
     }
     make_room(regions, UINT64_MAX);
-    if (regions->bound && regions->socket[0] != '@')
-        unlink(regions->socket);
+    fv_regions_stop(regions);
     if (regions->listener >= 0)
         close(regions->listener);
     if (regions->events >= 0)
@@ -345,16 +364,28 @@ int fv_regions_fd(const fv_regions *regions)
     return regions->events;
 }
 
+static void accept_clients(fv_regions *regions)
+{
+    for (int connection; (connection = accept4(regions->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
+        grant(regions, connection);
+    regions->behind = errno != EAGAIN;
+}
+
 void fv_regions_serve(fv_regions *regions)
 {
     struct epoll_event events[64];
     const int count = epoll_wait(regions->events, events, FV_COUNT(events), 0);
     for (int i = 0; i < count; i++) {
-        if (events[i].data.ptr) {
+        if (events[i].data.ptr)
             hang_up(events[i].data.ptr);
-            continue;
-        }
-        for (int connection; (connection = accept4(regions->listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
-            grant(regions, connection);
+        else
+            accept_clients(regions);
     }
+}
+
+void fv_regions_maintain(fv_regions *regions)
+{
+    refill(regions);
+    if (regions->behind)
+        accept_clients(regions);
 }

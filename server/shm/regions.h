@@ -16,18 +16,20 @@
 typedef struct fv_regions fv_regions;
 typedef struct fv_region fv_region;
 
-enum { FV_MAX_REGIONS = 1024 };
-
-fovea_status fv_regions_open(const fv_config *config, fv_metrics *metrics, fv_workers *workers,
-                             fv_regions **regions, fovea_error *err);
+/* Borrows `config`, whose shm_bytes may be lowered until the first region or spare is made. */
+fovea_status fv_regions_open(const fv_config *config, size_t max_regions, fv_metrics *metrics,
+                             fv_workers *workers, fv_regions **regions, fovea_error *err);
+/* Removes the socket's file, so that no more clients come. Accepts null. */
+void fv_regions_stop(fv_regions *regions);
 /* Call this once no region is claimed and the workers' callbacks have run. Accepts null. */
 void fv_regions_close(fv_regions *regions);
 
 /* Faulting in fresh pages costs about as much as encoding what goes into them, so a few spare regions of
  * `bytes` are kept ready for the next clients. */
 void fv_regions_keep_spares(fv_regions *regions, size_t bytes);
-/* Has a worker replace a spare that was taken. Call it every so often. */
-void fv_regions_refill(fv_regions *regions);
+/* Has a worker replace a spare that was taken, and serves the clients for whom there was no descriptor. Call
+ * it every so often. */
+void fv_regions_maintain(fv_regions *regions);
 
 /* The socket that clients connect to: a path, or an abstract name after '@'. */
 const char *fv_regions_socket(const fv_regions *regions);

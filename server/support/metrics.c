@@ -96,6 +96,8 @@ static void print_counters(const fv_metrics *m, FILE *out)
     print_one(out, "socket_reply_bytes_total", "counter", "Arrays sent as frames.", m->socket_reply_bytes);
     print_one(out, "shm_reply_bytes_total", "counter", "Arrays left in shared memory.", m->shm_reply_bytes);
     print_one(out, "dropped_replies_total", "counter", "Replies whose client had gone.", m->dropped_replies);
+    print_one(out, "displaced_total", "counter", "Requests that gave way to a higher priority.",
+              m->displaced);
     print_one(out, "evictions_total", "counter", "Clients disconnected for not reading.", m->evictions);
     print_one(out, "refused_connections_total", "counter", "Connections over the limit.",
               m->refused_connections);

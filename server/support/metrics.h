@@ -30,7 +30,8 @@ typedef struct fv_metrics {
     /* Counters. */
     fv_count requests[FV_OP_COUNT], request_errors[FV_STATUS_COUNT], items[FV_STATUS_COUNT];
     fv_count received_bytes, socket_reply_bytes, shm_reply_bytes;
-    fv_count dropped_replies, evictions, refused_connections, denied_keys, cache_hits, cache_misses;
+    fv_count dropped_replies, displaced, evictions, refused_connections, denied_keys, cache_hits,
+        cache_misses;
     fv_histogram stages[FV_STAGE_COUNT];
 
     /* Gauges. */

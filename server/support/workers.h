@@ -11,16 +11,24 @@ typedef struct fv_workers fv_workers;
 typedef struct fv_work_item {
     void (*work)(void *subject); /* runs on a worker, and is given done.subject */
     fv_callback done;            /* runs on the event loop afterwards */
-    STAILQ_ENTRY(fv_work_item) link;
+    int priority;                /* higher goes first */
+
+    bool waiting;
+    TAILQ_ENTRY(fv_work_item) link;
 } fv_work_item;
 
-/* The caller closes *workers even after a failure. */
-fovea_status fv_workers_open(int count, fv_mailbox *mailbox, fv_workers **workers, fovea_error *err);
+/* Work that has begun cannot be interrupted. So an item begins only while fewer than `count` of its priority
+ * or above are under way, and one more thread is kept for an item that outranks them. `name` is the threads'.
+ * The caller closes *workers even after a failure. */
+fovea_status fv_workers_open(const char *name, int count, fv_mailbox *mailbox, fv_workers **workers,
+                             fovea_error *err);
 /* Waits for the work that is under way. Work that has not begun is skipped, but its `done` is still posted.
  * Accepts null. */
 void fv_workers_close(fv_workers *workers);
 
-/* Work items begin in the order of these calls. */
+/* Work items begin by priority, and then in the order of these calls. */
 void fv_workers_start(fv_workers *workers, fv_work_item *work_item);
+/* Skips an item's work if that has not begun. Its `done` is posted in any case. */
+void fv_workers_withdraw(fv_workers *workers, fv_work_item *work_item);
 
 #endif

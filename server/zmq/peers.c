@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/process.h"
 
 #define MONITOR_ENDPOINT "inproc://fovea.monitor"
 
@@ -21,9 +22,11 @@ enum {
     ID_LINGER_MS = 2000, /* how long libzmq may keep the routing id of a closed connection */
 
     /* A refused request is never admitted, so queue_bytes does not cover its reply. These bound the headers
-     * that wait for one client: loosely at first, and tightly once all clients' together pass the total. */
+     * that wait for one client: loosely at first, and tightly once all clients' together pass the total,
+     * which is also at most a fraction of the memory. */
     BACKLOG_BYTES = 32 << 20,
     BACKLOG_TOTAL_BYTES = 128 << 20,
+    BACKLOG_MEMORY_SHARE = 16,
     BACKLOG_TIGHT_BYTES = 64 << 10,
 };
 
@@ -38,6 +41,7 @@ struct fv_peer {
 
     _Atomic size_t unsent; /* replies that libzmq has not yet written out */
     size_t unsent_header_bytes;
+    uint64_t sent; /* replies that it has written out */
     double last_sent_ms;
     int64_t acknowledged; /* bytes that the client had acknowledged when is_reading last looked */
 };
@@ -55,8 +59,9 @@ struct fv_peers {
     size_t chosen_ids; /* open connections whose clients chose their routing ids */
     double chosen_until_ms;
 
-    size_t unsent_header_bytes;
+    size_t unsent_header_bytes, backlog_total_bytes;
     double stall_timeout_ms, next_eviction_ms;
+    bool short_of_room; /* since the last look for stalled clients */
 };
 
 fv_peer *fv_peer_hold(fv_peer *peer)
@@ -252,7 +257,7 @@ bool fv_peer_can_send(fv_peer *peer)
 {
     if (peer->fd < 0 || peer->cut)
         return false;
-    const bool tight = peer->owner->unsent_header_bytes > BACKLOG_TOTAL_BYTES;
+    const bool tight = peer->owner->unsent_header_bytes > peer->owner->backlog_total_bytes;
     if (peer->unsent_header_bytes > (tight ? BACKLOG_TIGHT_BYTES : BACKLOG_BYTES)) {
         evict(peer);
         return false;
@@ -276,6 +281,7 @@ void fv_peer_reply_written(fv_peer *peer)
 
 void fv_peer_reply_freed(fv_peer *peer, size_t header_bytes)
 {
+    peer->sent++;
     peer->last_sent_ms = fv_now_ms();
     peer->unsent_header_bytes -= header_bytes;
     peer->owner->unsent_header_bytes -= header_bytes;
@@ -289,23 +295,37 @@ static bool is_reading(fv_peer *peer)
     return peer->acknowledged > before;
 }
 
-void fv_peers_evict_stalled(fv_peers *peers)
+/* A client that reads steadily can look deaf for long. By default its libzmq buffers a thousand replies, and
+ * then takes nothing from the connection until half of them have been read. So unless others need the room,
+ * the client gets the time-out once more for each reply that it may still be holding. */
+static bool has_stalled(const fv_peer *peer, double now)
+{
+    const fv_peers *peers = peer->owner;
+    const double timeouts = peers->short_of_room ? 1 : 1 + (double)peer->sent;
+    return now > peer->last_sent_ms + timeouts * peers->stall_timeout_ms;
+}
+
+void fv_peers_evict_stalled(fv_peers *peers, bool short_of_room)
 {
     const double now = fv_now_ms();
+    peers->short_of_room |= short_of_room;
     if (now < peers->next_eviction_ms)
         return;
     peers->next_eviction_ms = now + peers->stall_timeout_ms / 8;
     for (size_t fd = 0; fd < peers->capacity; fd++) {
         fv_peer *peer = peers->by_fd[fd];
-        if (!peer || !peer->unsent || peer->cut)
+        if (!peer || !(peer->unsent || peer->cut))
             continue;
         fv_peer_hold(peer);
-        if (is_reading(peer))
+        if (peer->cut)
+            with_descriptor(peer, shut_down); /* again, in case there was no descriptor for the copy */
+        else if (is_reading(peer))
             peer->last_sent_ms = now; /* a large reply over a slow link is no stall */
-        else if (peer->fd >= 0 && now > peer->last_sent_ms + peers->stall_timeout_ms)
+        else if (peer->fd >= 0 && has_stalled(peer, now))
             evict(peer);
         fv_peer_release(peer);
     }
+    peers->short_of_room = false;
 }
 
 /* ---- The limit on connections ---- */
@@ -349,10 +369,13 @@ fovea_status fv_peers_open(const fv_config *config, fv_metrics *metrics, void *c
     fv_peers *self = *peers = malloc(sizeof *self);
     if (!self)
         return fv_fail_memory(err);
-    *self = (fv_peers){.monitor = zmq_socket(context, ZMQ_PAIR),
-                       .metrics = metrics,
-                       .limit = (size_t)config->max_connections,
-                       .stall_timeout_ms = config->stall_timeout_ms};
+    const int64_t memory = fv_host_memory();
+    *self =
+        (fv_peers){.monitor = zmq_socket(context, ZMQ_PAIR),
+                   .metrics = metrics,
+                   .limit = (size_t)config->max_connections,
+                   .backlog_total_bytes = (size_t)FV_MIN(BACKLOG_TOTAL_BYTES, memory / BACKLOG_MEMORY_SHARE),
+                   .stall_timeout_ms = config->stall_timeout_ms};
     const int unlimited = 0; /* a full monitor would stop libzmq's I/O threads */
     if (!self->monitor ||
         zmq_socket_monitor(router, MONITOR_ENDPOINT, ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED) != 0 ||

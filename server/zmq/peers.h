@@ -43,8 +43,9 @@ void fv_peers_close(fv_peers *peers);
 void *fv_peers_monitor(const fv_peers *peers);
 /* Learns which connections have come and gone, and cuts those beyond max_connections. */
 void fv_peers_serve(fv_peers *peers);
-/* Cuts the connections whose clients have stopped reading. Call it every so often. */
-void fv_peers_evict_stalled(fv_peers *peers);
+/* Cuts the connections whose clients have stopped reading. Call it every so often. `short_of_room` says
+ * that requests have lately been refused for want of the memory that unread replies hold. */
+void fv_peers_evict_stalled(fv_peers *peers, bool short_of_room);
 
 size_t fv_peers_count(const fv_peers *peers);
 /* How many connections have ever been accepted. */

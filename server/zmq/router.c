@@ -17,6 +17,7 @@ enum { HOLDING_WAIT_MS = 10 }; /* the longest wait while the answer to a handsha
 struct fv_router {
     void *context, *socket;
     char endpoint[256];
+    int64_t frame_cap;
     fv_peers *peers;
     fv_zap *zap;
     fv_mailbox *mailbox;
@@ -30,14 +31,10 @@ static bool is_ipc(const char *endpoint)
 
 /* ---- Opening and closing ---- */
 
-int64_t fv_router_frame_cap(const fv_config *config)
-{
-    return 2 * config->max_request_bytes + (64 << 20);
-}
-
 /* The kernel's buffer sizes are left alone. Setting one turns off its automatic tuning, and the largest size
- * that may be set is far below what the tuning reaches. */
-static bool set_options(void *socket, const fv_config *config)
+ * that may be set is far below what the tuning reaches. ZMQ_TCP_MAXRT is left alone too, because under it the
+ * kernel also ends a connection whose client is alive and merely has no room for more. */
+static bool set_options(void *socket, int64_t frame_cap)
 {
     const struct {
         int name, value;
@@ -48,8 +45,6 @@ static bool set_options(void *socket, const fv_config *config)
         {ZMQ_LINGER, 100},
         {ZMQ_BACKLOG, 4096},
         {ZMQ_HANDSHAKE_IVL, 10000},
-        {ZMQ_TCP_MAXRT,
-         (int)FV_MAX(2 * config->stall_timeout_ms, 60e3)}, /* notices a host that has vanished */
         {ZMQ_TCP_KEEPALIVE, 1},
         {ZMQ_TCP_KEEPALIVE_IDLE, 60},
         {ZMQ_TCP_KEEPALIVE_INTVL, 10},
@@ -58,8 +53,7 @@ static bool set_options(void *socket, const fv_config *config)
         if (zmq_setsockopt(socket, options[i].name, &options[i].value, sizeof(int)) != 0)
             return false;
     }
-    const int64_t cap = fv_router_frame_cap(config);
-    return zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &cap, sizeof cap) == 0;
+    return zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &frame_cap, sizeof frame_cap) == 0;
 }
 
 static fovea_status bind_socket(fv_router *router, const fv_config *config, fovea_error *err)
@@ -93,10 +87,14 @@ fovea_status fv_router_open(const fv_config *config, fv_mailbox *mailbox, fv_met
     fv_router *self = *router = malloc(sizeof *self);
     if (!self)
         return fv_fail_memory(err);
-    *self = (fv_router){.context = zmq_ctx_new(), .mailbox = mailbox, .metrics = metrics};
+    *self = (fv_router){.context = zmq_ctx_new(),
+                        .frame_cap = 2 * config->max_request_bytes + (64 << 20),
+                        .mailbox = mailbox,
+                        .metrics = metrics};
     if (!self->context || zmq_ctx_set(self->context, ZMQ_IO_THREADS, (int)config->io_threads) != 0 ||
         zmq_ctx_set(self->context, ZMQ_BLOCKY, 0) != 0 ||
-        !(self->socket = zmq_socket(self->context, ZMQ_ROUTER)) || !set_options(self->socket, config))
+        !(self->socket = zmq_socket(self->context, ZMQ_ROUTER)) ||
+        !set_options(self->socket, self->frame_cap))
         return fv_fail(err, FOVEA_INTERNAL, "cannot create the socket: %s", zmq_strerror(errno));
     FV_TRY(fv_peers_open(config, metrics, self->context, self->socket, &self->peers, err));
     FV_TRY(fv_zap_open(config, metrics, self->peers, self->context, self->socket, &self->zap, err));
@@ -171,6 +169,11 @@ void fv_router_send(fv_router *router, const fv_route *route, char *header, cons
 const char *fv_router_endpoint(const fv_router *router)
 {
     return router->endpoint;
+}
+
+int64_t fv_router_frame_cap(const fv_router *router)
+{
+    return router->frame_cap;
 }
 
 fv_peers *fv_router_peers(const fv_router *router)

@@ -29,7 +29,7 @@ fv_peers *fv_router_peers(const fv_router *router);
 /* Reads the allow-list of clients' keys again. */
 void fv_router_reload_keys(fv_router *router);
 /* The largest frame that libzmq takes. It disconnects the sender of a larger one, without an explanation. */
-int64_t fv_router_frame_cap(const fv_config *config);
+int64_t fv_router_frame_cap(const fv_router *router);
 
 /* Waits up to `wait_ms` for a message, if `reading`, or for input on any of the `others`, whose `revents` it
  * sets. A negative descriptor is ignored. Connections and handshakes are dealt with here. Returns whether a

@@ -80,6 +80,40 @@ def test_a_stalled_reader_is_disconnected_and_its_memory_freed(serve, tmp_path, 
     assert server.metric("evictions_total") > 0 and "does not read" in server.log
 
 
+def outlast_a_stall(server):
+    """Returns once a client that begins to stall now has been disconnected."""
+    before, deaf = server.metric("evictions_total"), server.client(**DEAF)
+    for _ in range(20):
+        deaf.send(b"128 7")
+    wait_until(lambda: server.metric("evictions_total") > before)
+    deaf.close()
+
+
+def test_a_client_that_works_through_its_own_buffer_gets_every_answer(serve):
+    """Its libzmq takes a thousand replies, and then none until half of them are read."""
+    server = serve("mock", stall_timeout_ms=200)
+    steady = server.client(rcvbuf=65536)
+    for r in range(1600):
+        steady.send(b"1 7", id=str(r))
+    wait_until(lambda: server.metric('items_total{code="ok"}') == 1600)
+    assert server.metric("queue_bytes") > 0
+    outlast_a_stall(server)
+    assert all(reply.frames == [filled(1, 7)] for reply in steady.collect(1600).values())
+
+
+def test_unread_replies_give_way_when_others_need_their_room(serve):
+    server = serve("mock", stall_timeout_ms=200, queue_bytes="64MiB")
+    idle, other = server.client(**DEAF), server.client()
+    for _ in range(500):  # which earns it more patience than a test has
+        idle.ask(op="info")
+    for _ in range(12):
+        idle.send(b"128 7")
+    wait_until(lambda: server.metric('items_total{code="ok"}') == 12)
+    assert other.ask(b"3500 1").code == "busy"
+    wait_until(lambda: other.ask(b"3500 1").code == "ok")
+    assert server.metric("evictions_total") == 1
+
+
 def test_unread_refusals_are_bounded_too(serve):
     server = serve("mock", stall_timeout_ms="1h")
     deaf = server.client(**DEAF)
@@ -181,14 +215,14 @@ def test_a_request_that_waits_for_a_worker_can_be_cancelled_and_blocks_nobody(se
     client, other = server.client(), server.client()
     client.send(b"wait", id="a")
     client.send(b"1 1", id="b")
-    client.send(b"1 1", id="c", deadline_ms=0)
+    client.send(b"1 1", id="c")
     client.sync()
     for name in "ba":
         client.send(op="cancel", target=name, id="cancel")
         replies = client.collect(2)
         assert replies["cancel"].header["matched"] == 1 and replies[name].code == "cancelled"
     assert other.ask(b"go").code == "ok"
-    assert client.receive().code == "deadline"
+    assert client.receive().header["id"] == "c"
     client.sync()
     wait_until(lambda: server.metric("queue_bytes") == server.metric("admitted_requests") == 0)
 

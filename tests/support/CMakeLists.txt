@@ -5,3 +5,6 @@ target_link_libraries(mock_gpu PUBLIC fovea_pipeline PkgConfig::CMOCKA)
 add_executable(fovea-mock mock_engine.c)
 target_link_libraries(fovea-mock PRIVATE fovea_server)
 target_link_options(fovea-mock PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc)
+
+add_library(cgroup_files MODULE cgroup_files.c)
+target_link_libraries(cgroup_files PRIVATE fovea_base)

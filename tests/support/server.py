@@ -130,8 +130,10 @@ class Region:
 class Server:
     """`fovea serve` on a golden model or an absolute path, or on the mock engine if the model is "mock"."""
 
-    def __init__(self, log: Path, model: str, settings: dict[str, object]) -> None:
-        command = [f"{BUILD}/bin/fovea-mock"] if model == "mock" else [str(PROGRAM), "serve"]
+    def __init__(
+        self, log: Path, model: str, settings: dict[str, object], wrapper: Sequence[str] = ()
+    ) -> None:
+        command = [*wrapper, *([f"{BUILD}/bin/fovea-mock"] if model == "mock" else [str(PROGRAM), "serve"])]
         usual = {"bind": "tcp://127.0.0.1:0", "http": "127.0.0.1:0", "device": "cpu", "threads": 2}
         command += ["--model", str(GOLDEN / "models" / model)]
         command += [f"--set={key}={value}" for key, value in (usual | settings).items()]
@@ -178,6 +180,11 @@ class Server:
         lines = (line.split(" ") for line in self.get("/metrics")[1].splitlines())
         return next(float(words[1]) for words in lines if words[0] == f"fovea_{name}")
 
+    def memory(self, name: str) -> int:
+        """The bytes in a line of /proc/PID/status, such as VmRSS."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(rf"{name}:\s+(\d+) kB", status)[0]) * 1024
+
     def hang_up(self) -> None:
         while self.opened:
             self.opened.pop().close()
@@ -198,9 +205,11 @@ class Server:
 
 
 @contextmanager
-def serving(log: Path, model: str, settings: dict[str, object], ready: bool = True) -> Iterator[Server]:
+def serving(
+    log: Path, model: str, settings: dict[str, object], ready: bool = True, wrapper: Sequence[str] = ()
+) -> Iterator[Server]:
     """A server for the length of the block, which must then stop cleanly."""
-    server = Server(log, model, settings)
+    server = Server(log, model, settings, wrapper)
     try:
         if ready:
             server.wait_ready()

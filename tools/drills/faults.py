@@ -7,7 +7,7 @@ import zlib
 
 from tests.support.server import refusal
 from tests.support.waiting import PATIENCE, wait_until
-from tools.drills.rig import Findings, Rig, Traffic, memory_bytes, picture
+from tools.drills.rig import Findings, Rig, Traffic, picture
 
 
 def sigterm(rig: Rig) -> Findings:
@@ -71,7 +71,7 @@ def bombs(rig: Rig) -> Findings:
     with rig.serve() as server:
         client = server.client()
         client.sync()
-        resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (memory_bytes(server, "VmData") + cap, -1))
+        resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (server.memory("VmData") + cap, -1))
         for name, frames in requests.items():
             start = time.monotonic()
             client.socket.send_multipart(frames)

@@ -11,7 +11,7 @@ import zmq
 
 from tests.support.server import Client, Region, Server
 from tests.support.waiting import PATIENCE, wait_until
-from tools.drills.rig import Findings, Rig, cpu_seconds, memory_bytes, picture
+from tools.drills.rig import Findings, Rig, cpu_seconds, picture
 
 MB = 1e6
 
@@ -42,7 +42,7 @@ def cost(rig: Rig, work: Callable[[Server, int], None], scale: int) -> tuple[flo
     with rig.serve(max_pixels="512x512") as server:
         cpu = cpu_seconds(server)
         work(server, scale)
-        return cpu_seconds(server) - cpu, memory_bytes(server, "VmHWM")
+        return cpu_seconds(server) - cpu, server.memory("VmHWM")
 
 
 def scaling(rig: Rig) -> Findings:
@@ -138,7 +138,7 @@ def soak(rig: Rig) -> Findings:
         draw, levels, killed = random.Random(0), [], 0
         for until in (rig.requests // 10, rig.requests):
             killed += churn(server, until, draw)
-            levels.append((memory_bytes(server, "VmRSS"), device_bytes(rig)))
+            levels.append((server.memory("VmRSS"), device_bytes(rig)))
         left = server.metric("queue_bytes") + server.metric("shm_bytes")
         yield (
             left == 0,

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -66,12 +65,6 @@ def picture(width: int = 640, height: int = 480, kind: str = "JPEG", **options: 
 def cpu_seconds(server: Server) -> float:
     fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def memory_bytes(server: Server, name: str) -> int:
-    """A line of /proc/PID/status, such as VmRSS."""
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.findall(rf"{name}:\s+(\d+) kB", status)[0]) * 1024
 
 
 @dataclass
