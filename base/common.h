@@ -21,6 +21,13 @@
 #define FV_INLINE static inline
 #endif
 
+/* Before a loop in such code. A GPU keeps an array in registers only if every index is a constant. */
+#ifdef __CUDA_ARCH__
+#define FV_UNROLL _Pragma("unroll")
+#else
+#define FV_UNROLL
+#endif
+
 #define FV_PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 
 /* These evaluate their arguments more than once. */

@@ -1,6 +1,6 @@
 # Three images, by --target: cpu (the default), cuda and jetson. Build from the top of the tree.
 # All run on Debian 13, whose libheif reads current iPhones' photos. NVIDIA's images are used only to
-# compile the CUDA module and to supply cuBLASLt and nvJPEG. NVIDIA's container toolkit brings the driver.
+# compile the CUDA module and to supply cuBLASLt. NVIDIA's container toolkit brings the driver.
 ARG BASE_IMAGE=debian:trixie-slim
 ARG CUDA_IMAGE=nvidia/cuda:13.0.0-devel-ubuntu24.04
 ARG JETSON_IMAGE=nvcr.io/nvidia/l4t-jetpack:r36.4.0

@@ -17,6 +17,7 @@
 #include "base/error.h"
 #include "kernels/ops/attention.h"
 #include "kernels/ops/formats.h"
+#include "kernels/ops/jpeg.h"
 #include "kernels/ops/linear.h"
 #include "kernels/ops/matrix.h"
 #include "kernels/ops/output.h"
@@ -25,14 +26,13 @@
 
 FV_BEGIN_C
 
-enum { FV_BACKEND_VERSION = 1 };
+enum { FV_BACKEND_VERSION = 2 };
 
 typedef struct fv_backend fv_backend;
 typedef struct fv_stream fv_stream;
 typedef struct fv_event fv_event;
 typedef struct fv_graph fv_graph;
 typedef struct fv_segments fv_segments; /* a batch's spans, in the form that attention needs */
-typedef struct fv_jpeg_decoder fv_jpeg_decoder;
 
 typedef enum fv_memory_kind {
     FV_MEMORY_DEVICE,
@@ -96,6 +96,8 @@ typedef struct fv_backend_ops {
     void (*segments_set)(fv_stream *s, fv_segments *segments, const fv_span *spans, int count);
     void (*segments_destroy)(fv_backend *b, fv_segments *segments);
 
+    /* Optional. A CPU has none, since libjpeg-turbo is faster there. */
+    void (*jpeg)(fv_stream *s, const fv_jpeg_job *jobs, int count);
     void (*resize)(fv_stream *s, const fv_resize_job *jobs, int count);
     void (*patchify)(fv_stream *s, const fv_patchify_args *args, const fv_patchify_job *jobs, int count);
     void (*positions)(fv_stream *s, const fv_position_args *args, const fv_position_job *jobs, int count);
@@ -108,14 +110,6 @@ typedef struct fv_backend_ops {
     void (*gather)(fv_stream *s, const fv_gather_args *args);
     void (*fake_nvfp4)(fv_stream *s, const fv_fake_nvfp4_args *args);
     void (*write_output)(fv_stream *s, const fv_output_job *jobs, int count);
-
-    /* Optional: the device's own JPEG decoder, one per thread. `jpeg_decode` queues the decoding of a whole
-     * file (host memory, valid until the stream is waited for) into dense RGB of the stored size. It returns
-     * false, with no harm done, for a file that it cannot decode. */
-    fv_jpeg_decoder *(*jpeg_create)(fv_backend *b, fovea_error *err);
-    bool (*jpeg_decode)(fv_stream *s, fv_jpeg_decoder *d, const uint8_t *file, size_t bytes, uint8_t *rgb,
-                        int width, int height);
-    void (*jpeg_destroy)(fv_jpeg_decoder *d);
 } fv_backend_ops;
 
 /* The first member of each back end's own state. */

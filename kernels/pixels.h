@@ -13,6 +13,7 @@ typedef enum fv_pixel_format {
     FV_NV12, /* Y, then U and V interleaved at half width and height */
     FV_I420, /* Y, then U and V at half width and height */
     FV_YUYV, /* Y0 U Y1 V */
+    FV_JFIF, /* Y, then Cb and Cr with one stride, as a JPEG holds them */
 } fv_pixel_format;
 
 /* YUV to RGB in 16.16 fixed point. The green terms are subtracted. */
@@ -27,7 +28,12 @@ typedef struct fv_pixels {
     int width, height; /* as stored */
     int orientation;   /* EXIF's 1 to 8: how the stored picture is turned upright. 0 means 1. */
     fv_yuv_matrix yuv;
+    bool half_width, half_height; /* of FV_JFIF's chroma */
 } fv_pixels;
+
+typedef struct fv_rectangle {
+    int x, y, width, height;
+} fv_rectangle;
 
 typedef struct fv_rgb {
     int r, g, b;
@@ -69,7 +75,34 @@ FV_INLINE fv_rgb fv_yuv_to_rgb(const fv_yuv_matrix *m, int y, int u, int v)
                        fv_clamp_u8((luma + m->blue_u * u) >> 16));
 }
 
-/* The colour at a stored position. Chroma is that of the nearest sample. */
+/* Of the chroma samples along a halved axis, the second nearest to a pixel. */
+FV_INLINE int fv_farther_sample(int pixel, int pixels)
+{
+    const int farther = pixel / 2 + (pixel % 2 ? 1 : -1);
+    return FV_CLAMP(farther, 0, (pixels - 1) / 2);
+}
+
+/* Along each halved axis, the nearest sample weighs 3/4 and the next 1/4. libjpeg rounds neighbouring pixels
+ * differently, so that errors cancel, and does not interpolate in a picture that is two samples wide. */
+FV_INLINE fv_rgb fv_jfif_pixel(const fv_pixels *p, int x, int y)
+{
+    const fv_yuv_matrix matrix = {0, 65536, 91881, 22554, 46802, 116130};
+    const bool narrow = p->half_width && p->width <= 4;
+    const int near_x = x >> p->half_width, near_y = y >> p->half_height;
+    const int far_x = p->half_width && !narrow ? fv_farther_sample(x, p->width) : near_x;
+    const int far_y = p->half_height && !narrow ? fv_farther_sample(y, p->height) : near_y;
+    const int bias = p->half_width && p->half_height ? 8 - x % 2 : 4 + 4 * ((p->half_width ? x : y) % 2);
+    int chroma[2];
+    FV_UNROLL
+    for (int c = 0; c < 2; c++) {
+        const uint8_t *near = p->plane[1 + c] + near_y * p->stride[1];
+        const uint8_t *far = p->plane[1 + c] + far_y * p->stride[1];
+        chroma[c] = (9 * near[near_x] + 3 * (near[far_x] + far[near_x]) + far[far_x] + bias) >> 4;
+    }
+    return fv_yuv_to_rgb(&matrix, p->plane[0][y * p->stride[0] + x], chroma[0], chroma[1]);
+}
+
+/* The colour at a stored position. Except in FV_JFIF, chroma is that of the nearest sample. */
 FV_INLINE fv_rgb fv_stored_pixel(const fv_pixels *p, size_t x, size_t y)
 {
     const uint8_t *row = p->plane[0] + y * p->stride[0], *s;
@@ -89,18 +122,29 @@ FV_INLINE fv_rgb fv_stored_pixel(const fv_pixels *p, size_t x, size_t y)
         return fv_yuv_to_rgb(&p->yuv, row[x], p->plane[1][y / 2 * p->stride[1] + x / 2],
                              p->plane[2][y / 2 * p->stride[2] + x / 2]);
     case FV_YUYV: s = row + x / 2 * 4; return fv_yuv_to_rgb(&p->yuv, row[2 * x], s[1], s[3]);
+    case FV_JFIF: return fv_jfif_pixel(p, (int)x, (int)y);
     default: return fv_make_rgb(row[x], row[x], row[x]);
     }
+}
+
+/* Where a rectangle of the upright picture is stored. */
+FV_INLINE fv_rectangle fv_stored_rectangle(const fv_pixels *p, fv_rectangle upright)
+{
+    const int o = p->orientation;
+    const fv_rectangle transposed = {upright.y, upright.x, upright.height, upright.width};
+    fv_rectangle stored = o >= 5 ? transposed : upright;
+    if (o == 2 || o == 3 || o == 7 || o == 8)
+        stored.x = p->width - stored.x - stored.width;
+    if (o == 3 || o == 4 || o == 6 || o == 7)
+        stored.y = p->height - stored.y - stored.height;
+    return stored;
 }
 
 /* The colour at a position in the upright picture. */
 FV_INLINE fv_rgb fv_upright_pixel(const fv_pixels *p, int x, int y)
 {
-    const int o = p->orientation, across = o >= 5 ? y : x, down = o >= 5 ? x : y;
-    const bool mirror_x = o == 2 || o == 3 || o == 7 || o == 8,
-               mirror_y = o == 3 || o == 4 || o == 6 || o == 7;
-    return fv_stored_pixel(p, mirror_x ? p->width - 1 - across : across,
-                           mirror_y ? p->height - 1 - down : down);
+    const fv_rectangle upright = {x, y, 1, 1}, stored = fv_stored_rectangle(p, upright);
+    return fv_stored_pixel(p, stored.x, stored.y);
 }
 
 #endif

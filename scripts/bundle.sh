@@ -7,7 +7,7 @@ limit_bytes=20000000
 # Left to the system: the C and C++ runtimes; NVIDIA's libraries; TLS, which needs its security updates; and
 # what is too large. A module whose library is missing only costs the feature that it provides.
 runtime='ld-linux.*|lib(c|m|dl|rt|pthread|resolv|mvec|gcc_s|stdc\+\+)'
-nvidia='lib(cuda|cudart|cublas|cublasLt|nvjpeg|nvidia-.*)'
+nvidia='lib(cuda|cudart|cublas|cublasLt|nvidia-.*)'
 large='lib(gnutls|ssl|crypto|curl.*|heif|av(codec|format|util)|sw(scale|resample))'
 
 usage() {
@@ -66,7 +66,7 @@ trap 'rm -rf "$stage"' EXIT
 chmod 755 "$stage"
 libraries=()
 shopt -s nullglob
-for program in fovea fovea-check; do
+for program in fovea fovea-check fovea-check-jpeg; do
     copy_with_libraries "$FOVEA_BUILD/bin/$program" "$stage/bin/$program" /../lib
 done
 for library in "$FOVEA_BUILD"/lib/libfovea*.so*; do

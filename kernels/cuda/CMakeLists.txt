@@ -29,6 +29,7 @@ set(portable_sources
     attention/windows.cu
     linear/epilogue_pass.cu
     linear/pack.cu
+    pixels/jpeg.cu
     pixels/patchify.cu
     pixels/positions.cu
     pixels/resize.cu
@@ -58,7 +59,6 @@ add_library(fovea_cuda_objects OBJECT
     linear/scratch.c
     linear/tiling.c
     linear/weight_arena.c
-    pixels/nvjpeg.c
     runtime/context.c
     runtime/event.c
     runtime/graph.c
@@ -73,14 +73,6 @@ target_include_directories(fovea_cuda_objects SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT
 target_compile_options(fovea_cuda_objects PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
 if(FOVEA_WERROR)
     target_compile_options(fovea_cuda_objects PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
-endif()
-
-find_path(FOVEA_NVJPEG_INCLUDE nvjpeg.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-if(FOVEA_NVJPEG_INCLUDE)
-    target_include_directories(fovea_cuda_objects SYSTEM PRIVATE ${FOVEA_NVJPEG_INCLUDE})
-    target_compile_definitions(fovea_cuda_objects PRIVATE FV_HAVE_NVJPEG)
-else()
-    message(STATUS "No nvjpeg.h: building without the nvJPEG decoder")
 endif()
 
 fovea_add_module(cuda $<TARGET_OBJECTS:fovea_cuda_objects>)

@@ -7,7 +7,6 @@
 #include "kernels/cuda/linear/packer.h"
 #include "kernels/cuda/linear/run.h"
 #include "kernels/cuda/pixels/launchers.h"
-#include "kernels/cuda/pixels/nvjpeg.h"
 #include "kernels/cuda/rows/launchers.h"
 #include "kernels/cuda/runtime/event.h"
 #include "kernels/cuda/runtime/graph.h"
@@ -47,6 +46,7 @@ static const fv_backend_ops ops = {
     .segments_create = fv_cuda_segments_create,
     .segments_set = fv_cuda_segments_set,
     .segments_destroy = fv_cuda_segments_destroy,
+    .jpeg = fv_cuda_jpeg,
     .resize = fv_cuda_resize,
     .patchify = fv_cuda_patchify,
     .positions = fv_cuda_positions,
@@ -58,11 +58,6 @@ static const fv_backend_ops ops = {
     .gather = fv_cuda_gather,
     .fake_nvfp4 = fv_cuda_fake_nvfp4,
     .write_output = fv_cuda_write_output,
-#ifdef FV_HAVE_NVJPEG
-    .jpeg_create = fv_cuda_jpeg_create,
-    .jpeg_decode = fv_cuda_jpeg_decode,
-    .jpeg_destroy = fv_cuda_jpeg_destroy,
-#endif
 };
 
 FV_MODULE(FV_BACKEND_VERSION, &ops);

@@ -16,7 +16,7 @@ typedef struct fv_taps {
 } fv_taps;
 
 /* Resamples the upright picture horizontally, rounds to 8 bits, and then resamples vertically. The taps
- * express any crop. */
+ * express any crop. The jobs of one call agree on `floats`. */
 typedef struct fv_resize_job {
     fv_pixels source;
     fv_taps x, y;
@@ -24,6 +24,15 @@ typedef struct fv_resize_job {
     uint8_t *out;     /* dense RGB, x.count by y.count */
     bool floats; /* the taps' weights, `scratch` and `out` are floats, and nothing is rounded or clamped */
 } fv_resize_job;
+
+/* The part of the upright picture that a resize depends on. It reads the taps. */
+FV_INLINE fv_rectangle fv_resize_reach(const fv_resize_job *job)
+{
+    const fv_taps *x = &job->x, *y = &job->y;
+    const fv_rectangle reach = {x->first[0], y->first[0], x->first[x->count - 1] + x->width - x->first[0],
+                                y->first[y->count - 1] + y->width - y->first[0]};
+    return reach;
+}
 
 enum { FV_MAX_TEMPORAL = 2 };
 

@@ -1,6 +1,7 @@
 add_library(fovea_reference STATIC
     attention.c
     backend.c
+    jpeg.c
     linear.c
     norm.c
     output.c

@@ -29,6 +29,7 @@ const fv_backend_ops fv_reference_backend = {
     .close = close_reference,
     .linear_pack = fv_reference_linear_pack,
     .linear_destroy = fv_reference_linear_destroy,
+    .jpeg = fv_reference_jpeg,
     .resize = fv_reference_resize,
     .patchify = fv_reference_patchify,
     .positions = fv_reference_positions,

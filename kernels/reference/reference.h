@@ -31,6 +31,7 @@ void fv_reference_round_nvfp4(float *row, int cols, float amax);
 fv_linear *fv_reference_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err);
 void fv_reference_linear_destroy(fv_backend *b, fv_linear *layer);
 
+void fv_reference_jpeg(fv_stream *s, const fv_jpeg_job *jobs, int count);
 void fv_reference_resize(fv_stream *s, const fv_resize_job *jobs, int count);
 void fv_reference_patchify(fv_stream *s, const fv_patchify_args *args, const fv_patchify_job *jobs,
                            int count);

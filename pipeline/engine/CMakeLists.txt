@@ -2,7 +2,6 @@ add_library(fovea_engine OBJECT
     api.c
     released.c
     decode/decode.c
-    decode/device_jpeg.c
     decode/readers.c
     device/batch.c
     device/encoder.c

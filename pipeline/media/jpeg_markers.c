@@ -18,7 +18,6 @@ enum {
     EOI = 0xD9,
     SOS = 0xDA,
     APP1 = 0xE1,
-    APP14 = 0xEE,
 };
 
 typedef struct segment {
@@ -30,7 +29,6 @@ typedef struct segment {
 typedef struct header {
     segment frame, scan;
     fv_metadata metadata;
-    bool has_huffman_tables, adobe_rgb;
 } header;
 
 /* Steps over stray bytes, entropy-coded data and markers that stand alone. False at EOI or the file's end. */
@@ -59,9 +57,7 @@ static void note_segment(header *h, const segment *s)
     static const char xmp_name[] = "http://ns.adobe.com/xap/1.0/";
     if (s->marker == SOS) {
         h->scan = *s;
-    } else if (s->marker == DHT) {
-        h->has_huffman_tables = true;
-    } else if (s->marker <= SOF_LAST && s->marker != DAC && !h->frame.data) {
+    } else if (s->marker <= SOF_LAST && s->marker != DHT && s->marker != DAC && !h->frame.data) {
         h->frame = *s;
     } else if (s->marker == APP1 && !h->metadata.exif && FV_HAS(s->data, s->bytes, 0, "Exif\0\0")) {
         h->metadata.exif = s->data;
@@ -69,8 +65,6 @@ static void note_segment(header *h, const segment *s)
     } else if (s->marker == APP1 && FV_HAS(s->data, s->bytes, 0, xmp_name)) {
         h->metadata.xmp = s->data;
         h->metadata.xmp_bytes = s->bytes;
-    } else if (s->marker == APP14 && s->bytes >= 12 && FV_HAS(s->data, s->bytes, 0, "Adobe")) {
-        h->adobe_rgb = s->data[11] == 0;
     }
 }
 
@@ -131,14 +125,6 @@ static size_t working_bytes(const segment *frame, size_t width)
     return (128 << 10) + (width + 128) * 48 * (size_t)component_count(frame);
 }
 
-static bool is_plain(const header *h, const uint8_t *file, size_t bytes)
-{
-    const int count = component_count(&h->frame);
-    const bool ycbcr = count == 3 && !h->adobe_rgb && component(&h->frame, 0)[0] != 'R';
-    return h->frame.marker == SOF_BASELINE && h->has_huffman_tables && (count == 1 || ycbcr) &&
-           FV_HAS(file, bytes, bytes - 2, "\xFF\xD9");
-}
-
 fovea_status fv_jpeg_probe(const uint8_t *file, size_t bytes, fv_picture_info *info, fovea_error *err)
 {
     header h = {0};
@@ -159,7 +145,6 @@ fovea_status fv_jpeg_probe(const uint8_t *file, size_t bytes, fv_picture_info *i
     info->decoding_bytes = working_bytes(&h.frame, width);
     if (!one_scan)
         info->decoding_bytes += coefficient_bytes(&h.frame, width, height);
-    info->plain_jpeg = one_scan && is_plain(&h, file, bytes);
     return FOVEA_OK;
 }
 

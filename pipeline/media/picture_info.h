@@ -27,7 +27,6 @@ typedef struct fv_picture_info {
     int orientation;              /* as in fv_pixels */
     size_t pixel_bytes;           /* the buffer that decoding fills */
     size_t decoding_bytes;        /* what the decoder holds besides, while it works */
-    bool plain_jpeg; /* one complete baseline scan of YCbCr or grey: safe for a device's decoder */
 } fv_picture_info;
 
 #endif

@@ -39,7 +39,7 @@ typedef struct fv_metrics {
     fv_count shm_regions, shm_bytes, shm_spare_bytes;
 
     /* Copies of the engine's statistics, which fv_metrics_read_engine refreshes. */
-    fv_count queued_patches, decoding_bytes, batch_patches, patches, compute_us;
+    fv_count queued_patches, decoding_bytes, batch_patches, patches, compute_us, device_jpegs, returned_jpegs;
     fv_count batch_fill[FOVEA_FILL_BUCKETS];
 } fv_metrics;
 

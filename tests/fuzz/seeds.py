@@ -41,6 +41,12 @@ def exifs() -> Iterator[bytes]:
     yield from (pictures.exif(6, "<"), pictures.exif(3, ">")[6:], pictures.XMP)
 
 
+def jpegs() -> Iterator[bytes]:
+    yield from (pictures.PICTURES[f"{name}.jpg"]() for name in ("RGB", "L", "444", "422"))
+    for options in ({"optimize": True, "quality": 100}, {"restart_marker_blocks": 3, "quality": 5}):
+        yield pictures.saved("JPEG", **options)() + b"\x35\x82"
+
+
 def keys() -> Iterator[bytes]:
     pair = f'curve\n    public-key = "{PUBLIC}"\n    secret-key = "{SECRET}"\n'
     yield f'# a comment\nmetadata\n    name = "a"\n{pair}'.encode()
@@ -108,6 +114,7 @@ FUZZERS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
     "checkpoint": (checkpoints, ["pipeline/models/**/*.c", "pipeline/checkpoint/*.c"]),
     "config": (configs, ["config/*.[ch]"]),
     "exif": (exifs, ["pipeline/media/exif.c"]),
+    "jpeg": (jpegs, []),
     "keys": (keys, ["protocol/keys.c"]),
     "picture": (still_pictures, ["pipeline/media/*.c"]),
     "request": (

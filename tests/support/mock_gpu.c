@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/media/picture.h"
 #include "tests/support/mock_stream.h"
 
 mock_controls mock;
@@ -359,6 +358,29 @@ static void segments_set(fv_stream *s, fv_segments *segments, const fv_span *spa
     queue(s, run_segments_set, (call){.target = segments, .count = count}, spans, sizeof *spans);
 }
 
+/* The scratch is spoilt first, so that a resize shows if it reads a block that was not wanted. */
+static void run_jpeg(fv_stream *s, const void *arguments)
+{
+    const call *c = arguments;
+    const fv_jpeg_job *jobs = jobs_of(c);
+    for (int i = 0; i < c->count; i++)
+        memset(jobs[i].scratch, 0xA5, fv_jpeg_scratch_bytes(&jobs[i]));
+    fv_reference_backend.jpeg(s, jobs, c->count);
+}
+
+static void jpeg(fv_stream *s, const fv_jpeg_job *jobs, int count)
+{
+    for (const fv_jpeg_job *job = jobs; job < jobs + count; job++) {
+        assert(((uintptr_t)job->input | (uintptr_t)job->scratch) % 16 == 0);
+        expect_on_device(job->input, fv_jpeg_scan_offset(job));
+        expect_on_device(job->scratch, fv_jpeg_scratch_bytes(job));
+        expect_on_device(job->failed, sizeof *job->failed);
+        mock.jpeg_blocks_skipped +=
+            fv_jpeg_block_count(job) - job->wanted.width * job->wanted.height * job->mcu_blocks;
+    }
+    queue(s, run_jpeg, (call){.count = count}, jobs, sizeof *jobs);
+}
+
 static size_t pixel_bytes(bool floats)
 {
     return floats ? 3 * sizeof(float) : 3;
@@ -545,57 +567,6 @@ static void write_output(fv_stream *s, const fv_output_job *jobs, int count)
     queue(s, run_write_output, (call){.count = count}, jobs, sizeof *jobs);
 }
 
-/* ---- A JPEG decoder that gives libjpeg-turbo's pixels, so that results can be compared exactly ---- */
-
-static fv_jpeg_decoder *jpeg_create(fv_backend *b, fovea_error *err)
-{
-    (void)b;
-    return may_create(err) ? malloc(1) : NULL;
-}
-
-static void jpeg_destroy(fv_jpeg_decoder *decoder)
-{
-    mock.live_objects -= decoder != NULL;
-    free(decoder);
-}
-
-static void run_jpeg_decode(fv_stream *s, const void *arguments)
-{
-    (void)s;
-    if (mock.holds_jpegs)
-        wait_while_held();
-    const call *c = arguments;
-    fv_picture_info info;
-    fv_pixels pixels;
-    fovea_error err;
-    if (fv_picture_probe(c->source, c->bytes, &info, &err) != FOVEA_OK)
-        abort();
-    uint8_t *buffer = malloc(info.pixel_bytes), *rgb = c->target;
-    if (!buffer || fv_picture_decode(c->source, c->bytes, &info, buffer, &pixels, &err) != FOVEA_OK)
-        abort();
-    for (size_t y = 0; y < (size_t)info.height; y++) {
-        for (size_t x = 0; x < (size_t)info.width; x++, rgb += 3) {
-            const fv_rgb colour = fv_stored_pixel(&pixels, x, y);
-            memcpy(rgb, (uint8_t[]){(uint8_t)colour.r, (uint8_t)colour.g, (uint8_t)colour.b}, 3);
-        }
-    }
-    free(buffer);
-}
-
-static bool jpeg_decode(fv_stream *s, fv_jpeg_decoder *decoder, const uint8_t *file, size_t bytes,
-                        uint8_t *rgb, int width, int height)
-{
-    assert(decoder);
-    expect_on_device(rgb, (size_t)width * (size_t)height * 3);
-    if (width % 2) {
-        mock.jpegs_declined++;
-        return false;
-    }
-    mock.jpegs_taken++;
-    queue(s, run_jpeg_decode, (call){.target = rgb, .source = file, .bytes = bytes}, NULL, 0);
-    return true;
-}
-
 const fv_backend_ops mock_gpu = {
     .open = open_device,
     .close = close_device,
@@ -622,6 +593,7 @@ const fv_backend_ops mock_gpu = {
     .segments_create = segments_create,
     .segments_set = segments_set,
     .segments_destroy = segments_destroy,
+    .jpeg = jpeg,
     .resize = resize,
     .patchify = patchify,
     .positions = positions,
@@ -632,7 +604,4 @@ const fv_backend_ops mock_gpu = {
     .attention_pool = attention_pool,
     .gather = gather,
     .write_output = write_output,
-    .jpeg_create = jpeg_create,
-    .jpeg_decode = jpeg_decode,
-    .jpeg_destroy = jpeg_destroy,
 };

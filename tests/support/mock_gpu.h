@@ -19,11 +19,10 @@ typedef struct mock_controls {
     /* These count down, and the creation or command that takes one to zero fails. A failed command fails the
      * device for good. */
     atomic_int creations_left, commands_left;
-    atomic_bool holds_jpegs;  /* mock_hold stops the JPEG decoder too */
     atomic_int poisoned_rows; /* results of this many rows come out as NaN */
 
     /* Counted by the mock. */
-    atomic_int creations, live_objects, pageable_copies, replays, resizes, jpegs_taken, jpegs_declined;
+    atomic_int creations, live_objects, pageable_copies, replays, resizes, jpeg_blocks_skipped;
     atomic_size_t device_bytes, pinned_bytes;
     atomic_int batches, batch_sizes[MOCK_LOGGED_BATCHES]; /* as they are queued */
     atomic_int kept_promises;                             /* as they run */
@@ -31,7 +30,7 @@ typedef struct mock_controls {
 } mock_controls;
 
 extern mock_controls mock;
-extern const fv_backend_ops mock_gpu; /* its JPEG decoder declines odd widths */
+extern const fv_backend_ops mock_gpu;
 
 /* While held, batches are queued but none computes. */
 void mock_hold(bool held);

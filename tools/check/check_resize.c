@@ -4,7 +4,7 @@
 #include "tools/check/check_resize.h"
 #include "tools/check/checks.h"
 
-enum { FORMATS = FV_YUYV + 1, ORIENTATIONS = 8, MAX_JOBS = 150 };
+enum { FORMATS = FV_JFIF + 1, ORIENTATIONS = 8, MAX_JOBS = 150 };
 
 static double cubic(double x)
 {
@@ -44,6 +44,7 @@ static size_t plane_row_bytes(const fv_pixels *p, int plane)
     switch (p->format) {
     case FV_NV12: return plane == 0 ? width : plane == 1 ? 2 * pairs : 0;
     case FV_I420: return plane == 0 ? width : pairs;
+    case FV_JFIF: return plane && p->half_width ? pairs : width;
     case FV_YUYV: return plane ? 0 : 4 * pairs;
     case FV_GRAY: return plane ? 0 : width;
     case FV_RGBA:
@@ -55,7 +56,8 @@ static size_t plane_row_bytes(const fv_pixels *p, int plane)
 /* The last row has no padding. */
 static size_t plane_bytes(const fv_pixels *p, int plane)
 {
-    const size_t rows = plane ? FV_DIV_UP(p->height, 2) : p->height;
+    const size_t rows =
+        plane && (p->format != FV_JFIF || p->half_height) ? FV_DIV_UP(p->height, 2) : p->height;
     return (rows - 1) * p->stride[plane] + plane_row_bytes(p, plane);
 }
 
@@ -67,8 +69,12 @@ fv_pixels random_pixels(trial *t, fv_pixel_format format, int width, int height,
     };
     fv_pixels p = {.format = format, .width = width, .height = height, .orientation = orientation};
     p.yuv = PICK(t, matrices);
+    p.half_width = random_int(t, 0, 1);
+    p.half_height = random_int(t, 0, 1);
     for (int plane = 0; plane < 3 && plane_row_bytes(&p, plane); plane++) {
         p.stride[plane] = plane_row_bytes(&p, plane) + (t->index % 2 ? random_int(t, 0, 9) : 0);
+        if (format == FV_JFIF && plane == 2)
+            p.stride[2] = p.stride[1];
         p.plane[plane] = random_bytes(t, plane_bytes(&p, plane));
     }
     return p;
@@ -130,7 +136,7 @@ static int choose_jobs(trial *t, fv_resize_job *jobs)
     const int count = 1 + t->index % 2;
     for (int i = 0; i < count; i++) {
         const int *size = large[(t->index + i) % (FV_COUNT(large) - (t->effort != EFFORT_GPU))];
-        jobs[i] = random_job(t, t->index * 9 + i * 28 + t->index / 8, size[0], size[1]);
+        jobs[i] = random_job(t, t->index * 10 + i * 28, size[0], size[1]);
     }
     if (t->index % 4 == 0) { /* a whole side becomes two pixels: thousands of taps */
         jobs->x = cubic_taps(t, fv_upright_width(&jobs->source), 2, 0, 2);

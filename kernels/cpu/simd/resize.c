@@ -40,6 +40,10 @@ static void to_words(const fv_pixels *p, size_t x, size_t y, size_t count, uint3
     case FV_RGBA: words_from_packed(row, FV_RGBA, x, count, words); return;
     case FV_BGRA: words_from_packed(row, FV_BGRA, x, count, words); return;
     case FV_GRAY: words_from_packed(row, FV_GRAY, x, count, words); return;
+    case FV_JFIF:
+        for (size_t i = 0; i < count; i++)
+            words[i] = word_of(fv_jfif_pixel(p, (int)(x + i), (int)y));
+        return;
     case FV_NV12:
         u = p->plane[1] + y / 2 * p->stride[1] + x;
         words_from_yuv(p->yuv, row + x, 1, u, u + 1, 2, count, words);

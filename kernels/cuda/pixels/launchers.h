@@ -6,6 +6,7 @@
 
 FV_BEGIN_C
 
+void fv_cuda_jpeg(fv_stream *s, const fv_jpeg_job *jobs, int count);
 void fv_cuda_resize(fv_stream *s, const fv_resize_job *jobs, int count);
 void fv_cuda_patchify(fv_stream *s, const fv_patchify_args *args, const fv_patchify_job *jobs, int count);
 void fv_cuda_positions(fv_stream *s, const fv_position_args *args, const fv_position_job *jobs, int count);

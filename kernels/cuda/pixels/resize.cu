@@ -2,41 +2,135 @@
 #include "kernels/cuda/pixels/launchers.h"
 #include "kernels/cuda/runtime/launch.cuh"
 
-constexpr int RESIZE_THREADS = 256, RESIZE_ROWS = 4; /* to a thread block */
+constexpr int RESIZE_WARPS = 8, RESIZE_THREADS = 32 * RESIZE_WARPS;
 
 DEVICE uint8_t round_to_u8(int sum, int shift)
 {
     return fv_clamp_u8((sum + (1 << shift >> 1)) >> shift);
 }
 
-template <typename Fetch>
-DEVICE void resample_across(const fv_resize_job &job, int x, int y, Fetch fetch)
+/* ---- Across ----
+ *
+ * A thread block makes TILE_COLUMNS columns of TILE_ROWS rows. The source's columns pass through shared
+ * memory a window at a time, so that each pixel is converted to RGB once, however many taps reach it. A lane
+ * has a row, so a warp shares its weights. Warps take the columns in turn, so that each has work in every
+ * window. */
+
+constexpr int TILE_ROWS = 32, WARP_COLUMNS = 4, TILE_COLUMNS = RESIZE_WARPS * WARP_COLUMNS, WINDOW = 128;
+
+using Window =
+    uchar4[WINDOW][TILE_ROWS + 1]; /* by upright column and row; the padding spreads it over banks */
+
+/* Neighbouring threads read neighbouring bytes, whichever way the picture is stored. */
+DEVICE void convert_window(const fv_pixels &source, fv_rectangle part, Window &window)
 {
-    const int16_t *weights = static_cast<const int16_t *>(job.x.weights) + (size_t)x * job.x.width;
-    const int first = job.x.first[x];
-    fv_rgb sum = {};
-    for (int k = 0; k < job.x.width; k++) {
-        const fv_rgb pixel = fetch(first + k);
-        const int weight = weights[k];
-        sum = {sum.r + weight * pixel.r, sum.g + weight * pixel.g, sum.b + weight * pixel.b};
+    const bool sideways = source.orientation >= 5;
+#pragma unroll 4
+    for (int i = threadIdx.x; i < WINDOW * TILE_ROWS; i += RESIZE_THREADS) {
+        const int x = sideways ? i / TILE_ROWS : i % WINDOW, y = sideways ? i % TILE_ROWS : i / WINDOW;
+        if (x >= part.width || y >= part.height)
+            continue;
+        const fv_rgb pixel = fv_upright_pixel(&source, part.x + x, part.y + y);
+        window[x][y] = make_uchar4(pixel.r, pixel.g, pixel.b, 0);
     }
-    uint8_t *out = job.scratch + ((size_t)y * job.x.count + x) * 3;
-    out[0] = round_to_u8(sum.r, job.x.shift);
-    out[1] = round_to_u8(sum.g, job.x.shift);
-    out[2] = round_to_u8(sum.b, job.x.shift);
 }
 
-DEVICE void resample_floats_across(const fv_resize_job &job, int x, int y)
+/* The usual formats each get a loop in which the format is a constant. */
+DEVICE void fill_window(fv_pixels source, fv_rectangle part, Window &window)
 {
-    const float *weights = static_cast<const float *>(job.x.weights) + (size_t)x * job.x.width;
-    float3 sum = {};
-    for (int k = 0; k < job.x.width; k++) {
-        const fv_rgb pixel = fv_upright_pixel(&job.source, job.x.first[x] + k, y);
-        sum = {fmaf(weights[k], pixel.r, sum.x), fmaf(weights[k], pixel.g, sum.y),
-               fmaf(weights[k], pixel.b, sum.z)};
+    const auto as = [&](fv_pixel_format format) {
+        source.format = format;
+        convert_window(source, part, window);
+    };
+    switch (source.format) {
+    case FV_RGB: return as(FV_RGB);
+    case FV_NV12: return as(FV_NV12);
+    case FV_I420: return as(FV_I420);
+    case FV_JFIF: return as(FV_JFIF);
+    default: return convert_window(source, part, window);
     }
-    reinterpret_cast<float3 *>(job.scratch)[(size_t)y * job.x.count + x] = sum;
 }
+
+DEVICE void add_tap(int3 &sum, int weight, uchar4 pixel)
+{
+    sum = {sum.x + weight * pixel.x, sum.y + weight * pixel.y, sum.z + weight * pixel.z};
+}
+
+DEVICE void add_tap(float3 &sum, float weight, uchar4 pixel)
+{
+    sum = {fmaf(weight, pixel.x, sum.x), fmaf(weight, pixel.y, sum.y), fmaf(weight, pixel.z, sum.z)};
+}
+
+DEVICE uchar3 finished(int3 sum, int shift)
+{
+    return {round_to_u8(sum.x, shift), round_to_u8(sum.y, shift), round_to_u8(sum.z, shift)};
+}
+
+DEVICE float3 finished(float3 sum, int)
+{
+    return sum;
+}
+
+/* `rows` are the tile's, of the upright picture. */
+template <typename Weight, typename Sum>
+DEVICE void resample_across(const fv_resize_job &job, int left, int top, int rows, Window &window)
+{
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, taps = job.x.width;
+    const int columns = min(TILE_COLUMNS, job.x.count - left), end = job.x.first[left + columns - 1] + taps;
+    Sum sums[WARP_COLUMNS] = {};
+    for (int at = job.x.first[left]; at < end; at += WINDOW) {
+        fill_window(job.source, {at, top, min(WINDOW, end - at), rows}, window);
+        __syncthreads();
+#pragma unroll
+        for (int i = 0; i < WARP_COLUMNS; i++) {
+            const int x = left + i * RESIZE_WARPS + warp;
+            if (x >= job.x.count || lane >= rows)
+                break;
+            const Weight *weights = static_cast<const Weight *>(job.x.weights) + (size_t)x * taps;
+            const int first = job.x.first[x] - at;
+            for (int k = max(-first, 0); k < min(taps, WINDOW - first); k++)
+                add_tap(sums[i], weights[k], window[first + k][lane]);
+        }
+        __syncthreads();
+    }
+
+    /* The window's memory now turns the tile round, so that a warp writes a row. */
+    using Pixel = decltype(finished(sums[0], 0));
+    static_assert(sizeof(Pixel) * TILE_ROWS * (TILE_COLUMNS + 1) <= sizeof(Window));
+    const auto tile = reinterpret_cast<Pixel(*)[TILE_COLUMNS + 1]>(window);
+#pragma unroll
+    for (int i = 0; i < WARP_COLUMNS; i++)
+        tile[lane][i * RESIZE_WARPS + warp] = finished(sums[i], job.x.shift);
+    __syncthreads();
+    for (int y = warp; y < rows && lane < columns; y += RESIZE_WARPS)
+        reinterpret_cast<Pixel *>(job.scratch)[(size_t)(top + y) * job.x.count + left + lane] = tile[y][lane];
+}
+
+static __host__ __device__ int tiles_across(const fv_resize_job &job)
+{
+    return FV_DIV_UP(job.x.count, TILE_COLUMNS);
+}
+
+template <bool FLOATS>
+static __global__
+__launch_bounds__(RESIZE_THREADS) void resize_across_kernel(const __grid_constant__ Jobs<fv_resize_job> jobs)
+{
+    __shared__ Window window;
+    await_previous_kernel();
+    const fv_resize_job &job = jobs.at[blockIdx.y];
+    const fv_rectangle reach = fv_resize_reach(&job);
+    const int left = blockIdx.x % tiles_across(job) * TILE_COLUMNS,
+              top = blockIdx.x / tiles_across(job) * TILE_ROWS;
+    if (top >= reach.height)
+        return;
+    const int rows = min(TILE_ROWS, reach.height - top);
+    if constexpr (FLOATS)
+        resample_across<float, float3>(job, left, reach.y + top, rows, window);
+    else
+        resample_across<int16_t, int3>(job, left, reach.y + top, rows, window);
+}
+
+/* ---- Down: a thread block makes a row ---- */
 
 DEVICE void resample_floats_down(const fv_resize_job &job, int y)
 {
@@ -48,30 +142,6 @@ DEVICE void resample_floats_down(const fv_resize_job &job, int y)
         for (int k = 0; k < job.y.width; k++)
             sum = fmaf(weights[k], top[k * values + at], sum);
         reinterpret_cast<float *>(job.out)[y * values + at] = sum;
-    }
-}
-
-static __global__ void resize_across_kernel(const __grid_constant__ Jobs<fv_resize_job> jobs)
-{
-    await_previous_kernel();
-    const fv_resize_job &job = jobs.at[blockIdx.y];
-    const fv_pixels &source = job.source;
-    /* Neighbouring threads take neighbouring rows, which a rotated picture stores side by side. */
-    const int y = blockIdx.x * RESIZE_ROWS + threadIdx.x % RESIZE_ROWS;
-    if (y >= fv_upright_height(&source))
-        return;
-
-    const bool plain = source.format == FV_RGB && source.orientation <= 1;
-    const uint8_t *row = source.plane[0] + y * source.stride[0];
-    for (int x = threadIdx.x / RESIZE_ROWS; x < job.x.count; x += RESIZE_THREADS / RESIZE_ROWS) {
-        if (job.floats)
-            resample_floats_across(job, x, y);
-        else if (plain)
-            resample_across(job, x, y, [&](int at) {
-                return fv_make_rgb(row[3 * at], row[3 * at + 1], row[3 * at + 2]);
-            });
-        else
-            resample_across(job, x, y, [&](int at) { return fv_upright_pixel(&source, at, y); });
     }
 }
 
@@ -112,12 +182,13 @@ static __global__ void resize_down_kernel(const __grid_constant__ Jobs<fv_resize
 
 void fv_cuda_resize(fv_stream *s, const fv_resize_job *jobs, int count)
 {
-    in_launches(
-        jobs, count, [](const fv_resize_job &job) { return fv_upright_height(&job.source); },
-        [&](const Jobs<fv_resize_job> &some, int taken, int rows) {
-            launch(s, "resize", resize_across_kernel,
-                   {dim3(FV_DIV_UP(rows, RESIZE_ROWS), taken), RESIZE_THREADS}, some);
-        });
+    const auto tiles = [](const fv_resize_job &job) {
+        return tiles_across(job) * FV_DIV_UP(fv_upright_height(&job.source), TILE_ROWS);
+    };
+    in_launches(jobs, count, tiles, [&](const Jobs<fv_resize_job> &some, int taken, int most) {
+        launch(s, "resize", jobs->floats ? resize_across_kernel<true> : resize_across_kernel<false>,
+               {dim3(most, taken), RESIZE_THREADS}, some);
+    });
     in_launches(
         jobs, count, [](const fv_resize_job &job) { return job.y.count; },
         [&](const Jobs<fv_resize_job> &some, int taken, int rows) {

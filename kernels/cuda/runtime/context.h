@@ -27,7 +27,6 @@ typedef struct fv_cuda {
     /* Each is opaque outside the file that it is named after. */
     struct fv_packer *packer;
     struct fv_scratch *scratch;
-    struct fv_nvjpeg *nvjpeg;
 } fv_cuda;
 
 /* ---- Errors ---- */

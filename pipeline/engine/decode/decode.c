@@ -4,6 +4,7 @@
 
 #include "pipeline/engine/decode/readers.h"
 #include "pipeline/engine/device/usage.h"
+#include "pipeline/media/jpeg_scan.h"
 
 /* One frame as it is being decoded. */
 typedef struct decoding {
@@ -18,8 +19,7 @@ size_t fv_decode_need(const fv_settings *settings, const fv_job_segment *segment
     const fv_geometry *geometry = &segment->geometry;
     size_t pixels = 0, decoder = 0;
     for (const fv_frame *frame = segment->frames; frame < segment->frames + segment->frame_count; frame++) {
-        const bool ends_resized =
-            fv_device_jpeg_suits(settings, frame, geometry) || !fv_device_resizes(settings, frame, geometry);
+        const bool ends_resized = !fv_device_resizes(settings, frame, geometry);
         pixels += fv_source_bytes(frame, geometry) + (ends_resized ? fv_resized_bytes(geometry) : 0);
         decoder = FV_MAX(decoder, frame->picture.decoding_bytes);
     }
@@ -38,14 +38,14 @@ static fv_buffer *take(const decoding *d, size_t bytes)
 }
 
 /* Computing the resize's taps takes time in proportion to the picture's sides, which would delay a launch. */
-static void write_taps(fv_frame *frame, const fv_geometry *geometry)
+static void write_taps(fv_frame *frame, const fv_geometry *geometry, size_t after_bytes)
 {
-    uint8_t *taps = frame->buffer->data + fv_staging_size(frame->picture.pixel_bytes);
+    uint8_t *taps = frame->buffer->data + fv_staging_size(after_bytes);
     fv_staging staging = {taps, taps, 0, fv_resize_taps_bytes(geometry)};
     frame->resize.x = fv_pixel_taps(&geometry->x, geometry->filter, &staging);
     frame->resize.y = fv_pixel_taps(&geometry->y, geometry->filter, &staging);
     frame->resize.floats = geometry->sample_bytes > 1;
-    frame->input_bytes = fv_source_bytes(frame, geometry);
+    frame->input_bytes = fv_staging_size(after_bytes) + staging.capacity;
 }
 
 /* Makes `resized` the frame's buffer, and returns the source's to the budget. */
@@ -55,7 +55,7 @@ static void adopt(const decoding *d, fv_buffer *resized)
         fv_buffer_return(d->decoder->budget, d->frame->buffer);
     d->frame->buffer = resized;
     d->frame->input_bytes = fv_resized_bytes(&d->segment->geometry);
-    d->frame->resized = true;
+    d->frame->form = FV_FRAME_RESIZED;
 }
 
 static fovea_status resize_on_host(fv_frame *frame, fv_buffer *resized, fovea_error *err)
@@ -93,7 +93,8 @@ static fovea_status prepare(const decoding *d, fovea_error *err)
         adopt(d, d->frame->buffer);
         return FOVEA_OK;
     }
-    write_taps(d->frame, geometry);
+    write_taps(d->frame, geometry, d->frame->picture.pixel_bytes);
+    d->frame->form = FV_FRAME_SOURCE;
     if (fv_device_resizes(d->decoder->settings, d->frame, geometry)) {
         fetch_raw(d);
         return FOVEA_OK;
@@ -112,36 +113,55 @@ static fovea_status decode_file(fv_frame *frame, fovea_error *err)
                              &frame->resize.source, err);
 }
 
-static fovea_status decode_on_device(const decoding *d, fv_buffer *resized, fovea_error *err)
+/* The host should decode what it can finish before the device gets to it, since that spares the device and
+ * delays nothing. The rates are libjpeg-turbo's on a server's core; a poor guess costs only time. */
+static bool is_for_the_device(const decoding *d)
+{
+    const double ms_per_pixel = 2.5e-6, ms_per_byte = 12e-6, device_latency_ms = 0.15;
+    const fv_frame *frame = d->frame;
+    if (d->segment->source != FV_SOURCE_FILE || d->segment->jpeg_place == FV_JPEG_ON_HOST)
+        return false;
+    const double host_ms = ms_per_pixel * frame->picture.width * frame->picture.height +
+                           ms_per_byte * (double)frame->payload.bytes;
+    return d->segment->jpeg_place == FV_JPEG_ON_DEVICE || host_ms > d->decoder->queued_ms + device_latency_ms;
+}
+
+/* Sets *taken if the frame is a JPEG that the device will decode. The scan must fit in the memory that was
+ * reserved for this frame on the host. */
+static fovea_status offer_to_device(const decoding *d, bool *taken, fovea_error *err)
 {
     fv_frame *frame = d->frame;
-    write_taps(frame, &d->segment->geometry);
-    memcpy(frame->buffer->data, frame->payload.data, frame->payload.bytes);
-    bool taken;
-    fovea_error outcome;
-    FV_TRY(d->decoder->enter_device(d->decoder->context, err));
-    outcome.status = fv_device_jpeg_decode(d->decoder->jpeg, frame, &d->segment->geometry, resized->data,
-                                           &taken, &outcome);
-    FV_TRY(d->decoder->leave_device(d->decoder->context, &outcome, err));
-    if (taken)
+    const fv_geometry *geometry = &d->segment->geometry;
+    fv_jpeg_scan scan;
+    if (!is_for_the_device(d) ||
+        !fv_jpeg_scan_read(frame->payload.data, frame->payload.bytes, &frame->picture, &scan))
         return FOVEA_OK;
-    FV_TRY(decode_file(frame, err));
-    return resize_on_host(frame, resized, err);
+    const size_t bytes = fv_staging_size(scan.input_bytes) + fv_resize_taps_bytes(geometry);
+    const size_t reserved =
+        fv_source_bytes(frame, geometry) + frame->picture.decoding_bytes / (size_t)d->segment->frame_count;
+    *taken = bytes <= reserved && fv_device_decodes(d->decoder->settings, d->segment, &scan.job, bytes);
+    if (!*taken)
+        return FOVEA_OK;
+    if (!(frame->buffer = take(d, bytes)))
+        return fv_fail_memory(err);
+
+    fv_jpeg_scan_write(&scan, frame->buffer->data);
+    write_taps(frame, geometry, scan.input_bytes);
+    frame->form = FV_FRAME_JPEG;
+    frame->jpeg = scan.job;
+    const fv_pixels stored = fv_stored_size(frame);
+    fv_jpeg_want(&frame->jpeg, fv_stored_rectangle(&stored, fv_resize_reach(&frame->resize)));
+    return FOVEA_OK;
 }
 
 static fovea_status decode_frame(const decoding *d, fovea_error *err)
 {
-    const fv_geometry *geometry = &d->segment->geometry;
-    if (!(d->frame->buffer = take(d, fv_source_bytes(d->frame, geometry))))
+    bool taken = false;
+    FV_TRY(offer_to_device(d, &taken, err));
+    if (taken)
+        return FOVEA_OK;
+    if (!(d->frame->buffer = take(d, fv_source_bytes(d->frame, &d->segment->geometry))))
         return fv_fail_memory(err);
-    if (fv_device_jpeg_suits(d->decoder->settings, d->frame, geometry)) {
-        fv_buffer *resized = take(d, fv_resized_bytes(geometry));
-        if (!resized)
-            return fv_fail_memory(err);
-        const fovea_status status = decode_on_device(d, resized, err);
-        adopt(d, resized);
-        return status;
-    }
     if (d->segment->source == FV_SOURCE_FILE)
         FV_TRY(decode_file(d->frame, err));
     else if (d->segment->source == FV_SOURCE_VIDEO)

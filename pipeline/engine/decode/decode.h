@@ -1,8 +1,7 @@
-/* From a segment's payloads to pixels that a batch can take. */
+/* From a segment's payloads to frames that a batch can take. */
 #ifndef FV_PIPELINE_ENGINE_DECODE_DECODE_H
 #define FV_PIPELINE_ENGINE_DECODE_DECODE_H
 
-#include "pipeline/engine/decode/device_jpeg.h"
 #include "pipeline/engine/job/job.h"
 
 /* What one thread decodes with. */
@@ -10,11 +9,11 @@ typedef struct fv_segment_decoder {
     const fv_settings *settings;
     fv_budget *budget;
     fv_fault *fault;
+    double queued_ms; /* of work that the device has before the next segment; the owner keeps it up to date */
 
-    /* Needed only for JPEG files, and only if settings->device_jpeg. The two callbacks surround each use of
-     * the device, in which the thread may hang. `outcome` is how it went. If either fails, decoding stops
-     * without reading the payload again, since its job may have been answered. */
-    fv_device_jpeg *jpeg;
+    /* These two surround each use of the device, in which the thread may hang. `outcome` is how it went. If
+     * either fails, decoding stops without reading the payload again, since its job may have been answered.
+     */
     fovea_status (*enter_device)(void *context, fovea_error *err);
     fovea_status (*leave_device)(void *context, const fovea_error *outcome, fovea_error *err);
     void *context;

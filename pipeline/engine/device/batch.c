@@ -8,9 +8,9 @@ fovea_status fv_batch_open(fv_batch *batch, fv_backend *backend, int max_segment
     const size_t count = (size_t)max_segments;
     *batch = (fv_batch){.backend = backend,
                         .segments = calloc(count, sizeof(fv_job_segment *)),
-                        .not_finite = calloc(count, sizeof *batch->not_finite),
+                        .flags = calloc(count, sizeof *batch->flags),
                         .results = calloc(count + 1, sizeof *batch->results)};
-    if (!batch->segments || !batch->not_finite || !batch->results)
+    if (!batch->segments || !batch->flags || !batch->results)
         return fv_fail_memory(err);
     if (!(batch->uploaded = backend->ops->event_create(backend, err)) ||
         !(batch->started = backend->ops->event_create(backend, err)) ||
@@ -30,16 +30,16 @@ void fv_batch_close(fv_batch *batch)
     backend->ops->event_destroy(batch->started);
     backend->ops->event_destroy(batch->computed);
     free(batch->segments);
-    free(batch->not_finite);
+    free(batch->flags);
     free(batch->results);
 }
 
 void fv_batch_lay_out_results(fv_batch *batch)
 {
     size_t used = 0;
-    const size_t flags = (size_t)batch->usage.segments * sizeof *batch->not_finite;
-    memset(batch->not_finite, 0, flags);
-    batch->results[0] = (fv_copy_range){batch->not_finite, fv_area_append(&used, flags), flags};
+    const size_t flags = (size_t)batch->usage.segments * sizeof *batch->flags;
+    memset(batch->flags, 0, flags);
+    batch->results[0] = (fv_copy_range){batch->flags, fv_area_append(&used, flags), flags};
     for (int i = 0; i < batch->usage.segments; i++) {
         const size_t bytes = batch->segments[i]->out_bytes;
         batch->results[1 + i] = (fv_copy_range){batch->segments[i]->out, fv_area_append(&used, bytes), bytes};

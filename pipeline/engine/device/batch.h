@@ -6,17 +6,23 @@
 #include "pipeline/engine/job/job.h"
 #include "pipeline/engine/settings/settings.h"
 
+/* What the device reports of a segment besides its result. */
+typedef struct fv_segment_flags {
+    int32_t not_finite;
+    int32_t returned; /* the host must decode it instead, and the result means nothing */
+} fv_segment_flags;
+
 typedef struct fv_batch {
     fv_job_segment **segments; /* usage.segments of them */
     fv_batch_usage usage;
-    int32_t *not_finite; /* a flag for each segment, after the download */
-    fovea_error error;   /* of the launch */
-    bool answered;       /* its segments were ended, by the completer or by the watchdog */
+    fv_segment_flags *flags; /* of each segment, after the download */
+    fovea_error error;       /* of the launch */
+    bool answered;           /* its segments were ended, by the completer or by the watchdog */
 
     /* For the encoder. A back end that computes in host memory has no `input` or `output`. */
     fv_backend *backend;
     uint8_t *input;         /* on the device: position tables, then the frames' buffers */
-    uint8_t *output;        /* on the device: the not_finite flags, then the results */
+    uint8_t *output;        /* on the device: the flags, then the results */
     fv_copy_range *results; /* where those go: [0] is the flags, and [1 + i] is segment i's result */
     fv_event *uploaded, *started, *computed;
 } fv_batch;

@@ -53,7 +53,7 @@ static fovea_status allocate_device(fv_encoder *encoder, uint8_t **memory, size_
 
 static size_t flag_bytes(const fv_batch_usage *capacity)
 {
-    return fv_staging_size((size_t)capacity->segments * sizeof(int32_t));
+    return fv_staging_size((size_t)capacity->segments * sizeof(fv_segment_flags));
 }
 
 static fovea_status allocate_batch(fv_encoder *encoder, fv_batch *batch, fovea_error *err)
@@ -173,11 +173,13 @@ void fv_encoder_compute(fv_encoder *encoder, fv_batch *batch)
     const fv_batch_input *input = &encoder->input;
     const int count = batch->usage.segments;
     ops->event_record(encoder->stream, batch->started);
+    if (input->jpeg_count)
+        ops->jpeg(encoder->stream, input->jpegs, input->jpeg_count);
     if (input->resize_count)
         ops->resize(encoder->stream, input->resizes, input->resize_count);
     fv_tower_encode(encoder->tower, encoder->stream, input->tower_segments, count);
 
-    int32_t *flags = written_at(batch, 0);
+    fv_segment_flags *flags = written_at(batch, 0);
     for (int i = 0; i < count; i++) {
         const fv_output_form *form = &batch->segments[i]->form;
         fv_output_job *output = &encoder->output_jobs[i];
@@ -186,7 +188,7 @@ void fv_encoder_compute(fv_encoder *encoder, fv_batch *batch)
         output->dtype = form->dtype;
         output->encoding = form->encoding;
         output->out = written_at(batch, 1 + i);
-        output->not_finite = &flags[i];
+        output->not_finite = &flags[i].not_finite;
     }
     ops->write_output(encoder->stream, encoder->output_jobs, count);
     ops->event_record(encoder->stream, batch->computed);

@@ -10,9 +10,10 @@ fovea_status fv_batch_input_allocate(fv_batch_input *input, const fv_batch_usage
     /* Address space for the worst case; tables are small, so little of it is ever touched. */
     input->tables = aligned_alloc(FV_STAGING_ALIGNMENT, fv_staging_size(capacity->input));
     input->uploads = calloc(FV_MAX_TEMPORAL * segments + 1, sizeof *input->uploads);
+    input->jpegs = calloc(FV_MAX_TEMPORAL * segments, sizeof *input->jpegs);
     input->resizes = calloc(FV_MAX_TEMPORAL * segments, sizeof *input->resizes);
     input->tower_segments = calloc(segments, sizeof *input->tower_segments);
-    if (!input->tables || !input->uploads || !input->resizes || !input->tower_segments)
+    if (!input->tables || !input->uploads || !input->jpegs || !input->resizes || !input->tower_segments)
         return fv_fail_memory(err);
     return FOVEA_OK;
 }
@@ -21,6 +22,7 @@ void fv_batch_input_free(fv_batch_input *input)
 {
     free(input->tables);
     free(input->uploads);
+    free(input->jpegs);
     free(input->resizes);
     free(input->tower_segments);
 }
@@ -30,20 +32,35 @@ typedef struct area_offsets {
     size_t input, scratch, resized;
 } area_offsets;
 
-/* Lists a frame's upload and its resize. Returns where the back end will find it resized. */
-static const uint8_t *lay_out_frame(fv_batch_input *input, const fv_batch *batch, const fv_frame *frame,
-                                    const fv_geometry *geometry, area_offsets *at)
+/* Lists the decoding of a JPEG that is uploaded to `copy`. Returns the pixels that it will give. */
+static fv_pixels lay_out_jpeg(fv_batch_input *input, const fv_frame *frame, const uint8_t *copy,
+                              fv_segment_flags *flags, area_offsets *at)
 {
+    fv_jpeg_job *jpeg = &input->jpegs[input->jpeg_count++];
+    *jpeg = frame->jpeg;
+    jpeg->input = copy;
+    jpeg->scratch = input->scratch + fv_area_append(&at->scratch, fv_jpeg_scratch_bytes(jpeg));
+    jpeg->failed = &flags->returned;
+    return fv_jpeg_pixels(jpeg, frame->picture.orientation);
+}
+
+/* Lists the work on a frame of segment `number`. Returns where the back end will find it resized. */
+static const uint8_t *lay_out_frame(fv_batch_input *input, const fv_batch *batch, int number,
+                                    const fv_frame *frame, area_offsets *at)
+{
+    const fv_geometry *geometry = &batch->segments[number]->geometry;
     uint8_t *original = frame->buffer->data;
     const size_t offset = fv_area_append(&at->input, frame->input_bytes);
     input->uploads[input->upload_count++] = (fv_copy_range){original, offset, frame->input_bytes};
     const uint8_t *copy = batch->backend->host_memory ? original : batch->input + offset;
-    if (frame->resized)
+    if (frame->form == FV_FRAME_RESIZED)
         return copy;
 
     fv_resize_job *resize = &input->resizes[input->resize_count++];
     *resize = frame->resize;
-    resize->source = fv_moved_pixels(resize->source, original, copy);
+    resize->source = frame->form == FV_FRAME_JPEG
+                         ? lay_out_jpeg(input, frame, copy, (fv_segment_flags *)batch->output + number, at)
+                         : fv_moved_pixels(resize->source, original, copy);
     resize->x = fv_moved_taps(resize->x, original, copy);
     resize->y = fv_moved_taps(resize->y, original, copy);
     resize->scratch = input->scratch + fv_area_append(&at->scratch, fv_resize_scratch_bytes(geometry));
@@ -59,7 +76,7 @@ void fv_batch_input_lay_out(fv_batch_input *input, const fv_batch *batch, const 
     fv_staging tables = {input->tables, settings->host_memory ? input->tables : batch->input, 0, at.input};
 
     input->upload_count = 1;
-    input->resize_count = 0;
+    input->jpeg_count = input->resize_count = 0;
     for (int i = 0, row = 0; i < batch->usage.segments; i++) {
         const fv_job_segment *segment = batch->segments[i];
         fv_segment *staged = &input->tower_segments[i];
@@ -67,7 +84,7 @@ void fv_batch_input_lay_out(fv_batch_input *input, const fv_batch *batch, const 
         const uint8_t *pixels = NULL;
         for (int t = 0; t < FV_MAX_TEMPORAL; t++) {
             if (t < segment->frame_count)
-                pixels = lay_out_frame(input, batch, &segment->frames[t], &segment->geometry, &at);
+                pixels = lay_out_frame(input, batch, i, &segment->frames[t], &at);
             staged->frames[t] = pixels;
         }
         fv_tower_stage(tower, staged, row, &tables);

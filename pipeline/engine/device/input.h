@@ -1,4 +1,4 @@
-/* The lists of one batch's input: what to upload, what to resize, and what the tower then reads. */
+/* The lists of one batch's input: what to upload, decode and resize, and what the tower then reads. */
 #ifndef FV_PIPELINE_ENGINE_DEVICE_INPUT_H
 #define FV_PIPELINE_ENGINE_DEVICE_INPUT_H
 
@@ -10,9 +10,10 @@ typedef struct fv_batch_input {
 
     uint8_t *tables;        /* the position tables, on the host */
     fv_copy_range *uploads; /* the tables, then each frame's buffer */
+    fv_jpeg_job *jpegs;
     fv_resize_job *resizes;
     fv_segment *tower_segments;
-    int upload_count, resize_count;
+    int upload_count, jpeg_count, resize_count;
 } fv_batch_input;
 
 /* Allocates the lists of a zeroed input. Free them even if this fails. */

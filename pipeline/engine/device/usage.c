@@ -9,6 +9,21 @@ bool fv_device_resizes(const fv_settings *settings, const fv_frame *frame, const
            fv_resize_scratch_bytes(geometry) <= share;
 }
 
+static size_t jpeg_scratch_bytes(const fv_jpeg_job *jpeg, const fv_geometry *geometry)
+{
+    return fv_staging_size(fv_jpeg_scratch_bytes(jpeg)) + fv_staging_size(fv_resize_scratch_bytes(geometry));
+}
+
+bool fv_device_decodes(const fv_settings *settings, const fv_job_segment *segment, const fv_jpeg_job *jpeg,
+                       size_t input_bytes)
+{
+    const fv_geometry *geometry = &segment->geometry;
+    const size_t frames = (size_t)segment->frame_count;
+    return frames * fv_staging_size(input_bytes) + fv_tables_bytes(settings, geometry) <=
+               settings->capacity.input &&
+           frames * jpeg_scratch_bytes(jpeg, geometry) <= settings->capacity.scratch;
+}
+
 size_t fv_tables_bytes(const fv_settings *settings, const fv_geometry *geometry)
 {
     return fv_staging_size(fv_tower_staging_size(settings->model, geometry));
@@ -41,7 +56,11 @@ bool fv_batch_usage_add(fv_batch_usage *usage, const fv_settings *settings, cons
     sum.output += fv_staging_size(segment->out_bytes);
     for (const fv_frame *frame = segment->frames; frame < segment->frames + segment->frame_count; frame++) {
         sum.input += fv_staging_size(frame->input_bytes);
-        sum.scratch += frame->resized ? 0 : fv_staging_size(fv_resize_scratch_bytes(geometry));
+        sum.jpegs += frame->form == FV_FRAME_JPEG;
+        if (frame->form == FV_FRAME_JPEG)
+            sum.scratch += jpeg_scratch_bytes(&frame->jpeg, geometry);
+        else if (frame->form == FV_FRAME_SOURCE)
+            sum.scratch += fv_staging_size(fv_resize_scratch_bytes(geometry));
     }
 
     const fv_batch_usage *most = &settings->capacity;

@@ -7,6 +7,9 @@
 
 /* Whether the frame's source is uploaded as it is, for the device to resize. */
 bool fv_device_resizes(const fv_settings *settings, const fv_frame *frame, const fv_geometry *geometry);
+/* Whether a batch has room to decode one of the segment's frames, even if the others are as large. */
+bool fv_device_decodes(const fv_settings *settings, const fv_job_segment *segment, const fv_jpeg_job *jpeg,
+                       size_t input_bytes);
 
 /* The room that a segment's position tables take in a batch's input. */
 size_t fv_tables_bytes(const fv_settings *settings, const fv_geometry *geometry);

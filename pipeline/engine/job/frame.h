@@ -8,16 +8,23 @@
 #include "pipeline/media/picture.h"
 #include "pipeline/models/model.h"
 
+/* What a decoded frame's buffer holds, and so what is left for the device to do. */
+typedef enum fv_frame_form {
+    FV_FRAME_JPEG,    /* the input of `jpeg`, then the taps of `resize` */
+    FV_FRAME_SOURCE,  /* the source's pixels, then the taps of `resize` */
+    FV_FRAME_RESIZED, /* the resized picture */
+} fv_frame_form;
+
 typedef struct fv_frame {
     fovea_payload payload;
     fv_picture_info picture; /* of raw pixels and video, only the sizes */
 
-    /* Set by decoding. If `resized`, the buffer holds the resized picture. Otherwise it holds the source's
-     * pixels and then its taps, and the device runs `resize`, which points to them. Planning points the
-     * `resize.source` of raw pixels into their payload. */
+    /* Set by decoding. The jobs point into the buffer. Planning points the `resize.source` of raw pixels into
+     * their payload. */
+    fv_frame_form form;
     fv_buffer *buffer;
     size_t input_bytes; /* of the buffer, in use */
-    bool resized;
+    fv_jpeg_job jpeg;
     fv_resize_job resize;
 } fv_frame;
 

@@ -12,6 +12,7 @@
 
 #include "pipeline/engine/job/frame.h"
 #include "pipeline/engine/settings/fault.h"
+#include "pipeline/engine/settings/settings.h"
 #include "pipeline/media/sampling.h"
 
 typedef struct fv_job fv_job;
@@ -49,6 +50,7 @@ typedef struct fv_job_segment {
     fv_geometry geometry;
     fv_output_form form;
     size_t out_bytes;
+    fv_jpeg_place jpeg_place; /* the host, once the device has returned the segment */
 
     /* Set from submission on. */
     void *out;

@@ -18,11 +18,11 @@ static fovea_memory_plan plan_memory(const fovea_engine *engine)
 {
     fovea_memory_plan plan = fv_encoder_memory(engine->encoder);
     plan.decoding = engine->settings.options.decode_bytes;
-    fv_scheduler_count_memory(engine->scheduler, &plan);
     return plan;
 }
 
-/* `format` is that of quantized weights, or null. */
+/* `format` is that of quantized weights, or null. A device's JPEG decoder gives libjpeg-turbo's pixels too.
+ */
 static void name_numerics(const fovea_engine *engine, const char *format, char *text, size_t room)
 {
     const fovea_options *o = &engine->settings.options;
@@ -30,8 +30,8 @@ static void name_numerics(const fovea_engine *engine, const char *format, char *
     if (format)
         snprintf(precision, sizeof precision, "%s%s in %s", format,
                  o->quantize_activations ? " with its activations" : "", o->precision);
-    snprintf(text, room, "%s (%s), %s, %s", engine->backend->name, engine->backend->kernels,
-             format ? precision : o->precision, o->jpeg_decoder);
+    snprintf(text, room, "%s (%s), %s, libjpeg-turbo", engine->backend->name, engine->backend->kernels,
+             format ? precision : o->precision);
 }
 
 fv_description *fv_description_create(const fovea_engine *engine)

@@ -104,8 +104,8 @@ static fovea_status pack_weights(fovea_engine *engine, fovea_error *err)
 static fovea_status allocate_buffers(fovea_engine *engine, fovea_error *err)
 {
     FV_TRY(fv_encoder_allocate(engine->encoder, err));
-    return fv_scheduler_create(&engine->settings, engine->backend, engine->encoder, engine->budget,
-                               &engine->fault, &engine->scheduler, err);
+    return fv_scheduler_create(&engine->settings, engine->encoder, engine->budget, &engine->fault,
+                               &engine->scheduler, err);
 }
 
 static fovea_status record_graphs(fovea_engine *engine, fovea_error *err)

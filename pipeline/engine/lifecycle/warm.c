@@ -54,6 +54,10 @@ static void embed(fovea_engine *engine, fovea_request request)
     request.min_pixels = engine->settings.model_info->fixed_size ? 0 : 1; /* no need to enlarge it */
     if (fv_plan_job(&engine->settings, engine->digest, &request, &job, NULL) != FOVEA_OK)
         return;
+    FV_FOR_EACH_SEGMENT (segment,
+                         job->items) /* so small a JPEG would otherwise never load the device's decoder */
+        if (segment->jpeg_place == FV_JPEG_WHERE_FASTER)
+            segment->jpeg_place = FV_JPEG_ON_DEVICE;
     fv_scheduler_submit_and_wait(engine->scheduler, job);
     fv_job_free(job);
 }
@@ -120,8 +124,10 @@ static void warm_worker(void *context, const fv_segment_decoder *decoder)
     const fovea_request request = {.items = items, .item_count = 1};
     if (fv_plan_job(&engine->settings, engine->digest, &request, &job, NULL) != FOVEA_OK)
         return;
-    if (job->segment_count)
-        decode_once(decoder, job->items->segments[0]);
+    FV_FOR_EACH_SEGMENT (segment, job->items) {
+        segment->jpeg_place = FV_JPEG_ON_HOST;
+        decode_once(decoder, *segment);
+    }
     fv_job_free(job);
 }
 

@@ -23,6 +23,7 @@ fovea_status fv_create_segments(const fv_item_planning *p, fv_job_segment patter
     pattern.job = p->job;
     pattern.item = item;
     pattern.form = p->job->form;
+    pattern.jpeg_place = p->settings->jpeg_place;
     pattern.tag = FV_NO_TAG;
     for (int i = 0; i < count; i++) {
         item->segments[i] = pattern;

@@ -131,6 +131,14 @@ void fv_backlog_take(fv_backlog *backlog, fv_job_segment *segment)
     segment->job->encoding = true;
 }
 
+void fv_backlog_return(fv_job_segment *segment)
+{
+    segment->job->unstarted++;
+    segment->tag = FV_NO_TAG;
+    segment->encode_started = 0;
+    fv_backlog_add(segment);
+}
+
 void fv_backlog_discard(fv_backlog *backlog, fv_job_segment *segment)
 {
     if (segment->queue)

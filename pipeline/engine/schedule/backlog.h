@@ -31,8 +31,10 @@ void fv_backlog_unclaim(fv_backlog *backlog, fv_job_segment *segment);
 void fv_backlog_add_decoded(fv_backlog *backlog, fv_job_segment *segment);
 const fv_queue *fv_backlog_decoded(const fv_backlog *backlog);
 
-/* Takes a decoded segment out for a batch. Nothing cancels it from here on. */
+/* Takes a decoded segment out for a batch. Nothing cancels it there. */
 void fv_backlog_take(fv_backlog *backlog, fv_job_segment *segment);
+/* Undoes that: the segment waits for a worker again, ahead of the later ones in its lane. */
+void fv_backlog_return(fv_job_segment *segment);
 /* Takes out a segment that will never be encoded, and frees its pixels and its reader. */
 void fv_backlog_discard(fv_backlog *backlog, fv_job_segment *segment);
 

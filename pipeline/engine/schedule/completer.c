@@ -46,9 +46,14 @@ void fv_completer_batch_launched(fv_completer *completer)
 static void end_segments(const fv_stage_modules *with, fv_batch *batch)
 {
     for (int i = 0; i < batch->usage.segments; i++)
-        batch->segments[i]->encoded = !batch->not_finite[i];
+        batch->segments[i]->encoded = !batch->flags[i].not_finite && !batch->flags[i].returned;
     for (int i = 0; i < batch->usage.segments; i++) {
         fv_job_segment *segment = batch->segments[i];
+        if (batch->flags[i].returned) {
+            fv_statistics_count_return(with->statistics, segment);
+            fv_jobs_segment_returned(with->jobs, segment);
+            continue;
+        }
         const fovea_error *error = segment->encoded ? NULL : &fv_not_finite_error;
         fovea_error video_error;
         if (segment->is_video && !error) {

@@ -160,6 +160,14 @@ static void *dispatcher_main(void *context)
     return NULL;
 }
 
+double fv_dispatcher_queued_ms(const fv_dispatcher *dispatcher)
+{
+    const fv_stage_modules *with = &dispatcher->with;
+    const double decoded = (double)fv_backlog_decoded(with->backlog)->patches;
+    return fmax(dispatcher->needed_at - fv_now_ms(), 0) +
+           decoded * fv_statistics_ms_per_row(with->statistics);
+}
+
 void fv_dispatcher_set_batch_wait(fv_dispatcher *dispatcher, double ms)
 {
     dispatcher->batch_wait_ms = ms;

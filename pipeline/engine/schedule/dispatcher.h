@@ -19,6 +19,9 @@ void fv_dispatcher_destroy(fv_dispatcher *dispatcher);
 
 /* The rest hold the lock before and after. */
 
+/* The least time that the device needs for what it has begun, and for all that is decoded. */
+double fv_dispatcher_queued_ms(const fv_dispatcher *dispatcher);
+
 /* How long a decoded segment may wait for a fuller batch. It begins at 0. */
 void fv_dispatcher_set_batch_wait(fv_dispatcher *dispatcher, double ms);
 

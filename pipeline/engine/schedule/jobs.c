@@ -292,3 +292,16 @@ void fv_jobs_segment_decoded(fv_jobs *jobs, fv_job_segment *segment, const fovea
     fv_backlog_add_decoded(jobs->backlog, segment);
     fv_lock_signal(jobs->lock, FV_CAN_DISPATCH);
 }
+
+void fv_jobs_segment_returned(fv_jobs *jobs, fv_job_segment *segment)
+{
+    if (jobs->device_failure.status) {
+        fv_jobs_segment_lost(jobs, segment);
+    } else if (segment->item->result->error.status) {
+        end_segment(jobs, segment);
+    } else {
+        segment->jpeg_place = FV_JPEG_ON_HOST;
+        fv_backlog_return(segment);
+        fv_lock_signal(jobs->lock, FV_CAN_DECODE);
+    }
+}

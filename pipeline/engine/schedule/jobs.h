@@ -27,6 +27,8 @@ bool fv_jobs_deliver(fv_jobs *jobs);
 void fv_jobs_segment_decoded(fv_jobs *jobs, fv_job_segment *segment, const fovea_error *error);
 /* Ends a segment that a batch took. `error`, unless null, fails its item. The caller frees its pixels. */
 void fv_jobs_segment_encoded(fv_jobs *jobs, fv_job_segment *segment, const fovea_error *error);
+/* The device could not decode a segment that a batch took. Queues it for the host to decode, or ends it. */
+void fv_jobs_segment_returned(fv_jobs *jobs, fv_job_segment *segment);
 
 /* Records that the device has failed. That fails every job that waits, and all later ones. */
 void fv_jobs_fail_device(fv_jobs *jobs, const fovea_error *cause);

@@ -16,8 +16,8 @@ struct fv_scheduler {
 
 /* ---- Starting and stopping ---- */
 
-fovea_status fv_scheduler_create(const fv_settings *settings, fv_backend *backend, fv_encoder *encoder,
-                                 fv_budget *budget, fv_fault *fault, fv_scheduler **created, fovea_error *err)
+fovea_status fv_scheduler_create(const fv_settings *settings, fv_encoder *encoder, fv_budget *budget,
+                                 fv_fault *fault, fv_scheduler **created, fovea_error *err)
 {
     fv_scheduler *scheduler = *created = calloc(1, sizeof *scheduler);
     if (!scheduler)
@@ -31,7 +31,7 @@ fovea_status fv_scheduler_create(const fv_settings *settings, fv_backend *backen
         !(scheduler->completer = fv_completer_create(with)) ||
         !(scheduler->dispatcher = fv_dispatcher_create(with, scheduler->completer)))
         return fv_fail_memory(err);
-    return fv_decode_workers_create(with, scheduler->dispatcher, backend, &scheduler->workers, err);
+    return fv_decode_workers_create(with, scheduler->dispatcher, &scheduler->workers, err);
 }
 
 fovea_status fv_scheduler_start(fv_scheduler *scheduler, fv_warm_worker_fn *warm, void *context,
@@ -216,9 +216,4 @@ fovea_stats fv_scheduler_statistics(fv_scheduler *scheduler)
     stats.decoding_bytes = fv_budget_reserved(with->budget);
     fv_lock_release(with->lock);
     return stats;
-}
-
-void fv_scheduler_count_memory(const fv_scheduler *scheduler, fovea_memory_plan *plan)
-{
-    fv_decode_workers_count_memory(scheduler->workers, plan);
 }

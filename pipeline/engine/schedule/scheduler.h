@@ -11,9 +11,8 @@
 typedef struct fv_scheduler fv_scheduler;
 
 /* The arguments must outlive the scheduler. Destroy *created even if this fails. */
-fovea_status fv_scheduler_create(const fv_settings *settings, fv_backend *backend, fv_encoder *encoder,
-                                 fv_budget *budget, fv_fault *fault, fv_scheduler **created,
-                                 fovea_error *err);
+fovea_status fv_scheduler_create(const fv_settings *settings, fv_encoder *encoder, fv_budget *budget,
+                                 fv_fault *fault, fv_scheduler **created, fovea_error *err);
 /* Starts the threads, and returns once each decode worker has been through `warm`. */
 fovea_status fv_scheduler_start(fv_scheduler *scheduler, fv_warm_worker_fn *warm, void *context,
                                 fovea_error *err);
@@ -46,7 +45,5 @@ fovea_status fv_scheduler_health(fv_scheduler *scheduler, fovea_error *err);
 bool fv_scheduler_is_stuck(fv_scheduler *scheduler);
 int64_t fv_scheduler_queued_patches(fv_scheduler *scheduler);
 fovea_stats fv_scheduler_statistics(fv_scheduler *scheduler);
-/* Adds the device and pinned memory of its decode workers to the plan. */
-void fv_scheduler_count_memory(const fv_scheduler *scheduler, fovea_memory_plan *plan);
 
 #endif

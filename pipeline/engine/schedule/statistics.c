@@ -39,10 +39,17 @@ void fv_statistics_count_batch(fv_statistics *statistics, const fv_batch_usage *
     totals->batches++;
     totals->segments += (uint64_t)usage->segments;
     totals->patches += (uint64_t)usage->patches;
+    totals->device_jpegs += (uint64_t)usage->jpegs;
     totals->batch_fill[FV_MIN(eighths, FOVEA_FILL_BUCKETS) - 1]++;
     totals->compute_ms += ms;
     if (ms > 0 && (statistics->ms_per_row == 0 || ms / usage->rows < statistics->ms_per_row))
         statistics->ms_per_row = ms / usage->rows;
+}
+
+void fv_statistics_count_return(fv_statistics *statistics, const fv_job_segment *segment)
+{
+    for (int i = 0; i < segment->frame_count; i++)
+        statistics->totals.returned_jpegs += segment->frames[i].form == FV_FRAME_JPEG;
 }
 
 fovea_stats fv_statistics_totals(const fv_statistics *statistics)

@@ -3,7 +3,7 @@
 #ifndef FV_PIPELINE_ENGINE_SCHEDULE_STATISTICS_H
 #define FV_PIPELINE_ENGINE_SCHEDULE_STATISTICS_H
 
-#include "pipeline/engine/settings/settings.h"
+#include "pipeline/engine/job/job.h"
 
 typedef struct fv_statistics fv_statistics;
 
@@ -15,6 +15,7 @@ void fv_statistics_destroy(fv_statistics *statistics);
 void fv_statistics_count_decoding(fv_statistics *statistics, double ms);
 void fv_statistics_count_upload(fv_statistics *statistics, double ms);
 void fv_statistics_count_batch(fv_statistics *statistics, const fv_batch_usage *usage, double ms);
+void fv_statistics_count_return(fv_statistics *statistics, const fv_job_segment *segment);
 
 /* The fields that describe the present moment are zero. */
 fovea_stats fv_statistics_totals(const fv_statistics *statistics);

@@ -67,6 +67,7 @@ static void decode(decode_worker *worker, fv_job_segment *segment, size_t reserv
 {
     const fv_stage_modules *with = &worker->all->with;
     worker->segment = segment;
+    worker->decoder.queued_ms = fv_dispatcher_queued_ms(worker->all->dispatcher);
     fv_lock_release(with->lock);
 
     fovea_error error;
@@ -115,7 +116,7 @@ static void *worker_main(void *context)
 }
 
 fovea_status fv_decode_workers_create(const fv_stage_modules *modules, fv_dispatcher *dispatcher,
-                                      fv_backend *backend, fv_decode_workers **created, fovea_error *err)
+                                      fv_decode_workers **created, fovea_error *err)
 {
     const fv_settings *settings = modules->settings;
     const int count = settings->options.decode_threads + 1;
@@ -136,8 +137,6 @@ fovea_status fv_decode_workers_create(const fv_stage_modules *modules, fv_dispat
                                               .context = worker},
                                   .watch = {.give_up = strand_segment, .context = worker}};
         fv_watchdog_add(modules->watchdog, &worker->watch);
-        if (settings->device_jpeg)
-            FV_TRY(fv_device_jpeg_open(backend, settings, &worker->decoder.jpeg, err));
     }
     return FOVEA_OK;
 }
@@ -167,14 +166,5 @@ void fv_decode_workers_join(fv_decode_workers *workers)
 
 void fv_decode_workers_destroy(fv_decode_workers *workers)
 {
-    for (int i = 0; workers && i < workers->count; i++)
-        fv_device_jpeg_close(workers->each[i].decoder.jpeg);
     free(workers);
-}
-
-void fv_decode_workers_count_memory(const fv_decode_workers *workers, fovea_memory_plan *plan)
-{
-    for (int i = 0; i < workers->count; i++)
-        if (workers->each[i].decoder.jpeg)
-            fv_device_jpeg_count_memory(workers->each[i].decoder.jpeg, plan);
 }

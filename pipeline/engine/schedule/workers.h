@@ -15,10 +15,9 @@ typedef struct fv_decode_workers fv_decode_workers;
 /* Runs once on each worker's thread, without the lock, before the worker takes any segment. */
 typedef void fv_warm_worker_fn(void *context, const fv_segment_decoder *decoder);
 
-/* Opens the workers' JPEG decoders on the device, if the settings ask for them. Destroy *created even if this
- * fails. */
+/* Destroy *created even if this fails. */
 fovea_status fv_decode_workers_create(const fv_stage_modules *modules, fv_dispatcher *dispatcher,
-                                      fv_backend *backend, fv_decode_workers **created, fovea_error *err);
+                                      fv_decode_workers **created, fovea_error *err);
 /* Returns once every worker has been through `warm`. */
 fovea_status fv_decode_workers_start(fv_decode_workers *workers, fv_warm_worker_fn *warm, void *context,
                                      fovea_error *err);
@@ -26,8 +25,5 @@ fovea_status fv_decode_workers_start(fv_decode_workers *workers, fv_warm_worker_
 void fv_decode_workers_join(fv_decode_workers *workers);
 /* Accepts null. */
 void fv_decode_workers_destroy(fv_decode_workers *workers);
-
-/* Adds their device and pinned memory to the plan. */
-void fv_decode_workers_count_memory(const fv_decode_workers *workers, fovea_memory_plan *plan);
 
 #endif

@@ -27,10 +27,24 @@ static fv_backend *open_gpu(const fovea_options *options, const fv_backend_ops *
     return open_with(table, ordinal, FV_BF16, options, settings, err);
 }
 
+static fovea_status place_jpegs(const fv_backend *backend, fv_settings *settings, fovea_error *err)
+{
+    static const char *const names[] = {
+        [FV_JPEG_ON_HOST] = "libjpeg-turbo", [FV_JPEG_ON_DEVICE] = "cuda", [FV_JPEG_WHERE_FASTER] = "auto"};
+    fv_parse_jpeg_decoder(settings->options.jpeg_decoder, &settings->jpeg_place);
+    if (!backend->ops->jpeg && settings->jpeg_place == FV_JPEG_ON_DEVICE)
+        return fv_fail(err, FOVEA_UNSUPPORTED, "jpeg_decoder %s needs a GPU; the device is %s",
+                       settings->options.jpeg_decoder, settings->device_choice);
+    if (!backend->ops->jpeg)
+        settings->jpeg_place = FV_JPEG_ON_HOST;
+    settings->options.jpeg_decoder = names[settings->jpeg_place];
+    return FOVEA_OK;
+}
+
 fovea_status fv_open_backend(const fovea_options *options, const fv_backend_ops *gpu, fv_settings *settings,
                              fv_backend **backend, fovea_error *err)
 {
-    *settings = (fv_settings){.options = *options, .device_jpeg = fv_wants_device_jpeg(options)};
+    *settings = (fv_settings){.options = *options};
     const int device = fv_parse_device(options->device);
     const bool automatic = device == FV_DEVICE_AUTO, cpu = device == FV_DEVICE_CPU;
 
@@ -51,10 +65,5 @@ fovea_status fv_open_backend(const fovea_options *options, const fv_backend_ops 
              (*backend)->name, why, no_gpu.status ? no_gpu.message : "");
     settings->options.device = settings->device;
     settings->options.kernels = (*backend)->kernels;
-    settings->options.jpeg_decoder = settings->device_jpeg ? "nvjpeg" : "libjpeg-turbo";
-    if (settings->device_jpeg && !(*backend)->ops->jpeg_create)
-        return fv_fail(err, FOVEA_UNSUPPORTED,
-                       "jpeg_decoder nvjpeg needs a GPU, and a build made with nvjpeg.h; the device is %s",
-                       settings->device_choice);
-    return FOVEA_OK;
+    return place_jpegs(*backend, settings, err);
 }

@@ -28,14 +28,23 @@ int fv_parse_device(const char *device)
     return digits >= 1 && digits <= 4 && !number[digits] ? (int)strtol(number, NULL, 10) : FV_DEVICE_UNKNOWN;
 }
 
-bool fv_wants_device_jpeg(const fovea_options *options)
+bool fv_parse_jpeg_decoder(const char *decoder, fv_jpeg_place *place)
 {
-    return is(options->jpeg_decoder, "nvjpeg");
+    if (!decoder || is(decoder, "auto"))
+        *place = FV_JPEG_WHERE_FASTER;
+    else if (is(decoder, "cuda") || is(decoder, "nvjpeg"))
+        *place = FV_JPEG_ON_DEVICE;
+    else if (is(decoder, "libjpeg-turbo"))
+        *place = FV_JPEG_ON_HOST;
+    else
+        return false;
+    return true;
 }
 
 static fovea_status check_names(const fovea_options *o, fovea_error *err)
 {
     fv_dtype precision;
+    fv_jpeg_place place;
     if (!o->model || !*o->model)
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "no model was given: expected a folder, or a hub name such as facebook/dinov2-small");
@@ -46,9 +55,9 @@ static fovea_status check_names(const fovea_options *o, fovea_error *err)
         fv_parse_format(o->precision) == FV_WEIGHTS_FLOAT)
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "precision is \"%.64s\": expected fp32, fp16, bf16, fp8 or nvfp4", o->precision);
-    if (o->jpeg_decoder && !is(o->jpeg_decoder, "libjpeg-turbo") && !fv_wants_device_jpeg(o))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "jpeg_decoder is \"%.64s\": expected libjpeg-turbo or nvjpeg",
-                       o->jpeg_decoder);
+    if (!fv_parse_jpeg_decoder(o->jpeg_decoder, &place))
+        return fv_fail(err, FOVEA_BAD_REQUEST,
+                       "jpeg_decoder is \"%.64s\": expected auto, libjpeg-turbo or cuda", o->jpeg_decoder);
     return FOVEA_OK;
 }
 

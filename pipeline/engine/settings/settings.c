@@ -15,13 +15,15 @@ enum {
     DEFAULT_SAMPLED_FRAMES = 768,
     DEFAULT_WATCHDOG_MS = 30000,
     MAX_SEGMENTS = 512,
+    SOURCE_TO_RESIZED =
+        8,          /* with sources larger than this, uploads set the pace and fuller batches gain nothing */
     THINNEST = 200, /* arenas have room for this aspect ratio, which rounds up past max_pixels */
 };
 
 typedef struct profile {
     int64_t max_pixels;
     int batch_patches, batches, copy_threads;
-    uint64_t staging_bytes, chunk_bytes;
+    uint64_t most_staging_bytes, chunk_bytes;
 } profile;
 
 static profile profile_for(const fv_backend *backend)
@@ -67,9 +69,6 @@ static void fill_defaults(fovea_options *o, const profile *p, bool host, const f
         o->max_source_pixels = DEFAULT_SOURCE_PIXELS;
     if (!o->decode_bytes)
         o->decode_bytes = default_decode_bytes(host, model);
-    if (!o->staging_bytes)
-        o->staging_bytes =
-            host ? FV_MIN(p->staging_bytes, (uint64_t)fv_host_memory() / 16) : p->staging_bytes;
     if (!o->max_video_seconds)
         o->max_video_seconds = FV_DEFAULT_VIDEO_SECONDS;
     if (!o->max_video_frames)
@@ -101,7 +100,7 @@ static void allow_for(fv_batch_usage *capacity, const fv_settings *settings, int
         capacity->rows = FV_MAX(capacity->rows, geometry.rows);
 }
 
-static void plan_batches(fv_settings *settings)
+static void plan_rows(fv_settings *settings)
 {
     const fovea_options *o = &settings->options;
     const fv_model_info *info = settings->model_info;
@@ -110,22 +109,37 @@ static void plan_batches(fv_settings *settings)
 
     /* Video may fill only half of a batch. A new picture can find one batch running and one queued, and then
      * joins a third, so behind a video it waits for less than the time of two full batches. */
-    fv_batch_usage capacity = {
-        .patches = o->batch_patches, .video_patches = o->batch_patches / 2, .scratch = o->staging_bytes};
+    fv_batch_usage capacity = {.patches = o->batch_patches, .video_patches = o->batch_patches / 2};
     capacity.segments = FV_CLAMP(o->batch_patches / smallest, 1, MAX_SEGMENTS);
     capacity.rows = FV_MAX(o->batch_patches + capacity.segments * info->prefix, largest + info->prefix);
     allow_for(&capacity, settings, THINNEST, 1);
     allow_for(&capacity, settings, THINNEST * 1024, 1024);
     capacity.rows = FV_ROUND_UP(capacity.rows, block);
+    settings->capacity = capacity;
+}
 
-    const size_t rows = (size_t)capacity.rows, padding = (size_t)capacity.segments * FV_STAGING_ALIGNMENT;
+static void plan_bytes(fv_settings *settings, const profile *p)
+{
+    fovea_options *o = &settings->options;
+    const fv_model_info *info = settings->model_info;
+    fv_batch_usage *capacity = &settings->capacity;
+    const size_t rows = (size_t)capacity->rows, padding = (size_t)capacity->segments * FV_STAGING_ALIGNMENT;
     const size_t resized =
         rows * (size_t)(info->temporal * info->patch * info->patch * 3 * info->sample_bytes);
-    capacity.input = FV_MAX(o->staging_bytes, resized + resized / 4 + MIB); /* the rest is for tables */
-    const size_t tokens = rows / (size_t)info->rows_per_token * (size_t)info->token_cols;
-    capacity.output = (tokens + (size_t)capacity.segments * (size_t)info->dim) * sizeof(float) + padding;
-    settings->capacity = capacity;
     settings->resized_bytes = resized + FV_MAX_TEMPORAL * padding;
+
+    const uint64_t most = settings->host_memory
+                              ? FV_MIN(p->most_staging_bytes, (uint64_t)fv_host_memory() / 16)
+                              : p->most_staging_bytes;
+    if (!o->staging_bytes)
+        o->staging_bytes = FV_CLAMP(SOURCE_TO_RESIZED * resized, 32 * MIB, most);
+    capacity->input = FV_MAX(o->staging_bytes, resized + resized / 4 + MIB); /* the rest is for tables */
+    /* A JPEG is uploaded small, and grows in the scratch: a photo of 12 megapixels takes 23 MB. */
+    const size_t for_jpegs =
+        settings->jpeg_place == FV_JPEG_ON_HOST ? 0 : FV_MIN(4 * o->staging_bytes, 256 * MIB);
+    capacity->scratch = FV_MAX(o->staging_bytes, for_jpegs);
+    const size_t tokens = rows / (size_t)info->rows_per_token * (size_t)info->token_cols;
+    capacity->output = (tokens + (size_t)capacity->segments * (size_t)info->dim) * sizeof(float) + padding;
 }
 
 fovea_status fv_fit_settings(fv_settings *settings, const fv_backend *backend, const fv_model *model,
@@ -144,7 +158,8 @@ fovea_status fv_fit_settings(fv_settings *settings, const fv_backend *backend, c
         return fv_fail(err, FOVEA_BAD_REQUEST, "max_pixels is %" PRId64 ": one token takes %d x %d",
                        o->max_pixels, side, side);
 
-    plan_batches(settings);
+    plan_rows(settings);
+    plan_bytes(settings, &p);
     settings->batches = p.batches;
     settings->graph_rows = backend->ops->graph_begin ? FV_MIN(GRAPH_ROWS, settings->capacity.rows) : 0;
     settings->chunk_bytes = FV_MIN(p.chunk_bytes, o->staging_bytes / 4);

@@ -9,10 +9,14 @@
 
 enum { FV_MAX_BATCHES = 3 };
 
+/* Who decodes the JPEGs that both the host and the device could. The pixels are the same. */
+typedef enum fv_jpeg_place { FV_JPEG_ON_HOST, FV_JPEG_ON_DEVICE, FV_JPEG_WHERE_FASTER } fv_jpeg_place;
+
 /* What a batch holds, or may hold. */
 typedef struct fv_batch_usage {
     int segments, patches, rows;
     int video_patches;
+    int jpegs;                     /* frames for the device to decode; not bounded */
     size_t input, scratch, output; /* bytes of device memory */
 } fv_batch_usage;
 
@@ -24,7 +28,7 @@ typedef struct fv_settings {
     char device[16];
     char device_choice[640];
     bool host_memory; /* the back end computes in the host's memory, so nothing is uploaded */
-    bool device_jpeg;
+    fv_jpeg_place jpeg_place;
 
     fv_batch_usage capacity; /* of a batch; its first segment alone may exceed `patches` */
     size_t resized_bytes;    /* of a batch's frames */

@@ -46,7 +46,7 @@ typedef struct fovea_options {
     const char *device;       /* "auto", "cpu", "cuda" or "cuda:N" */
     const char *precision;    /* "fp32", "fp16", "bf16", "fp8" or "nvfp4"; bf16 on a GPU, fp32 on a CPU */
     const char *kernels;      /* default: the fastest that the device runs */
-    const char *jpeg_decoder; /* "libjpeg-turbo" or "nvjpeg" */
+    const char *jpeg_decoder; /* "auto", "libjpeg-turbo", or "cuda", which "nvjpeg" also means */
     int threads;              /* for the CPU back end */
     int decode_threads;
     int batch_patches;           /* a batch's budget; a larger segment runs alone */
@@ -138,6 +138,8 @@ typedef struct fovea_stats {
     uint64_t batches, segments, patches;
     uint64_t batch_fill[FOVEA_FILL_BUCKETS]; /* [i]: batches over i, and up to i + 1, eighths of the budget */
     double decode_ms, upload_ms, compute_ms; /* time spent, summed over threads */
+    /* JPEGs that were given to the device's decoder, and those of them that the host then had to decode. */
+    uint64_t device_jpegs, returned_jpegs;
 } fovea_stats;
 
 FOVEA_API void fovea_statistics_sized(fovea_engine *engine, fovea_stats *stats, size_t stats_size);

@@ -49,7 +49,7 @@ fovea_engine *open_engine(fovea_options options)
     if (try_engine(options, &engine, &err) != FOVEA_OK)
         fail_msg("%s", err.message);
     mock.batches = mock.resizes = mock.replays = mock.pageable_copies = 0;
-    mock.jpegs_taken = mock.jpegs_declined = 0;
+    mock.jpeg_blocks_skipped = 0;
     return engine;
 }
 

@@ -107,7 +107,7 @@ static void a_list_is_its_pairs_end_to_end(void **state)
         frames[i] = noise_jpeg(96, 64, i);
     for (int i = 0; i < 3; i++) {
         fovea_engine *engine =
-            open_engine((fovea_options){.device = devices[i > 0], .jpeg_decoder = i == 2 ? "nvjpeg" : NULL});
+            open_engine((fovea_options){.device = devices[i > 0], .jpeg_decoder = i == 2 ? "cuda" : NULL});
         fovea_job *job = embed_item(engine, plain, list_of(frames, 5));
         const fovea_result *whole = job->results;
         assert_memory_equal(whole->grid_thw, ((int[]){3, 4, 6}), sizeof whole->grid_thw);

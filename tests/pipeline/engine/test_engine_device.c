@@ -68,6 +68,8 @@ static void the_device_gives_the_cpus_bytes(void **state)
     expect_the_cpus_bytes(
         (fovea_options){.device = "cuda"},
         (fovea_request){.output = FOVEA_OUTPUT_POOLED, .dtype = FOVEA_F16, .normalize = true});
+    expect_the_cpus_bytes((fovea_options){.device = "cuda", .jpeg_decoder = "cuda"}, plain);
+    expect_the_cpus_bytes((fovea_options){.device = "cuda", .jpeg_decoder = "libjpeg-turbo"}, plain);
     mock.integrated = true;
     expect_the_cpus_bytes((fovea_options){.model = DINO, .device = "cuda"},
                           (fovea_request){.output = FOVEA_OUTPUT_TOKENS, .dtype = FOVEA_BF16});
@@ -107,7 +109,7 @@ static void other_families_and_precisions_give_the_cpus_bytes(void **state)
                                          MODELS "swin",       MODELS "swin_padded", MODELS "dinov3"};
     for (size_t i = 0; i < FV_COUNT(models); i++)
         expect_agreement((fovea_options){.model = models[i]}, FOVEA_F32);
-    expect_agreement((fovea_options){.model = MODELS "dinov3", .jpeg_decoder = "nvjpeg"}, FOVEA_F32);
+    expect_agreement((fovea_options){.model = MODELS "dinov3", .jpeg_decoder = "cuda"}, FOVEA_F32);
     expect_agreement((fovea_options){.precision = "fp8"}, FOVEA_FP8);
     expect_agreement((fovea_options){.precision = "nvfp4"}, FOVEA_BINARY);
 }
@@ -148,31 +150,13 @@ static void a_pinned_transfer_shares_large_copies_among_threads(void **state)
     free(received);
 }
 
-static void the_devices_jpeg_decoder_takes_what_it_can(void **state)
-{
-    (void)state;
-    expect_the_cpus_bytes((fovea_options){.device = "cuda", .jpeg_decoder = "nvjpeg"}, plain);
-    assert_true(mock.jpegs_taken > 0 && mock.jpegs_declined > 0);
-
-    fovea_engine *engine = open_engine((fovea_options){.device = "cuda", .jpeg_decoder = "nvjpeg"});
-    assert_non_null(strstr(fovea_describe(engine)->numerics, "nvjpeg"));
-    const fovea_payload whole = noise_jpeg(64, 64, 1);
-    const fovea_payload unfit[] = {noise_jpeg(640, 480, 1), {whole.data, whole.bytes / 2}};
-    fovea_job *job = embed_files(engine, plain, unfit, 2);
-    assert_int_equal(job->results[0].error.status, FOVEA_OK);
-    assert_int_equal(job->results[1].error.status, FOVEA_BAD_MEDIA);
-    assert_int_equal(mock.jpegs_taken + mock.jpegs_declined, 0);
-    fovea_job_free(job);
-    fovea_close(engine);
-}
-
 static void the_memory_plan_is_what_was_allocated(void **state)
 {
     (void)state;
     size_t pinned[2];
     for (int i = 0; i < 2; i++) {
         fovea_engine *engine =
-            open_engine((fovea_options){.jpeg_decoder = "nvjpeg", .max_pixels = i ? 1 << 18 : 1 << 14});
+            open_engine((fovea_options){.jpeg_decoder = "cuda", .max_pixels = i ? 1 << 18 : 1 << 14});
         const fovea_memory_plan *plan = &fovea_describe(engine)->memory;
         assert_int_equal(plan->activations + plan->transfers, mock.device_bytes);
         assert_int_equal(plan->pinned, mock.pinned_bytes);
@@ -205,7 +189,7 @@ static void a_nan_fails_its_item_alone(void **state)
 static void fail_at_command(int command, const fovea_payload *files, fovea_job *const *alone)
 {
     fovea_engine *engine =
-        open_engine((fovea_options){.model = DINO, .jpeg_decoder = command % 2 ? "nvjpeg" : NULL});
+        open_engine((fovea_options){.model = DINO, .jpeg_decoder = command % 2 ? "cuda" : "libjpeg-turbo"});
     mock.commands_left = command;
     for (bool healthy = true; healthy;) {
         pending_job pending[FILES];
@@ -248,7 +232,7 @@ static void every_failure_to_start_is_clean(void **state)
 {
     (void)state;
     const fovea_options options = {
-        .model = DINO, .device = "cuda", .jpeg_decoder = "nvjpeg", .decode_threads = 2};
+        .model = DINO, .device = "cuda", .jpeg_decoder = "cuda", .decode_threads = 2};
     fovea_close(open_engine(options));
     fovea_engine *engine;
     fovea_error err;
@@ -273,7 +257,6 @@ int main(void)
         ENGINE_TEST(other_families_and_precisions_give_the_cpus_bytes),
         ENGINE_TEST(transfers_larger_than_the_pinned_memory_pass_in_pieces),
         ENGINE_TEST(a_pinned_transfer_shares_large_copies_among_threads),
-        ENGINE_TEST(the_devices_jpeg_decoder_takes_what_it_can),
         ENGINE_TEST(the_memory_plan_is_what_was_allocated),
         ENGINE_TEST(a_nan_fails_its_item_alone),
         ENGINE_TEST(a_device_failure_fails_all_later_work),

@@ -121,22 +121,21 @@ static void a_device_that_wakes_too_late_touches_nothing(void **state)
     (void)state;
     enum { BYTES = 16 * 72 * sizeof(float) };
     const fovea_payload file = noise_jpeg(128, 128, 1);
-    for (int nvjpeg = 0; nvjpeg < 2; nvjpeg++) {
-        fovea_engine *engine = open_engine((fovea_options){.jpeg_decoder = nvjpeg ? "nvjpeg" : NULL});
+    for (int on_device = 0; on_device < 2; on_device++) {
+        fovea_engine *engine =
+            open_engine((fovea_options){.jpeg_decoder = on_device ? "cuda" : "libjpeg-turbo"});
         static _Alignas(16) uint8_t memory[JOBS][BYTES], untouched[JOBS][BYTES];
         void *copy = memcpy(malloc(file.bytes), file.data, file.bytes);
-        mock.holds_jpegs = nvjpeg;
         mock_hold(true);
         pending_job pending[JOBS];
         for (int i = 0; i < JOBS; i++) {
             fovea_job *job = plan_files(engine, plain, &(fovea_payload){copy, file.bytes}, 1);
             job->results->data = memory[i];
-            if (!nvjpeg && i < 2) /* one batch for the completer to wait for, and one for the dispatcher */
+            if (i < 2) /* one batch for the completer to wait for, and one for the dispatcher */
                 launch(engine, &pending[i], job);
             else
                 submit(&pending[i], job);
         }
-        AWAIT(!nvjpeg || mock.jpegs_taken);
         shorten_watchdog(engine, 100);
         for (int i = 0; i < JOBS; i++) {
             AWAIT(pending[i].answers);

@@ -134,8 +134,10 @@ static void small_pictures_do_not_starve_a_large_one(void **state)
 {
     (void)state;
     const fovea_payload small = noise_jpeg(280, 280, 1), large = noise_jpeg(720, 720, 2);
-    fovea_engine *engine =
-        open_engine((fovea_options){.decode_bytes = 2 << 20, .staging_bytes = 8 << 20, .max_pixels = 16384});
+    fovea_engine *engine = open_engine((fovea_options){.decode_bytes = 2 << 20,
+                                                       .staging_bytes = 8 << 20,
+                                                       .max_pixels = 16384,
+                                                       .jpeg_decoder = "libjpeg-turbo"});
     pending_job blocker, before, big, after, urgent;
     occupy(engine, &blocker);
     /* The large one does not fit beside these three; those after it would. */
@@ -250,7 +252,7 @@ static void many_threads_each_get_their_own_answer(void **state)
     crowd((fovea_options){.device = "cpu"});
     crowd((fovea_options){.device = "cuda"});
     mock.integrated = true;
-    crowd((fovea_options){.device = "cuda", .jpeg_decoder = "nvjpeg"});
+    crowd((fovea_options){.device = "cuda", .jpeg_decoder = "cuda"});
 }
 
 int main(void)

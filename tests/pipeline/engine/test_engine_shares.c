@@ -132,21 +132,35 @@ static void a_stream_is_one_clients_and_spares_what_has_begun(void **state)
     fovea_close(engine);
 }
 
-/* The camera sends all its frames while the first is still in the decoder, which the mock holds. */
+static atomic_bool holds_decoder;
+static atomic_int held_decodings;
+
+/* The linker puts this in the place of fv_picture_decode. NOLINTBEGIN(bugprone-reserved-identifier) */
+__typeof__(fv_picture_decode) __real_fv_picture_decode, __wrap_fv_picture_decode;
+
+fovea_status __wrap_fv_picture_decode(const uint8_t *file, size_t bytes, const fv_picture_info *info,
+                                      uint8_t *buffer, fv_pixels *pixels, fovea_error *err)
+{
+    held_decodings += holds_decoder;
+    AWAIT(!holds_decoder);
+    return __real_fv_picture_decode(file, bytes, info, buffer, pixels, err);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+/* The camera sends all its frames while the first is still in the decoder. */
 static void a_camera_faster_than_the_decoder_still_gets_answers(void **state)
 {
     (void)state;
     enum { FRAMES = 16 };
-    fovea_engine *engine = open_engine((fovea_options){.decode_threads = 1, .jpeg_decoder = "nvjpeg"});
+    fovea_engine *engine = open_engine((fovea_options){.decode_threads = 1, .jpeg_decoder = "libjpeg-turbo"});
     const fovea_payload file = noise_jpeg(128, 128, 1);
     pending_job frames[FRAMES];
-    mock.holds_jpegs = true;
-    mock_hold(true);
+    holds_decoder = true;
     for (int i = 0; i < FRAMES; i++) {
         submit_copies(&frames[i], engine, (fovea_request){.stream = "fast"}, file, 1);
-        AWAIT(mock.jpegs_taken == 1);
+        AWAIT(held_decodings == 1);
     }
-    mock_hold(false);
+    holds_decoder = false;
     for (int i = 0; i < FRAMES; i++)
         AWAIT(frames[i].answers);
     for (int i = 0; i < FRAMES; i++)

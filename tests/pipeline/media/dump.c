@@ -78,8 +78,8 @@ static fovea_status dump_picture(const uint8_t *file, size_t bytes, fovea_error 
     FV_TRY(fv_picture_probe(file, bytes, &info, err));
     const fv_pixels shape = {.width = info.width, .height = info.height, .orientation = info.orientation};
     if (!mangling)
-        printf("{\"width\":%d,\"height\":%d,\"decoding_bytes\":%zu,\"plain_jpeg\":%d,\"probe_ms\":%.3f}\n",
-               fv_upright_width(&shape), fv_upright_height(&shape), info.decoding_bytes, info.plain_jpeg,
+        printf("{\"width\":%d,\"height\":%d,\"decoding_bytes\":%zu,\"probe_ms\":%.3f}\n",
+               fv_upright_width(&shape), fv_upright_height(&shape), info.decoding_bytes,
                fv_now_ms() - started);
     else if (info.pixel_bytes + info.decoding_bytes > MOST_MANGLED_BYTES)
         return fv_fail(err, FOVEA_TOO_LARGE, "over the test's budget");

@@ -46,7 +46,7 @@ static void headers_describe_the_result(void **state)
     (void)state;
     fv_picture_info info;
     assert_int_equal(decode_start(load("wide.jpg"), &info, NULL), FOVEA_OK);
-    assert_true(info.width == 160 && info.height == 120 && info.orientation == 1 && info.plain_jpeg);
+    assert_true(info.width == 160 && info.height == 120 && info.orientation == 1);
     assert_int_equal(info.pixel_bytes, 160 * 120 * 3);
     assert_int_equal(decode_start(load("turned.jpg"), &info, NULL), FOVEA_OK);
     assert_in_range(info.orientation, 5, 8);
@@ -68,7 +68,6 @@ static void every_cut_is_refused(void **state)
             fovea_error err;
             assert_int_equal(decode_start(kept, &info, &err), FOVEA_BAD_MEDIA);
             assert_non_null(strstr(err.message, kept < SIGNATURE ? "bytes" : "ends after"));
-            assert_false(info.plain_jpeg);
         }
     }
 }

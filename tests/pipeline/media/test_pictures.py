@@ -145,13 +145,6 @@ def test_thousands_of_scans_are_refused(write):
 
 
 @pytest.mark.parametrize(
-    ("name", "plain"), [("RGB.jpg", True), ("L.jpg", True), ("CMYK.jpg", False), ("progressive.jpg", False)]
-)
-def test_plain_jpeg(name, plain, write):
-    assert media.dump("picture", write(name))[0]["plain_jpeg"] == plain
-
-
-@pytest.mark.parametrize(
     ("name", "mode", "options"),
     [
         ("x.jpeg", "RGB", {}),
