@@ -20,10 +20,29 @@ static inline double cubic(double x, double a)
     return x < 2 ? ((a * x - 5 * a) * x + 8 * a) * x - 4 * a : 0;
 }
 
+static inline double sinc(double x)
+{
+    return x == 0 ? 1 : sin(M_PI * x) / (M_PI * x);
+}
+
+static inline double lanczos(double x)
+{
+    return fabs(x) < 3 ? sinc(x) * sinc(x / 3) : 0;
+}
+
 /* ---- Antialiasing: the filter widens as the picture shrinks, and is cut off at the edges ---- */
 
+/* Each curve's value is its radius, in pixels. */
+typedef enum curve { TRIANGLE = 1, CUBIC = 2, LANCZOS = 3 } curve;
+
+static const curve CURVES[] = {
+    [FV_FILTER_BILINEAR] = TRIANGLE, [FV_FILTER_FLOAT_BILINEAR] = TRIANGLE,
+    [FV_FILTER_BICUBIC] = CUBIC,     [FV_FILTER_FLOAT_BICUBIC] = CUBIC,
+    [FV_FILTER_LANCZOS] = LANCZOS,   [FV_FILTER_FLOAT_LANCZOS] = LANCZOS,
+};
+
 typedef struct resampler {
-    bool bicubic;
+    curve curve;
     int source;
     double scale, support, step;
 } resampler;
@@ -37,8 +56,7 @@ typedef struct footprint {
 static resampler resampler_for(const fv_axis *axis, fv_filter filter)
 {
     const double scale = (double)axis->source / axis->resized, stretch = FV_MAX(scale, 1);
-    const bool bicubic = filter == FV_FILTER_BICUBIC || filter == FV_FILTER_FLOAT_BICUBIC;
-    return (resampler){bicubic, axis->source, scale, (bicubic ? 2 : 1) * stretch, 1 / stretch};
+    return (resampler){CURVES[filter], axis->source, scale, CURVES[filter] * stretch, 1 / stretch};
 }
 
 static inline footprint footprint_of(const resampler *r, int output)
@@ -52,7 +70,7 @@ static inline footprint footprint_of(const resampler *r, int output)
 static inline double raw_weight(const resampler *r, const footprint *w, int k)
 {
     const double x = (w->first + k - w->centre + 0.5) * r->step;
-    return r->bicubic ? cubic(x, -0.5) : triangle(x);
+    return r->curve == CUBIC ? cubic(x, -0.5) : r->curve == TRIANGLE ? triangle(x) : lanczos(x);
 }
 
 static inline double total_weight(const resampler *r, const footprint *w)

@@ -8,13 +8,15 @@
 typedef enum fv_filter {
     FV_FILTER_BILINEAR,
     FV_FILTER_BICUBIC,
-    FV_FILTER_FLOAT_BILINEAR, /* these two have float weights, and round nothing */
+    FV_FILTER_LANCZOS,
+    FV_FILTER_FLOAT_BILINEAR, /* these three have float weights, and round nothing */
     FV_FILTER_FLOAT_BICUBIC,
+    FV_FILTER_FLOAT_LANCZOS,
 } fv_filter;
 
 static inline bool fv_filter_is_float(fv_filter filter)
 {
-    return filter == FV_FILTER_FLOAT_BILINEAR || filter == FV_FILTER_FLOAT_BICUBIC;
+    return filter >= FV_FILTER_FLOAT_BILINEAR;
 }
 
 /* One axis of a picture: `source` pixels are resized to `resized`, of which `count` from `crop` on are kept.

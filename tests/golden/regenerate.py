@@ -1,14 +1,16 @@
-"""Rewrites every golden file from transformers and torchvision.
+"""Rewrites every golden file from transformers 5.27 and torchvision 0.27, or later releases.
 
 python -m tests.golden.regenerate
 """
 
 import hashlib
 import json
+from unittest import mock
 
 import numpy as np
 import torch
 from torchvision.transforms.v2 import functional as tv
+from transformers import AutoVideoProcessor, BaseVideoProcessor
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 from transformers.models.qwen3_vl.video_processing_qwen3_vl import smart_resize as smart_resize_clip
 from transformers.models.siglip2.image_processing_siglip2 import get_image_size_for_max_num_patches
@@ -90,9 +92,8 @@ def resize_case(sizes: tuple[tuple[int, int], ...], mode: str) -> Json:
 def write_resizes() -> None:
     rng = np.random.default_rng(0)
     drawn = [((w, h), (x, y), (x, y)) for w, h, x, y in rng.integers(2, 300, (20, 4)).tolist()]
-    write_rows(
-        "resize.json", [resize_case(s, mode) for s in RESIZES + drawn for mode in ("bilinear", "bicubic")]
-    )
+    modes = ("bilinear", "bicubic", "lanczos")
+    write_rows("resize.json", [resize_case(s, mode) for s in RESIZES + drawn for mode in modes])
 
 
 def write_geometry() -> None:
@@ -119,7 +120,11 @@ def write_clips() -> None:
     least = json.loads((program.GOLDEN / "models/qwen3_vl/preprocessor_config.json").read_text())["size"][
         "shortest_edge"
     ]
-    clips = [(1920, 1080, n) for n in (2, 3, 5, 20, 21, 120, 768)] + [(40, 9, 2), (20, 30, 7), (33, 33, 2)]
+    clips = [(1920, 1080, n) for n in (2, 3, 5, 20, 21, 61, 120, 768)] + [
+        (40, 9, 2),
+        (20, 30, 7),
+        (33, 33, 2),
+    ]
     clips += [(w, h, n // 20) for w, h, n in np.random.default_rng(0).integers(40, 3000, (10, 3)).tolist()]
     rows = []
     for width, height, frames in clips:
@@ -127,6 +132,33 @@ def write_clips() -> None:
             down, across = smart_resize_clip(frames, height, width, 2, 32, least, total)
             rows.append({"source": [width, height, frames], "total": total, "resized": [across, down]})
     write_rows("clips.json", rows)
+
+
+def capped_case(model: str, tokens: int, width: int, height: int, frames: int) -> Json:
+    """A clip without channels has a size to resize, and costs nothing."""
+    settings = {"cap_pixels_per_frame": True, "max_video_tokens": tokens}
+    processor = AutoVideoProcessor.from_pretrained(program.GOLDEN / "models" / model)
+    with mock.patch.object(BaseVideoProcessor, "resize", lambda self, image, size, resample: size):
+        size = processor.resize(
+            videos=torch.empty(1, frames, 0, height, width),
+            size=processor.size,
+            resample=processor.resample,
+            factor=processor.patch_size * processor.merge_size,
+            temporal_factor=processor.temporal_patch_size,
+            **settings,
+        )
+    return {
+        "model": model,
+        "tokens": tokens,
+        "source": [width, height, frames],
+        "resized": [size.width, size.height],
+    }
+
+
+def write_capped_clips() -> None:
+    caps = [("qwen3_vl", 768), ("qwen3_vl", 2), ("qwen3_5", 768), ("qwen2_vl", 128000), ("qwen2_vl", 300)]
+    clips = [(1920, 1080, n) for n in (2, 5, 61, 200, 767)] + [(320, 240, 3), (40, 30, 4)]
+    write_rows("capped_clips.json", [capped_case(*cap, *clip) for cap in caps for clip in clips])
 
 
 def write_naflex() -> None:
@@ -147,6 +179,7 @@ def main() -> None:
     write_resizes()
     write_geometry()
     write_clips()
+    write_capped_clips()
     write_naflex()
 
 

@@ -23,6 +23,8 @@ QWEN_CLASSES = {
     "qwen3_vl_moe": "Qwen3VLMoeVisionModel",
     "qwen3_5": "Qwen3_5VisionModel",
     "qwen3_5_moe": "Qwen3_5MoeVisionModel",
+    "qwen4": "Qwen4VisionModel",
+    "qwen4_moe": "Qwen4MoeVisionModel",
     "qwen4_exp": "Qwen4ExpVisionModel",
     "qwen2_5_vl": "Qwen2_5_VisionTransformerPretrainedModel",
     "qwen2_vl": "Qwen2VisionTransformerPretrainedModel",
@@ -67,7 +69,8 @@ def _load_qwen(folder: Path, config: Any, dtype: Any, device: str) -> Any:
         model = getattr(module, QWEN_CLASSES[config.model_type])(vision)
     weights = {name: tensor.to(device, dtype, copy=True) for name, tensor in _visual_tensors(folder).items()}
     model.load_state_dict(weights, assign=True)
-    model.rotary_pos_emb = type(model.rotary_pos_emb)(vision).to(device)
+    rope = "rotary_emb" if hasattr(model, "rotary_emb") else "rotary_pos_emb"  # as in older releases
+    setattr(model, rope, type(getattr(model, rope))(vision).to(device))
     return model
 
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 enum {
+    PILLOW_LANCZOS = 1,
     PILLOW_BILINEAR = 2,
     PILLOW_BICUBIC = 3,
     DEFAULT_SIDE = 224,
@@ -182,17 +183,24 @@ static void read_fixed_size(const fv_section *s, const processor_class *class, f
     m->info.min_pixels = m->info.max_pixels = (int64_t)p->crop_width * p->crop_height;
 }
 
+static fv_filter read_filter(const fv_section *s, const processor_class *class)
+{
+    const bool floats = class->traits & FLOATS;
+    switch (fv_section_int(s, "resample", class->resample, 0, 5)) {
+    case PILLOW_LANCZOS: return floats ? FV_FILTER_FLOAT_LANCZOS : FV_FILTER_LANCZOS;
+    case PILLOW_BILINEAR: return floats ? FV_FILTER_FLOAT_BILINEAR : FV_FILTER_BILINEAR;
+    case PILLOW_BICUBIC: return floats ? FV_FILTER_FLOAT_BICUBIC : FV_FILTER_BICUBIC;
+    default:
+        fv_section_reject(s, "resample", FOVEA_UNSUPPORTED, "1 (Lanczos), 2 (bilinear) or 3 (bicubic)");
+        return FV_FILTER_BILINEAR;
+    }
+}
+
 static void read_pixel_arithmetic(const fv_section *s, const processor_class *class, fv_processor *p)
 {
     if (!fv_section_bool(s, "do_resize", true))
         fv_section_reject(s, "do_resize", FOVEA_UNSUPPORTED, "true");
-    const int resample = fv_section_int(s, "resample", class->resample, 0, 5);
-    if (resample != PILLOW_BILINEAR && resample != PILLOW_BICUBIC)
-        fv_section_reject(s, "resample", FOVEA_UNSUPPORTED, "2 (bilinear) or 3 (bicubic)");
-    if (class->traits & FLOATS)
-        p->filter = resample == PILLOW_BICUBIC ? FV_FILTER_FLOAT_BICUBIC : FV_FILTER_FLOAT_BILINEAR;
-    else
-        p->filter = resample == PILLOW_BICUBIC ? FV_FILTER_BICUBIC : FV_FILTER_BILINEAR;
+    p->filter = read_filter(s, class);
     read_normalization(s, class, p);
 }
 
@@ -247,7 +255,8 @@ void fv_read_video_processor(fv_importer *im, fv_video_class class)
     if (s->object != im->processor.object)
         require_same_arithmetic(
             s, &(processor_class){.resample = PILLOW_BICUBIC, .statistics = qwen3 ? &HALF : &CLIP}, p);
-    fv_section_forbid(s, "cap_pixels_per_frame");
+    if (fv_section_bool(s, "cap_pixels_per_frame", false))
+        p->max_video_tokens = fv_section_int(s, "max_video_tokens", qwen3 ? 768 : 128000, 1, INT32_MAX);
     if (fv_section_get(s, "num_frames"))
         fv_section_reject(s, "num_frames", FOVEA_UNSUPPORTED, "null: it is an option of each request");
 

@@ -39,6 +39,9 @@ typedef struct fv_processor {
     int crop_width, crop_height; /* from the centre; zero unless the size is fixed */
     float mean[3], deviation[3]; /* on the scale of 0 to 255 */
     bool sizes_whole_clips;      /* Qwen3-VL's rule; otherwise each frame is sized as a picture is */
+    /* With cap_pixels_per_frame, the tokens of each frame under Qwen3-VL's rule, and of the clip under the
+     * other. Zero without it. */
+    int max_video_tokens;
 } fv_processor;
 
 /* ---- Weights, as they lie in the checkpoint ---- */

@@ -30,6 +30,8 @@ static inline int fv_filter_code(fv_filter value)
     case FV_FILTER_BICUBIC: return 1;
     case FV_FILTER_FLOAT_BILINEAR: return 2;
     case FV_FILTER_FLOAT_BICUBIC: return 3;
+    case FV_FILTER_LANCZOS: return 4;
+    case FV_FILTER_FLOAT_LANCZOS: return 5;
     }
     abort();
 }

@@ -71,6 +71,8 @@ static void hash_settings(crypto_generichash_state *state, const fv_model *m)
     for (const fv_layer *l = m->layers; l < m->layers + m->layer_count; l++)
         HASH_NUMBERS(state, l->inputs, l->outputs, fv_norm_code(l->norm.kind), l->norm.epsilon,
                      fv_activation_code(l->activation), fv_format_code(l->format));
+    if (p->max_video_tokens)
+        HASH_NUMBERS(state, p->max_video_tokens);
 }
 
 static void combine(const fv_model *m, const piece *pieces, size_t count, uint8_t digest[FV_DIGEST_BYTES])

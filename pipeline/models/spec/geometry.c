@@ -15,8 +15,7 @@ typedef struct extent {
 /* `frames` pictures of one size, and the bounds on their area together. */
 typedef struct area_problem {
     double width, height, unit;
-    double frames;         /* transformers computes the scale from this number */
-    double counted_frames; /* but tests the bounds with this one, rounded to whole temporal patches */
+    double frames;
     double least, most;
 } area_problem;
 
@@ -24,7 +23,7 @@ typedef struct area_problem {
 static extent solve_area(area_problem p)
 {
     const extent nearest = {nearbyint(p.width / p.unit), nearbyint(p.height / p.unit)};
-    const double rounded = p.counted_frames * nearest.across * nearest.down * p.unit * p.unit;
+    const double rounded = p.frames * nearest.across * nearest.down * p.unit * p.unit;
     const double area = p.frames * p.width * p.height;
     if (rounded > p.most) {
         const double shrink = sqrt(area / p.most);
@@ -44,24 +43,57 @@ static double frame_limit(const fv_sizing *s)
     return (double)FV_CLAMP(share, 1, FV_MAX(s->max_pixels, 1));
 }
 
-static extent size_picture(const fv_sizing *s, double unit)
+static extent size_picture(const fv_sizing *s, double unit, double most)
 {
-    const double most = frame_limit(s);
     return solve_area(
-        (area_problem){s->width, s->height, unit, 1, 1, fmax(fmin((double)s->min_pixels, most), 1), most});
+        (area_problem){s->width, s->height, unit, 1, fmax(fmin((double)s->min_pixels, most), 1), most});
 }
 
-/* transformers bounds only the whole clip. If a frame then exceeds max_pixels, it is sized as a picture. */
+/* cap_pixels_per_frame leaves each frame a little more than the checkpoint's least area, even where that
+ * exceeds the checkpoint's greatest. It never exceeds a bound that a request or a server has set. */
+static const double CAP_FLOOR = 1.05;
+
+static double capped(double cap, double limit, int64_t checkpoint_limit)
+{
+    return limit == (double)checkpoint_limit ? cap : fmin(cap, limit);
+}
+
+/* Qwen2-VL sizes each frame as a picture. The cap shares 90% of its tokens among the temporal patches. */
+static extent size_frame(const fv_model *m, const fv_sizing *s, double unit)
+{
+    if (!m->processor.max_video_tokens)
+        return size_picture(s, unit, frame_limit(s));
+    const fv_clip_info *clip = &m->info.clip;
+    const double total = trunc(m->processor.max_video_tokens * unit * unit * 0.9);
+    const double share = floor(total * m->info.temporal / s->frames);
+    const double cap =
+        fmax(fmin(share, (double)clip->max_pixels), trunc((double)clip->min_pixels * CAP_FLOOR));
+    return size_picture(s, unit, capped(cap, frame_limit(s), clip->max_pixels));
+}
+
+static double clip_limit(const fv_model *m, const fv_sizing *s, double unit, double frames)
+{
+    const double total = s->total_pixels ? (double)s->total_pixels : INFINITY;
+    if (!m->processor.max_video_tokens)
+        return total;
+    const fv_clip_info *clip = &m->info.clip;
+    const double share = fmin(m->processor.max_video_tokens * unit * unit, floor(total / frames));
+    const double cap = fmax(share, trunc((double)clip->min_total_pixels * CAP_FLOOR));
+    return capped(cap * frames, total, clip->total_pixels);
+}
+
+/* Qwen3-VL bounds only the whole clip, counting the frames that pad its last temporal patch. If a frame then
+ * exceeds max_pixels, it is sized as a picture. */
 static extent size_clip(const fv_model *m, const fv_sizing *s, double unit)
 {
-    const double temporal = m->info.temporal, frames = fmax(s->frames, temporal);
+    const double temporal = m->info.temporal, padded = ceil(s->frames / temporal) * temporal;
     const double enlarge = fmax(1, unit / FV_MIN(s->width, s->height));
-    const double most = s->total_pixels ? (double)s->total_pixels : INFINITY;
-    const double least = fmax((double)m->info.clip.min_total_pixels, frames * (double)s->min_pixels);
-    const extent e =
-        solve_area((area_problem){trunc(s->width * enlarge), trunc(s->height * enlarge), unit, frames,
-                                  nearbyint(frames / temporal) * temporal, fmin(least, most), most});
-    return e.across * e.down * unit * unit > (double)s->max_pixels ? size_picture(s, unit) : e;
+    const double most = clip_limit(m, s, unit, fmax(s->frames, temporal));
+    const double least = fmax((double)m->info.clip.min_total_pixels, padded * (double)s->min_pixels);
+    const extent e = solve_area((area_problem){trunc(s->width * enlarge), trunc(s->height * enlarge), unit,
+                                               padded, fmin(least, most), most});
+    return e.across * e.down * unit * unit > (double)s->max_pixels ? size_picture(s, unit, frame_limit(s))
+                                                                   : e;
 }
 
 static extent whole_patches(const fv_sizing *s, double scale, double patch)
@@ -90,9 +122,10 @@ static fovea_status fit_area(const fv_model *m, const fv_sizing *s, fv_geometry 
                        "the picture is %d x %d; this model takes aspect ratios up to %d", s->width, s->height,
                        MAX_ASPECT_RATIO);
     const double unit = m->info.patch * m->info.merge;
-    const extent e = by_patches                                    ? size_by_patches(s, unit)
-                     : s->frames && m->processor.sizes_whole_clips ? size_clip(m, s, unit)
-                                                                   : size_picture(s, unit);
+    const extent e = by_patches                       ? size_by_patches(s, unit)
+                     : !s->frames                     ? size_picture(s, unit, frame_limit(s))
+                     : m->processor.sizes_whole_clips ? size_clip(m, s, unit)
+                                                      : size_frame(m, s, unit);
     if (e.across * e.down * fv_merged_patches(m) > MAX_ROWS || fmax(e.across, e.down) * unit > INT_MAX)
         return fv_fail(err, FOVEA_TOO_LARGE, "the picture would become %.0f x %.0f; the limit is %d patches",
                        e.across * unit, e.down * unit, MAX_ROWS);

@@ -174,8 +174,8 @@ static const struct flaw {
     {"vit", CONFIG, "{", "{\"layer_norm_eps\": -1,", FOVEA_BAD_REQUEST, "expected a positive number"},
     {"vit", CONFIG, "48", "[48, 32]", FOVEA_UNSUPPORTED, "image_size is [48, 32]; expected a square"},
     {"vit", PROCESSOR, "48", "64", FOVEA_UNSUPPORTED, "image_size is 48; expected the 64 x 64"},
-    {"vit", PROCESSOR, "{", "{\"resample\": 1,", FOVEA_UNSUPPORTED,
-     "preprocessor_config.json: resample is 1"},
+    {"vit", PROCESSOR, "{", "{\"resample\": 0,", FOVEA_UNSUPPORTED,
+     "preprocessor_config.json: resample is 0"},
     {"vit", PROCESSOR, "{", "{\"do_resize\": false,", FOVEA_UNSUPPORTED, "do_resize is false"},
     {"vit", PROCESSOR, "{", "{\"do_pad\": true,", FOVEA_UNSUPPORTED, "do_pad is true"},
     {"vit", PROCESSOR, "{", "{\"image_std\": 0,", FOVEA_BAD_REQUEST, "image_std is 0"},
@@ -206,8 +206,8 @@ static const struct flaw {
     {"qwen3_5", CONFIG, "axial", "yarn", FOVEA_UNSUPPORTED, "vision_config.rope_parameters.rope_type is"},
     {"qwen3_5", VIDEO, "{", "{\"image_std\": 0.25,", FOVEA_UNSUPPORTED,
      "image_std is 0.25; expected the same as for"},
-    {"qwen3_5", VIDEO, "{", "{\"cap_pixels_per_frame\": true,", FOVEA_UNSUPPORTED,
-     "cap_pixels_per_frame is true"},
+    {"qwen3_5", VIDEO, "{", "{\"cap_pixels_per_frame\": true, \"max_video_tokens\": 0,", FOVEA_BAD_REQUEST,
+     "max_video_tokens is 0"},
     {"qwen3_5", VIDEO, "{", "{\"num_frames\": 8,", FOVEA_UNSUPPORTED, "num_frames is 8"},
     {"qwen3_5", VIDEO, "{", "[", FOVEA_BAD_REQUEST, "video_preprocessor_config.json: not JSON"},
     {"qwen2_5_vl", CONFIG, "56", "13", FOVEA_UNSUPPORTED, "window_size is 13"},
@@ -352,6 +352,8 @@ static void the_digest_covers_weights_and_settings(void **state)
         {CONFIG, "1\n    ]", "2]"},
         {PROCESSOR, "0.5", "0.4"},
         {PROCESSOR, "{", "{\"resample\": 2,"},
+        {PROCESSOR, "{", "{\"resample\": 1,"},
+        {PROCESSOR, "{", "{\"cap_pixels_per_frame\": true,"},
     };
     for (size_t i = 0; i < FV_COUNT(edits); i++) {
         copy_model("qwen3_vl");

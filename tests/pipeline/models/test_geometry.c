@@ -7,9 +7,11 @@
 #include <cmocka.h>
 #include <jansson.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "pipeline/models/model.h"
+#include "pipeline/models/spec/architecture.h"
 
 #define MODELS FOVEA_TESTS_DIR "/golden/models/"
 
@@ -68,6 +70,54 @@ static void clip_sizes_are_those_of_transformers(void **state)
         assert_axis(&g.y, (fv_axis){s.height, down, 0, down, 0});
     }
     json_decref(cases);
+}
+
+/* Bounds that are zero take the checkpoint's values. */
+static fv_geometry size_capped(const char *name, int tokens, fv_sizing s)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, MODELS "%s", name);
+    fv_model *model;
+    assert_int_equal(fv_model_open(folder, &model, NULL), FOVEA_OK);
+    model->processor.max_video_tokens = tokens;
+    const fv_clip_info *clip = &model->info.clip;
+    s.min_pixels = clip->min_pixels;
+    s.max_pixels = s.max_pixels ? s.max_pixels : clip->max_pixels;
+    s.total_pixels = s.total_pixels ? s.total_pixels : clip->total_pixels;
+    fv_geometry g;
+    assert_int_equal(fv_model_geometry(model, &s, &g, NULL), FOVEA_OK);
+    fv_model_close(model);
+    return g;
+}
+
+static void capped_clip_sizes_are_those_of_transformers(void **state)
+{
+    (void)state;
+    json_t *cases = json_load_file(FOVEA_TESTS_DIR "/golden/expected/capped_clips.json", 0, NULL);
+    assert_true(json_array_size(cases) > 0);
+    for (size_t i = 0; i < json_array_size(cases); i++) {
+        fv_sizing s = {0};
+        const char *model;
+        int tokens, across, down;
+        assert_false(json_unpack(json_array_get(cases, i), "{s:s, s:i, s:[iii], s:[ii]}", "model", &model,
+                                 "tokens", &tokens, "source", &s.width, &s.height, &s.frames, "resized",
+                                 &across, &down));
+        const fv_geometry g = size_capped(model, tokens, s);
+        assert_int_equal(g.x.count, across);
+        assert_int_equal(g.y.count, down);
+    }
+    json_decref(cases);
+}
+
+static void the_cap_yields_to_the_bounds_of_a_request(void **state)
+{
+    (void)state;
+    const fv_sizing clip = {.width = 1000, .height = 1000, .frames = 100, .total_pixels = 100 * 2000};
+    fv_geometry g = size_capped("qwen3_vl", 768, clip);
+    assert_int_equal(g.x.count * g.y.count, 32 * 32);
+    g = size_capped("qwen2_vl", 128000,
+                    (fv_sizing){.width = 99, .height = 99, .frames = 2, .max_pixels = 3000});
+    assert_int_equal(g.x.count * g.y.count, 28 * 28);
 }
 
 static void naflex_sizes_are_those_of_transformers(void **state)
@@ -149,6 +199,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(qwen_sizes_are_those_of_transformers),
         cmocka_unit_test(clip_sizes_are_those_of_transformers),
+        cmocka_unit_test(capped_clip_sizes_are_those_of_transformers),
+        cmocka_unit_test(the_cap_yields_to_the_bounds_of_a_request),
         cmocka_unit_test(naflex_sizes_are_those_of_transformers),
         cmocka_unit_test(a_frame_keeps_its_own_bound),
         cmocka_unit_test(stretching_keeps_the_whole_picture),

@@ -70,6 +70,13 @@ static void check_resize(fv_stream *stream, const fv_axis *x, const fv_axis *y, 
         fail_msg("%d x %d to %d x %d, filter %d", x->source, y->source, x->resized, y->resized, filter);
 }
 
+static fv_filter filter_named(const char *name)
+{
+    return strcmp(name, "bicubic") == 0   ? FV_FILTER_BICUBIC
+           : strcmp(name, "lanczos") == 0 ? FV_FILTER_LANCZOS
+                                          : FV_FILTER_BILINEAR;
+}
+
 static void resizes_as_torchvision_does(void **state)
 {
     (void)state;
@@ -84,8 +91,7 @@ static void resizes_as_torchvision_does(void **state)
         assert_false(json_unpack(json_array_get(cases, i), "{s:s, s:[iiii], s:[iiii], s:s}", "filter",
                                  &filter, "x", &x.source, &x.resized, &x.crop, &x.count, "y", &y.source,
                                  &y.resized, &y.crop, &y.count, "blake2b", &hash));
-        check_resize(stream, &x, &y, strcmp(filter, "bicubic") == 0 ? FV_FILTER_BICUBIC : FV_FILTER_BILINEAR,
-                     hash);
+        check_resize(stream, &x, &y, filter_named(filter), hash);
     }
     json_decref(cases);
     fv_cpu_backend.stream_destroy(stream);
