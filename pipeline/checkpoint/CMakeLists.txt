@@ -1,6 +1,8 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 add_library(fovea_checkpoint STATIC
+    layout.c
+    places.c
     safetensors.c
     section.c
     weights.c

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <jansson.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,8 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* A file is the header's length, the JSON header, then the data. The limit is the format's own. */
-enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100000000 };
+#include "pipeline/checkpoint/places.h"
 
 struct fv_safetensors {
     char file[NAME_MAX + 1];
@@ -26,7 +24,7 @@ static fovea_status map_descriptor(fv_safetensors *st, int fd, fovea_error *err)
     struct stat status;
     if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
         return fv_fail(err, FOVEA_BAD_REQUEST, "%s: not a regular file", st->file);
-    if (status.st_size < LENGTH_BYTES)
+    if (status.st_size < FV_LENGTH_BYTES)
         return fv_fail(err, FOVEA_BAD_REQUEST, "%s: has %lld bytes; expected a safetensors header", st->file,
                        (long long)status.st_size);
     void *mapping = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
@@ -58,19 +56,30 @@ static fovea_status parse_header(fv_safetensors *st, fovea_error *err)
                        "%s: is a Git LFS pointer; fetch the weights with git lfs pull", st->file);
 
     uint64_t length = 0;
-    for (int i = 0; i < LENGTH_BYTES; i++)
+    for (int i = 0; i < FV_LENGTH_BYTES; i++)
         length |= (uint64_t)st->mapping[i] << (8 * i);
-    const size_t most = FV_MIN(st->bytes - LENGTH_BYTES, MAX_HEADER_BYTES);
+    const size_t most = FV_MIN(st->bytes - FV_LENGTH_BYTES, FV_MAX_HEADER_BYTES);
     if (length > most)
         return fv_fail(err, FOVEA_BAD_REQUEST, "%s: the header claims %llu bytes; expected at most %zu",
                        st->file, (unsigned long long)length, most);
 
     json_error_t syntax;
-    st->header = json_loadb((const char *)st->mapping + LENGTH_BYTES, length, 0, &syntax);
-    st->data_start = LENGTH_BYTES + length;
+    st->header = json_loadb((const char *)st->mapping + FV_LENGTH_BYTES, length, 0, &syntax);
+    st->data_start = FV_LENGTH_BYTES + length;
     if (!json_is_object(st->header))
         return fv_fail(err, FOVEA_BAD_REQUEST, "%s: the header is not a JSON object: %s", st->file,
                        st->header ? "it is a list" : syntax.text);
+    return FOVEA_OK;
+}
+
+static fovea_status check_places(const fv_safetensors *st, fovea_error *err)
+{
+    fv_tensor_place *places;
+    size_t count;
+    fovea_error why;
+    if (fv_place_tensors(st->header, st->bytes - st->data_start, &places, &count, &why) != FOVEA_OK)
+        return fv_fail(err, why.status, "%s: %s", st->file, why.message);
+    free(places);
     return FOVEA_OK;
 }
 
@@ -83,6 +92,8 @@ fovea_status fv_safetensors_open(const char *folder, const char *file, fv_safete
     fovea_status status = map_file(st, folder, err);
     if (status == FOVEA_OK)
         status = parse_header(st, err);
+    if (status == FOVEA_OK)
+        status = check_places(st, err);
     if (status == FOVEA_OK)
         *out = st;
     else
@@ -105,9 +116,9 @@ const char *fv_safetensors_file(const fv_safetensors *st)
     return st->file;
 }
 
-bool fv_safetensors_has(const fv_safetensors *st, const char *name)
+json_t *fv_safetensors_header(const fv_safetensors *st)
 {
-    return json_object_get(st->header, name) != NULL;
+    return st->header;
 }
 
 void fv_safetensors_evict(const fv_safetensors *st)
@@ -199,13 +210,10 @@ fovea_status fv_safetensors_get_typed(const fv_safetensors *st, const char *name
                        type ? type : "F32, F16 or BF16");
     if (!match_shape(dims, &shape, &count))
         return reject_shape(st, name, dims, &shape, err);
-    const size_t bytes = count * (type ? 1 : fv_dtype_size(dtype)), available = st->bytes - st->data_start;
-    if (begin < 0 || end < begin || (size_t)(end - begin) != bytes)
+    const size_t bytes = count * (type ? 1 : fv_dtype_size(dtype));
+    if ((size_t)(end - begin) != bytes)
         return fv_fail(err, FOVEA_BAD_REQUEST, "%s: tensor %s lies from %lld to %lld; expected %zu bytes",
                        st->file, name, (long long)begin, (long long)end, bytes);
-    if ((size_t)end > available)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: is truncated: tensor %s needs %lld bytes of data, of %zu",
-                       st->file, name, (long long)end, available);
     const char *kept_name = json_object_iter_key(json_object_iter_at(st->header, name));
     *tensor = (fv_tensor){kept_name, found, shape, st->mapping + st->data_start + begin, dtype, count, bytes};
     return FOVEA_OK;

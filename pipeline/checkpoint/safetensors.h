@@ -1,6 +1,9 @@
-/* One safetensors file, mapped into memory. An entry of its header is checked only when it is asked for. */
+/* One safetensors file, mapped into memory. Opening checks that its tensors cover its data exactly. A
+ * tensor's type and shape are checked only when it is asked for. */
 #ifndef FV_PIPELINE_CHECKPOINT_SAFETENSORS_H
 #define FV_PIPELINE_CHECKPOINT_SAFETENSORS_H
+
+#include <jansson.h>
 
 #include "base/dtype.h"
 #include "base/error.h"
@@ -35,9 +38,10 @@ fovea_status fv_safetensors_open(const char *folder, const char *file, fv_safete
 void fv_safetensors_close(fv_safetensors *st);
 
 const char *fv_safetensors_file(const fv_safetensors *st);
-bool fv_safetensors_has(const fv_safetensors *st, const char *name);
+/* An object whose keys are the tensors' names. The file keeps it. */
+json_t *fv_safetensors_header(const fv_safetensors *st);
 
-/* Fails unless the tensor exists, has this shape and a floating-point type, and lies within the file. */
+/* Fails unless the tensor exists, and has this shape and a floating-point type. */
 fovea_status fv_safetensors_get(const fv_safetensors *st, const char *name, fv_shape shape, fv_tensor *tensor,
                                 fovea_error *err);
 /* The same for a tensor of the one-byte type `type`. A null `type` asks for floats. */

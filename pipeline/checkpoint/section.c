@@ -8,6 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "pipeline/checkpoint/layout.h"
+
 bool fv_file_exists(const char *folder, const char *file)
 {
     char path[PATH_MAX];
@@ -16,22 +18,11 @@ bool fv_file_exists(const char *folder, const char *file)
 
 static json_t *load_object(const char *folder, const char *file, fovea_error *err)
 {
-    char path[PATH_MAX];
-    errno = ENAMETOOLONG;
-    FILE *stream = snprintf(path, sizeof path, "%s/%s", folder, file) < PATH_MAX ? fopen(path, "rbe") : NULL;
-    if (!stream) {
-        fv_error_set(err, FOVEA_BAD_REQUEST, "%s: %s", file, strerror(errno));
-        return NULL;
-    }
-    json_error_t syntax;
-    json_t *object = json_loadf(stream, 0, &syntax);
-    (void)fclose(stream);
-    if (json_is_object(object))
+    json_t *object;
+    if (fv_read_json_in_folder(folder, file, &object, err) != FOVEA_OK || json_is_object(object))
         return object;
-    if (object)
-        fv_error_set(err, FOVEA_BAD_REQUEST, "%s: holds a list; expected a JSON object", file);
-    else
-        fv_error_set(err, FOVEA_BAD_REQUEST, "%s: not JSON at line %d: %s", file, syntax.line, syntax.text);
+    fv_error_set(err, FOVEA_BAD_REQUEST, "%s: %s", file,
+                 object ? "holds a list; expected a JSON object" : strerror(ENOENT));
     json_decref(object);
     return NULL;
 }

@@ -4,6 +4,17 @@
 
 #include "pipeline/models/families/tensors.h"
 
+void fv_use_module_names(fv_block_layout *layout)
+{
+    const bool gated = layout->activation == FV_SWIGLU;
+    layout->qkv.slices[0] = "attention.q_proj";
+    layout->qkv.slices[1] = "attention.k_proj";
+    layout->qkv.slices[2] = "attention.v_proj";
+    layout->projection = FV_BIASED("attention.o_proj");
+    layout->up = gated ? FV_BIASED("mlp.gate_proj", "mlp.up_proj") : FV_BIASED("mlp.fc1");
+    layout->down = FV_BIASED(gated ? "mlp.down_proj" : "mlp.fc2");
+}
+
 static int read_block_layer(fv_importer *im, int block, const char *role, fv_linear_names names,
                             fv_layer layer)
 {

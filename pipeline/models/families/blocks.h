@@ -14,6 +14,10 @@ typedef struct fv_block_layout {
     fv_activation activation;
 } fv_block_layout;
 
+/* transformers saves ViT, DINOv2 and Swin under the names that they were published with, but uses others in
+ * memory, which state_dict() and save_original_format=False keep. This gives the layers those others. */
+void fv_use_module_names(fv_block_layout *layout);
+
 /* Reads block `index` from the current scope. The block's level and the model's rope_theta must be set. */
 void fv_read_block(fv_importer *im, int index, const fv_block_layout *layout);
 /* Reads every block, from the scopes "LIST.0.", "LIST.1." and so on, and then leaves the scope. */

@@ -87,7 +87,7 @@ void fv_read_clip(fv_importer *im)
     const fv_norm_weights last =
         read_encoder(im, &layout, FV_SHAPE(m->width, 3, m->info.patch, m->info.patch), false);
 
-    im->root = "";
+    fv_choose_root(im, "visual_projection.weight", "", "");
     const bool vision_only = vision.object == im->config.object;
     if (vision_only && !fv_has_tensor(im, "visual_projection.weight")) {
         m->head.pooling = FV_POOL_NORMED_FIRST;

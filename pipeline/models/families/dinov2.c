@@ -33,10 +33,12 @@ static void read_tower(fv_importer *im, const char *classifier_root, int default
     fv_read_dimensions(im, config, (fv_dimension){"hidden_size", 768},
                        (fv_dimension){"num_attention_heads", 12}, (fv_dimension){"num_hidden_layers", 12});
     m->info.patch = fv_section_side(config, "patch_size", default_patch, FV_MAX_PATCH);
-    const fv_block_layout layout = read_layout(config, m->width);
+    fv_block_layout layout = read_layout(config, m->width);
     fv_read_processor(im, "BitImageProcessor");
 
     fv_choose_root(im, "embeddings.cls_token", "", classifier_root);
+    if (fv_has_tensor(im, "encoder.layer.0.attention.q_proj.weight"))
+        fv_use_module_names(&layout);
     fv_read_vit_embedding(im, registers);
     fv_read_blocks(im, "encoder.layer", &layout);
     m->final_norm = fv_read_norm(im, "layernorm", FV_NORM_LAYER, m->width, layout.epsilon);

@@ -57,6 +57,7 @@ void fv_read_dinov3(fv_importer *im)
     const fv_block_layout layout = read_layout(config);
     fv_read_processor(im, "DINOv3ViTImageProcessor");
 
+    fv_choose_root(im, "embeddings.cls_token", "", "");
     read_embedding(im);
     fv_read_blocks(im, fv_has_tensor(im, "model.layer.0.norm1.weight") ? "model.layer" : "layer", &layout);
     m->final_norm = fv_read_norm(im, "norm", FV_NORM_LAYER, m->width, layout.epsilon);

@@ -12,7 +12,7 @@ typedef struct fv_importer {
     fv_model *model;
     fv_section config, processor, video_processor;
     /* A tensor's full name is root + scope + name: "model.visual." "blocks.3." "norm1.weight". */
-    const char *root;
+    fv_tensor_name root;
     char scope[64];
     fovea_error *err;
 } fv_importer;

@@ -96,14 +96,14 @@ static void read_main_merger(fv_importer *im, const char *norm, fv_norm_kind kin
     read_merger(im, up, down, m->depth - 1, (fv_norm_weights){0});
 }
 
-/* ---- Qwen3-VL, and Qwen3.5, which is the same without deepstack ---- */
+/* ---- Qwen3-VL, and Qwen3.5 and Qwen4, which are the same without deepstack ---- */
 
-void fv_read_qwen3_5(fv_importer *im)
+static void read_without_deepstack(fv_importer *im, int usual_dim)
 {
     fv_model *m = im->model;
     fv_embedding *e = &m->embedding;
     const fv_section vision = read_settings(
-        im, (generation){{"hidden_size", 1152}, {"out_hidden_size", 3584}, 27, 16, FV_QWEN3_VIDEO});
+        im, (generation){{"hidden_size", 1152}, {"out_hidden_size", usual_dim}, 27, 16, FV_QWEN3_VIDEO});
     fv_block_layout layout = layout_with(FV_NORM_LAYER);
     layout.up = FV_BIASED("mlp.linear_fc1");
     layout.down = FV_BIASED("mlp.linear_fc2");
@@ -116,6 +116,16 @@ void fv_read_qwen3_5(fv_importer *im)
     e->table = fv_read_tensor(im, "pos_embed.weight", FV_SHAPE(e->side * e->side, m->width));
     fv_read_blocks(im, "blocks", &layout);
     read_main_merger(im, "norm", FV_NORM_LAYER, "linear_fc1", "linear_fc2");
+}
+
+void fv_read_qwen3_5(fv_importer *im)
+{
+    read_without_deepstack(im, 3584);
+}
+
+void fv_read_qwen4(fv_importer *im)
+{
+    read_without_deepstack(im, 2048);
 }
 
 void fv_read_qwen3_vl(fv_importer *im)

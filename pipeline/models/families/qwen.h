@@ -6,6 +6,7 @@
 
 void fv_read_qwen3_vl(fv_importer *im);
 void fv_read_qwen3_5(fv_importer *im);
+void fv_read_qwen4(fv_importer *im);
 void fv_read_qwen2_5_vl(fv_importer *im);
 void fv_read_qwen2_vl(fv_importer *im);
 

@@ -8,6 +8,7 @@ typedef struct fv_family {
     const char *model_type;
     const char *name; /* as `info` reports it */
     void (*read)(fv_importer *im);
+    bool has_video_processor;
 } fv_family;
 
 /* Returns null for an unknown model_type, and leaves an error that lists the known ones in the section. */

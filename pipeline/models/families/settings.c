@@ -5,10 +5,14 @@
 
 void fv_check_heads(const fv_section *s, const char *key, int heads, int width)
 {
-    if (width % heads || width / heads % FV_COLUMN_MULTIPLE || width / heads > FV_MAX_HEAD_DIM)
+    if (width % heads == 0 && width / heads > FV_MAX_HEAD_DIM)
         fv_section_reject(s, key, FOVEA_UNSUPPORTED,
-                          "heads that split a width of %d into multiples of %d, of at most %d", width,
-                          FV_COLUMN_MULTIPLE, FV_MAX_HEAD_DIM);
+                          "heads that split a width of %d into at most %d columns each, not %d: fovea's "
+                          "kernels take no wider heads",
+                          width, FV_MAX_HEAD_DIM, width / heads);
+    else if (width % heads || width / heads % FV_COLUMN_MULTIPLE)
+        fv_section_reject(s, key, FOVEA_UNSUPPORTED, "heads that split a width of %d into multiples of %d",
+                          width, FV_COLUMN_MULTIPLE);
 }
 
 void fv_read_dimensions(fv_importer *im, const fv_section *s, fv_dimension width, fv_dimension heads,

@@ -57,6 +57,11 @@ static void read_level(fv_importer *im, int level, int first_block, const levels
     fv_model *m = im->model;
     const int width = fv_width_at(m, level), offsets = 2 * m->window - 1;
     layout.hidden = fv_read_mlp_ratio(&im->config, width);
+    const bool renamed = fv_has_tensor(im, "encoder.layers.0.blocks.0.attention.q_proj.weight");
+    if (renamed)
+        fv_use_module_names(&layout);
+    const char *bias_table = renamed ? "attention.relative_position_bias.relative_position_bias_table"
+                                     : "attention.self.relative_position_bias_table";
     for (int i = 0; i < l->depths[level]; i++) {
         fv_block *b = &m->blocks[first_block + i];
         const bool shifted = i % 2 && short_side(m, level) > m->window;
@@ -64,8 +69,7 @@ static void read_level(fv_importer *im, int level, int first_block, const levels
             .level = level, .heads = l->heads[level], .reach = shifted ? FV_SHIFTED_WINDOWS : FV_WINDOWS};
         fv_enter_scope(im, "encoder.layers.%d.blocks.%d.", level, i);
         fv_read_block(im, first_block + i, &layout);
-        b->relative_bias = fv_read_tensor(im, "attention.self.relative_position_bias_table",
-                                          FV_SHAPE(offsets * offsets, b->heads));
+        b->relative_bias = fv_read_tensor(im, bias_table, FV_SHAPE(offsets * offsets, b->heads));
     }
     if (level + 1 < m->levels) {
         fv_enter_scope(im, "encoder.layers.%d.downsample.", level);

@@ -5,9 +5,12 @@
 
 void fv_choose_root(fv_importer *im, const char *name, const char *usual, const char *other)
 {
-    fv_tensor_name full;
-    (void)snprintf(full.text, sizeof full.text, "%s%s", other, name);
-    im->root = fv_weights_has(im->model->weights, full.text) ? other : usual;
+    (void)snprintf(im->root.text, sizeof im->root.text, "%s", other);
+    if (fv_has_tensor(im, name))
+        return;
+    (void)snprintf(im->root.text, sizeof im->root.text, "%s", usual);
+    if (!fv_has_tensor(im, name) && im->err->status == FOVEA_OK)
+        fv_weights_find_root(im->model->weights, name, &im->root, im->err);
 }
 
 void fv_enter_scope(fv_importer *im, const char *format, ...)
@@ -26,7 +29,7 @@ void fv_leave_scope(fv_importer *im)
 fv_tensor_name fv_full_name(const fv_importer *im, const char *name, const char *member)
 {
     fv_tensor_name full;
-    (void)snprintf(full.text, sizeof full.text, "%s%s%s%s", im->root, im->scope, name, member);
+    (void)snprintf(full.text, sizeof full.text, "%.128s%s%s%s", im->root.text, im->scope, name, member);
     return full;
 }
 

@@ -4,15 +4,12 @@
 
 #include "pipeline/models/families/importer.h"
 
-/* Sets the root to `other` if the tensor `name` is found under it, and to `usual` if not. */
+/* Sets the root to `other` if the tensor `name` is found under it, or else to `usual` if it is found there.
+ * Failing both, the root is wherever that tensor lies, since a model that wraps a tower adds its own name. */
 void fv_choose_root(fv_importer *im, const char *name, const char *usual, const char *other);
 /* Scopes do not nest: each replaces the last. */
 void fv_enter_scope(fv_importer *im, const char *format, ...) FV_PRINTF(2, 3);
 void fv_leave_scope(fv_importer *im);
-
-typedef struct fv_tensor_name {
-    char text[256];
-} fv_tensor_name;
 
 /* A `member` is a suffix such as ".weight", or "". */
 fv_tensor_name fv_full_name(const fv_importer *im, const char *name, const char *member);

@@ -34,7 +34,7 @@ void fv_read_vit(fv_importer *im)
                        (fv_dimension){"num_attention_heads", 12}, (fv_dimension){"num_hidden_layers", 12});
     m->info.patch = fv_section_side(config, "patch_size", 16, FV_MAX_PATCH);
     const bool unbiased = !fv_section_bool(config, "qkv_bias", true);
-    const fv_block_layout layout = {
+    fv_block_layout layout = {
         .norms = {"layernorm_before", "layernorm_after"},
         .qkv = {{"attention.attention.query", "attention.attention.key", "attention.attention.value"},
                 {unbiased, unbiased, unbiased}},
@@ -50,7 +50,10 @@ void fv_read_vit(fv_importer *im)
     fv_read_trained_size(im, config);
 
     fv_choose_root(im, "embeddings.cls_token", "", "vit.");
+    const bool renamed = fv_has_tensor(im, "layers.0.attention.q_proj.weight");
+    if (renamed)
+        fv_use_module_names(&layout);
     fv_read_vit_embedding(im, 0);
-    fv_read_blocks(im, "encoder.layer", &layout);
+    fv_read_blocks(im, renamed ? "layers" : "encoder.layer", &layout);
     m->final_norm = fv_read_norm(im, "layernorm", FV_NORM_LAYER, m->width, layout.epsilon);
 }

@@ -6,6 +6,7 @@
 
 #include "base/parallel.h"
 #include "kernels/minifloat.h"
+#include "pipeline/checkpoint/layout.h"
 #include "pipeline/checkpoint/section.h"
 #include "pipeline/checkpoint/writer.h"
 #include "pipeline/models/quant/quantize.h"
@@ -103,14 +104,14 @@ static bool describe_quantization(const conversion *c, json_t *documents)
     json_decref(producer);
     const int failures =
         json_object_set_new(documents, "hf_quant_config.json", own_file) +
-        json_object_set_new(json_object_get(documents, "config.json"), "quantization_config", in_config);
+        json_object_set_new(json_object_get(documents, FV_CONFIG_FILE), "quantization_config", in_config);
     return failures == 0;
 }
 
 static fovea_status gather_documents(const conversion *c, json_t *documents, fovea_error *err)
 {
-    static const char *const files[] = {"config.json", "preprocessor_config.json", "processor_config.json",
-                                        "video_preprocessor_config.json"};
+    static const char *const files[] = {FV_CONFIG_FILE, FV_IMAGE_PROCESSOR_FILE, FV_PROCESSOR_FILE,
+                                        FV_VIDEO_PROCESSOR_FILE};
     const char *source = fv_weights_folder(c->model->weights);
     for (size_t i = 0; i < FV_COUNT(files); i++) {
         fovea_error failure = {0};

@@ -9,43 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.support.checkpoints import WEIGHTS, files_of, safetensors, tensors_of, with_header
 from tests.support.mock_hub import Hub, etag, proxy_to
 from tests.support.program import DINO, GOLDEN, PHOTO, QWEN, fovea
 
 NAME = "org/model"
-WEIGHTS = "model.safetensors"
 LANGUAGE_BYTES = 1 << 20
-
-
-def files_of(model):
-    return {path.name: path.read_bytes() for path in model.iterdir()}
-
-
-def tensors_of(data):
-    """Checks the format's rule too: the tensors cover the data exactly."""
-    start = 8 + int.from_bytes(data[:8], "little")
-    header = json.loads(data[8:start])
-    header.pop("__metadata__", None)
-    tensors, position = {}, 0
-    for name, entry in sorted(header.items(), key=lambda pair: pair[1]["data_offsets"]):
-        begin, end = entry["data_offsets"]
-        assert begin == position
-        tensors[name], position = (entry["dtype"], entry["shape"], data[start + begin : start + end]), end
-    assert start + position == len(data)
-    return tensors
-
-
-def safetensors(tensors):
-    header, body = {}, b""
-    for name, (dtype, shape, data) in tensors:
-        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [len(body), len(body) + len(data)]}
-        body += data
-    return with_header(header, body)
-
-
-def with_header(header, body):
-    text = json.dumps(header).encode()
-    return len(text).to_bytes(8, "little") + text + body
 
 
 def large_model():

@@ -310,7 +310,7 @@ static void missing_and_cut_files_are_named(void **state)
     unlink(in_scratch(WEIGHTS));
     expect_refusal(FOVEA_BAD_REQUEST, "has no weights");
     write_text("pytorch_model.bin", "");
-    expect_refusal(FOVEA_UNSUPPORTED, "pytorch_model.bin");
+    expect_refusal(FOVEA_UNSUPPORTED, "pytorch_model.bin: pickles are not read. Convert it");
     unlink(in_scratch(PROCESSOR));
     expect_refusal(FOVEA_BAD_REQUEST, "preprocessor_config.json: No such file");
     write_text(CONFIG, "[]");

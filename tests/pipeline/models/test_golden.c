@@ -68,7 +68,7 @@ static fovea_job *embed(fovea_engine *engine, fovea_output output, int first, si
 
 static void check_output(fovea_engine *engine, const fv_safetensors *expected, fovea_output output)
 {
-    const int count = COUNT + fv_safetensors_has(expected, "clip/tokens");
+    const int count = COUNT + (json_object_get(fv_safetensors_header(expected), "clip/tokens") != NULL);
     fovea_job *together = embed(engine, output, 0, (size_t)count);
     for (int i = 0; i < count; i++) {
         const fovea_result *r = &together->results[i];
