@@ -17,7 +17,7 @@ static struct {
 } given = {.runs = 15};
 
 static const fv_flag flags[] = {
-    {"size", "WxH", "of each picture", .list = &given.sizes},
+    {"size", "WxH", "of each picture, before the model resizes it", .list = &given.sizes},
     {"batch", "N", "pictures in a batch (default 1)", .list = &given.batches},
     {"runs", "N", "steady runs of each workload (default 15)", .integer = &given.runs,
      .allowed = {FV_WHOLE, 1, MAX_RUNS}},
@@ -112,29 +112,60 @@ static fovea_status open_fitted(bench *self, fovea_engine **engine, fovea_error 
     return open_timed(self, needed, engine, err);
 }
 
+/* The workload as the tower sees it, after the resize and any crop. Planning reads no pixels. */
+static fovea_status find_real_size(fovea_engine *engine, workload source, workload *real, fovea_error *err)
+{
+    const size_t bytes = (size_t)source.width * (size_t)source.height;
+    void *pixels = calloc(bytes, 1);
+    if (!pixels)
+        return fv_fail_memory(err);
+    const fovea_item item = {.type = FOVEA_ITEM_RAW,
+                             .payloads = &(fovea_payload){pixels, bytes},
+                             .payload_count = 1,
+                             .format = "gray",
+                             .width = source.width,
+                             .height = source.height};
+    fovea_job *job = NULL;
+    fovea_status status = fovea_plan(engine, &(fovea_request){.items = &item, .item_count = 1}, &job, err);
+    if (status == FOVEA_OK) {
+        const fovea_result *result = &job->results[0];
+        const int patch = fovea_describe(engine)->patch;
+        *real = (workload){result->grid_thw[2] * patch, result->grid_thw[1] * patch, source.batch};
+        *err = result->error;
+        status = err->status;
+    }
+    fovea_job_free(job);
+    free(pixels);
+    return status;
+}
+
 static fovea_status measure(const bench *self, fovea_engine *engine, workload work, fovea_error *err)
 {
     double ms[1 + WARM_UP_RUNS + MAX_RUNS];
     int64_t patches;
     FV_TRY(fovea_time_encoder(engine, work.width, work.height, work.batch, 1 + WARM_UP_RUNS + (int)given.runs,
                               ms, &patches, err));
+    workload real;
+    FV_TRY(find_real_size(engine, work, &real, err));
     double *steady = ms + 1 + WARM_UP_RUNS;
     const double median = fv_sort_for_median(steady, (size_t)given.runs);
     const double images_per_second = work.batch * 1e3 / median;
     const double patches_per_second = (double)patches * 1e3 / median;
     if (given.as_json)
-        return fv_print_json(json_pack("{si si si sI sf sf sf sf sf sf sI sf ss}", "width", work.width,
-                                       "height", work.height, "batch", work.batch, "patches",
-                                       (json_int_t)patches, "encoder_ms", median, "min_ms", steady[0],
-                                       "max_ms", steady[given.runs - 1], "cold_ms", ms[0],
-                                       "images_per_second", images_per_second, "patches_per_second",
-                                       patches_per_second, "runs", (json_int_t)given.runs, "open_ms",
-                                       self->open_ms, "numerics", fovea_describe(engine)->numerics),
+        return fv_print_json(json_pack("{si si si si si sI sf sf sf sf sf sf sI sf ss}", "width", real.width,
+                                       "height", real.height, "source_width", work.width, "source_height",
+                                       work.height, "batch", work.batch, "patches", (json_int_t)patches,
+                                       "encoder_ms", median, "min_ms", steady[0], "max_ms",
+                                       steady[given.runs - 1], "cold_ms", ms[0], "images_per_second",
+                                       images_per_second, "patches_per_second", patches_per_second, "runs",
+                                       (json_int_t)given.runs, "open_ms", self->open_ms, "numerics",
+                                       fovea_describe(engine)->numerics),
                              err);
-    char name[48];
-    snprintf(name, sizeof name, "%d x %dx%d", work.batch, work.width, work.height);
-    printf("%-18s %9" PRId64 " %10.3f %10.3f %10.3f %10.1f %11.0f\n", name, patches, ms[0], median, steady[0],
-           images_per_second, patches_per_second);
+    char name[48], source[32];
+    snprintf(name, sizeof name, "%d x %dx%d", real.batch, real.width, real.height);
+    snprintf(source, sizeof source, "%dx%d", work.width, work.height);
+    printf("%-18s %12s %9" PRId64 " %10.3f %10.3f %10.3f %10.1f %11.0f\n", name, source, patches, ms[0],
+           median, steady[0], images_per_second, patches_per_second);
     return FOVEA_OK;
 }
 
@@ -144,9 +175,9 @@ static fovea_status measure_all(bench *self, fovea_error *err)
     fovea_engine *engine = NULL;
     fovea_status status = open_fitted(self, &engine, err);
     if (status == FOVEA_OK && !given.as_json)
-        printf("%s, ready in %.0f ms\n%-18s %9s %10s %10s %10s %10s %11s\n", fovea_describe(engine)->numerics,
-               self->open_ms, "workload", "patches", "cold ms", "median ms", "best ms", "images/s",
-               "patches/s");
+        printf("%s, ready in %.0f ms\n%-18s %12s %9s %10s %10s %10s %10s %11s\n",
+               fovea_describe(engine)->numerics, self->open_ms, "workload", "resized from", "patches",
+               "cold ms", "median ms", "best ms", "images/s", "patches/s");
     for (int i = 0; i < self->count && status == FOVEA_OK; i++)
         status = measure(self, engine, self->workloads[i], err);
     fovea_close(engine);
@@ -165,6 +196,7 @@ const fv_command fv_bench_command = {
     .about =
         "Times the encoder alone, from pixels on the device to embeddings on the device. The first run of "
         "each workload is reported apart, as cold; encoder_ms is the median of the steady runs after it.\n"
+        "The size that is reported is the one that ran, after the model's own resize and crop.\n"
         "Sizes and batches pair up in order, and a single one of either goes with all of the other. Unless "
         "you set them, the pixel limit and the batch budget are chosen to fit the workloads.",
     .examples = {"fovea bench --model facebook/dinov2-small --size 224x224 --batch 1 --batch 128",
