@@ -35,10 +35,13 @@ static fovea_status read_modules(const json_t *modules, fv_layout *layout, fovea
     const char *path = text_at(json_array_get(modules, 0), "path");
     if (!*path)
         return FOVEA_OK;
-    if (path[0] == '.' || strchr(path, '/') || strlen(path) + 2 > sizeof layout->subfolder)
-        return fv_fail(err, FOVEA_BAD_REQUEST,
-                       FV_MODULES_FILE ": the model's path is \"%.100s\"; expected the name of a subfolder",
-                       path);
+    if (path[0] == '.' || path[strspn(path, FV_NAME_CHARACTERS)] ||
+        strlen(path) + 2 > sizeof layout->subfolder)
+        return fv_fail(
+            err, FOVEA_BAD_REQUEST,
+            FV_MODULES_FILE
+            ": the model's path is \"%.100s\"; expected the name of a subfolder, in letters, digits and ._-",
+            path);
     for (size_t i = 1; i < json_array_size(modules); i++) {
         const char *type = text_at(json_array_get(modules, i), "type"), *class = strrchr(type, '.');
         if (!class || strcmp(class, ".Normalize") != 0)

@@ -16,9 +16,14 @@
 #define FV_PICKLE_FILE "pytorch_model.bin"
 #define FV_PICKLE_INDEX_FILE "pytorch_model.bin.index.json"
 
+/* Those that stand for themselves in a path and in a URL. */
+#define FV_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+
+enum { FV_SUBFOLDER_SIZE = 128 };
+
 typedef struct fv_layout {
-    char subfolder[128]; /* "", or a plain name with a slash after it, as sentence-transformers saves CLIP */
-    json_t *config;      /* the config.json there, or null if there is none. The caller releases it */
+    char subfolder[FV_SUBFOLDER_SIZE]; /* "", or a plain name and a slash, as in "0_CLIPModel/" */
+    json_t *config;                    /* the config.json there, or null. The caller releases it */
 } fv_layout;
 
 /* Parses one of the checkpoint's files. Leaves *document null if there is no such file. */

@@ -23,26 +23,23 @@ static fovea_status map_descriptor(fv_safetensors *st, int fd, fovea_error *err)
 {
     struct stat status;
     if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: not a regular file", st->file);
+        return fv_fail(err, FOVEA_BAD_REQUEST, "not a regular file");
     if (status.st_size < FV_LENGTH_BYTES)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: has %lld bytes; expected a safetensors header", st->file,
+        return fv_fail(err, FOVEA_BAD_REQUEST, "has %lld bytes; expected a safetensors header",
                        (long long)status.st_size);
     void *mapping = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (mapping == MAP_FAILED)
-        return fv_fail(err, FOVEA_INTERNAL, "%s: cannot be mapped: %s", st->file, strerror(errno));
+        return fv_fail(err, FOVEA_INTERNAL, "cannot be mapped: %s", strerror(errno));
     st->mapping = mapping;
     st->bytes = (size_t)status.st_size;
     return FOVEA_OK;
 }
 
-static fovea_status map_file(fv_safetensors *st, const char *folder, fovea_error *err)
+static fovea_status map_file(fv_safetensors *st, const char *path, fovea_error *err)
 {
-    char path[PATH_MAX];
-    errno = ENAMETOOLONG;
-    const bool fits = snprintf(path, sizeof path, "%s/%s", folder, st->file) < PATH_MAX;
-    const int fd = fits ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: %s", st->file, strerror(errno));
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s", strerror(errno));
     const fovea_status status = map_descriptor(st, fd, err);
     close(fd);
     return status;
@@ -52,62 +49,74 @@ static fovea_status parse_header(fv_safetensors *st, fovea_error *err)
 {
     static const char lfs_pointer[] = "version https://git-lfs";
     if (st->bytes >= sizeof lfs_pointer && memcmp(st->mapping, lfs_pointer, sizeof lfs_pointer - 1) == 0)
-        return fv_fail(err, FOVEA_BAD_REQUEST,
-                       "%s: is a Git LFS pointer; fetch the weights with git lfs pull", st->file);
+        return fv_fail(err, FOVEA_BAD_REQUEST, "is a Git LFS pointer; fetch the weights with git lfs pull");
 
     uint64_t length = 0;
     for (int i = 0; i < FV_LENGTH_BYTES; i++)
         length |= (uint64_t)st->mapping[i] << (8 * i);
     const size_t most = FV_MIN(st->bytes - FV_LENGTH_BYTES, FV_MAX_HEADER_BYTES);
     if (length > most)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: the header claims %llu bytes; expected at most %zu",
-                       st->file, (unsigned long long)length, most);
+        return fv_fail(err, FOVEA_BAD_REQUEST, "the header claims %llu bytes; expected at most %zu",
+                       (unsigned long long)length, most);
 
     json_error_t syntax;
     st->header = json_loadb((const char *)st->mapping + FV_LENGTH_BYTES, length, 0, &syntax);
     st->data_start = FV_LENGTH_BYTES + length;
     if (!json_is_object(st->header))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: the header is not a JSON object: %s", st->file,
+        return fv_fail(err, FOVEA_BAD_REQUEST, "the header is not a JSON object: %s",
                        st->header ? "it is a list" : syntax.text);
     return FOVEA_OK;
 }
 
-static fovea_status check_places(const fv_safetensors *st, fovea_error *err)
+static fovea_status load(fv_safetensors *st, const char *path, fovea_error *err)
 {
+    FV_TRY(map_file(st, path, err));
+    FV_TRY(parse_header(st, err));
     fv_tensor_place *places;
     size_t count;
-    fovea_error why;
-    if (fv_place_tensors(st->header, st->bytes - st->data_start, &places, &count, &why) != FOVEA_OK)
-        return fv_fail(err, why.status, "%s: %s", st->file, why.message);
+    FV_TRY(fv_place_tensors(st->header, st->bytes - st->data_start, &places, &count, err));
     free(places);
     return FOVEA_OK;
 }
 
+static void unload(fv_safetensors *st)
+{
+    if (st->mapping)
+        munmap(st->mapping, st->bytes);
+    json_decref(st->header);
+}
+
+fovea_status fv_safetensors_check(const char *path, fovea_error *err)
+{
+    fv_safetensors st = {0};
+    const fovea_status status = load(&st, path, err);
+    unload(&st);
+    return status;
+}
+
 fovea_status fv_safetensors_open(const char *folder, const char *file, fv_safetensors **out, fovea_error *err)
 {
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/%s", folder, file) >= PATH_MAX)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: %s", file, strerror(ENAMETOOLONG));
     fv_safetensors *st = calloc(1, sizeof *st);
     if (!st)
         return fv_fail_memory(err);
     (void)snprintf(st->file, sizeof st->file, "%s", file);
-    fovea_status status = map_file(st, folder, err);
-    if (status == FOVEA_OK)
-        status = parse_header(st, err);
-    if (status == FOVEA_OK)
-        status = check_places(st, err);
-    if (status == FOVEA_OK)
-        *out = st;
-    else
+    fovea_error why;
+    const fovea_status status = load(st, path, &why);
+    if (status != FOVEA_OK) {
         fv_safetensors_close(st);
-    return status;
+        return fv_fail(err, status, "%s: %s", file, why.message);
+    }
+    *out = st;
+    return FOVEA_OK;
 }
 
 void fv_safetensors_close(fv_safetensors *st)
 {
-    if (!st)
-        return;
-    if (st->mapping)
-        munmap(st->mapping, st->bytes);
-    json_decref(st->header);
+    if (st)
+        unload(st);
     free(st);
 }
 

@@ -36,6 +36,8 @@ typedef struct fv_safetensors fv_safetensors;
 fovea_status fv_safetensors_open(const char *folder, const char *file, fv_safetensors **out,
                                  fovea_error *err);
 void fv_safetensors_close(fv_safetensors *st);
+/* Whether the file would open. The message leaves it to the caller to name the file. */
+fovea_status fv_safetensors_check(const char *path, fovea_error *err);
 
 const char *fv_safetensors_file(const fv_safetensors *st);
 /* An object whose keys are the tensors' names. The file keeps it. */

@@ -3,12 +3,15 @@
 #include <assert.h>
 #include <errno.h>
 #include <pwd.h>
+#include <sodium.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "pipeline/checkpoint/layout.h"
 
 enum { MAX_VARIABLE = 1024, MAX_NAME = 160 };
 
@@ -31,7 +34,7 @@ const char *fv_variable(const char *name)
 
 bool fv_is_safe_name(const char *name)
 {
-    const size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    const size_t length = strspn(name, FV_NAME_CHARACTERS);
     return length && length <= MAX_NAME && !name[length] && name[0] != '.' && name[0] != '-';
 }
 
@@ -76,7 +79,7 @@ static fovea_status override(fv_path *path, const char *name, const char *suffix
     return FOVEA_OK;
 }
 
-static fovea_status locate_cache(fv_hub_cache which, fv_path *home, fv_path *cache, fovea_error *err)
+static fovea_status locate_cache(fv_hub_cache which, fv_path *token_file, fv_path *cache, fovea_error *err)
 {
     struct passwd entry, *user = NULL;
     char strings[MAX_VARIABLE];
@@ -85,14 +88,16 @@ static fovea_status locate_cache(fv_hub_cache which, fv_path *home, fv_path *cac
     fv_path user_home = fv_path_of("%s", user ? user->pw_dir : "");
     FV_TRY(override(&user_home, "HOME", "", "~", err));
 
-    *home = fv_path_of("%s/.cache/huggingface", user_home.text);
-    FV_TRY(override(home, "XDG_CACHE_HOME", "/huggingface", user_home.text, err));
-    FV_TRY(override(home, "HF_HOME", "", user_home.text, err));
+    fv_path home = fv_path_of("%s/.cache/huggingface", user_home.text);
+    FV_TRY(override(&home, "XDG_CACHE_HOME", "/huggingface", user_home.text, err));
+    FV_TRY(override(&home, "HF_HOME", "", user_home.text, err));
+    *token_file = fv_path_of("%s/token", home.text);
+    FV_TRY(override(token_file, "HF_TOKEN_PATH", "", user_home.text, err));
     if (which == FV_TOWER_CACHE) {
-        *cache = fv_path_of("%s/assets/fovea/towers", home->text);
+        *cache = fv_path_of("%s/assets/fovea/towers", home.text);
         return override(cache, "HF_ASSETS_CACHE", "/fovea/towers", user_home.text, err);
     }
-    *cache = fv_path_of("%s/hub", home->text);
+    *cache = fv_path_of("%s/hub", home.text);
     FV_TRY(override(cache, "HUGGINGFACE_HUB_CACHE", "", user_home.text, err));
     return override(cache, "HF_HUB_CACHE", "", user_home.text, err);
 }
@@ -104,7 +109,7 @@ fovea_status fv_repository_locate(const char *model, fv_hub_cache which, fv_repo
             err, FOVEA_BAD_REQUEST,
             "model \"%.300s\" is neither a folder nor a hub name like ORG/NAME or ORG/NAME@REVISION", model);
     fv_path cache;
-    FV_TRY(locate_cache(which, &r->home, &cache, err));
+    FV_TRY(locate_cache(which, &r->token_file, &cache, err));
     const int org = (int)strcspn(r->name, "/");
     const fv_path leaf = fv_path_of("models--%.*s--%s", org, r->name, r->name + org + 1);
     r->folder = fv_path_of("%s/%s", cache.text, leaf.text);
@@ -164,19 +169,36 @@ bool fv_cached_commit(const fv_repository *repository, char commit[FV_COMMIT_SIZ
     return true;
 }
 
+fv_path fv_unique_name(void)
+{
+    unsigned long long number;
+    randombytes_buf(&number, sizeof number);
+    return fv_path_of("%016llx", number);
+}
+
 /* Files appear by a rename, so that no other process finds one half written. */
 static fv_path draft_path(const fv_repository *repository)
 {
-    return fv_path_of("%s/draft-%ld", repository->folder.text, (long)gettid());
+    return fv_path_of("%s/draft-%s", repository->folder.text, fv_unique_name().text);
 }
 
-static fovea_status publish(const fv_path *draft, bool made, const fv_path *path, fovea_error *err)
+static fovea_status publish(const fv_path *draft, bool made, const char *path, fovea_error *err)
 {
-    if (made && rename(draft->text, path->text) == 0)
+    if (made && rename(draft->text, path) == 0)
         return FOVEA_OK;
-    const fovea_status status = fv_fail_file("write", path->text, err);
+    const fovea_status status = fv_fail_file("write", path, err);
     unlink(draft->text);
     return status;
+}
+
+fovea_status fv_write_text(const fv_repository *repository, const char *path, const char *text,
+                           fovea_error *err)
+{
+    const fv_path draft = draft_path(repository);
+    FV_TRY(fv_make_parents(path, err));
+    FILE *file = fopen(draft.text, "we");
+    const bool written = file && fputs(text, file) >= 0, closed = file && fclose(file) == 0;
+    return publish(&draft, written && closed, path, err);
 }
 
 fovea_status fv_remember_commit(const fv_repository *repository, const char *commit, fovea_error *err)
@@ -184,11 +206,27 @@ fovea_status fv_remember_commit(const fv_repository *repository, const char *com
     char known[FV_COMMIT_SIZE];
     if (fv_cached_commit(repository, known) && !strcmp(known, commit))
         return FOVEA_OK;
-    const fv_path path = ref_path(repository), draft = draft_path(repository);
-    FV_TRY(fv_make_parents(path.text, err));
-    FILE *file = fopen(draft.text, "we");
-    const bool written = file && fputs(commit, file) >= 0, closed = file && fclose(file) == 0;
-    return publish(&draft, written && closed, &path, err);
+    return fv_write_text(repository, ref_path(repository).text, commit, err);
+}
+
+static fv_path absence_path(const fv_repository *repository, const char *commit, const char *file)
+{
+    return fv_path_of("%s/.no_exist/%s/%s", repository->folder.text, commit, file);
+}
+
+bool fv_is_known_absent(const fv_repository *repository, const char *commit, const char *file)
+{
+    return access(absence_path(repository, commit, file).text, F_OK) == 0;
+}
+
+void fv_remember_absent(const fv_repository *repository, const char *commit, const char *file)
+{
+    fv_write_text(repository, absence_path(repository, commit, file).text, "", NULL);
+}
+
+fv_path fv_blob_path(const fv_repository *repository, const char *etag)
+{
+    return fv_path_of("%s/blobs/%s", repository->folder.text, etag);
 }
 
 fv_path fv_snapshot_path(const fv_repository *repository, const char *commit)
@@ -202,12 +240,12 @@ fovea_status fv_link_blob(const fv_repository *repository, const char *commit, c
     const fv_path path = fv_path_of("%s/%s", fv_snapshot_path(repository, commit).text, file);
     const fv_path draft = draft_path(repository);
     FV_TRY(fv_make_parents(path.text, err));
-    unlink(draft.text);
-    if (symlink(fv_path_of("../../blobs/%s", etag).text, draft.text) == 0)
-        return publish(&draft, true, &path, err);
+    const fv_path target = fv_path_of("%s../../blobs/%s", strchr(file, '/') ? "../" : "", etag);
+    if (symlink(target.text, draft.text) == 0)
+        return publish(&draft, true, path.text, err);
 
     /* On a file system without symbolic links, the blob itself goes into the snapshot. */
-    const fv_path blob = fv_path_of("%s/blobs/%s", repository->folder.text, etag);
     const bool linkless = errno == EPERM || errno == EOPNOTSUPP;
+    const fv_path blob = fv_blob_path(repository, etag);
     return linkless && rename(blob.text, path.text) == 0 ? FOVEA_OK : fv_fail_file("write", path.text, err);
 }

@@ -2,11 +2,13 @@
  *
  *     models--ORG--NAME/refs/REVISION              holds a commit
  *                       snapshots/COMMIT/FILE      links to a blob
- *                       blobs/ETAG[.incomplete]
+ *                       blobs/ETAG
+ *                       .no_exist/COMMIT/FILE      says that the hub has no such file
  *     .locks/models--ORG--NAME/ETAG.lock
  *
- * Towers cut out of larger checkpoints would pass for broken models there. They lie in the same layout under
- * assets/fovea/towers, in the folder that huggingface_hub sets aside for other programs.
+ * Towers cut out of larger checkpoints would pass for broken models there, and converted weights for a
+ * commit's own. Both lie in the same layout under assets/fovea/towers, in the folder that huggingface_hub
+ * sets aside for other programs.
  */
 #ifndef FV_PIPELINE_HUB_CACHE_H
 #define FV_PIPELINE_HUB_CACHE_H
@@ -26,7 +28,7 @@ fv_path fv_path_of(const char *format, ...) FV_PRINTF(1, 2);
 
 typedef struct fv_repository {
     char name[FV_HUB_NAME_SIZE], revision[FV_HUB_NAME_SIZE];
-    fv_path home, folder, locks;
+    fv_path folder, locks, token_file;
 } fv_repository;
 
 /* Null if the variable is unset or empty. */
@@ -47,10 +49,20 @@ bool fv_cached_commit(const fv_repository *repository, char commit[FV_COMMIT_SIZ
 fovea_status fv_remember_commit(const fv_repository *repository, const char *commit, fovea_error *err);
 
 fv_path fv_snapshot_path(const fv_repository *repository, const char *commit);
-/* Links `file` in a snapshot to a blob. */
+fv_path fv_blob_path(const fv_repository *repository, const char *etag);
+/* Links `file`, which may lie one folder down in a snapshot, to a blob. */
 fovea_status fv_link_blob(const fv_repository *repository, const char *commit, const char *file,
                           const char *etag, fovea_error *err);
 
+bool fv_is_known_absent(const fv_repository *repository, const char *commit, const char *file);
+/* In a cache that cannot be written, the hub is simply asked again next time. */
+void fv_remember_absent(const fv_repository *repository, const char *commit, const char *file);
+
+/* Random, because processes in different containers or on different hosts have equal ids. */
+fv_path fv_unique_name(void);
+/* Replaces a file of the repository in one step. */
+fovea_status fv_write_text(const fv_repository *repository, const char *path, const char *text,
+                           fovea_error *err);
 /* Creates the folders above `path`. */
 fovea_status fv_make_parents(const char *path, fovea_error *err);
 /* Fails with the reason in errno. */

@@ -3,19 +3,11 @@
 
 #include <fovea/fovea.h>
 
-#include "pipeline/hub/extract.h"
+#include "pipeline/hub/verify.h"
 
-typedef struct fv_download_order {
-    fv_remote *remote;
-    const fv_repository *into;
-    const fv_remote_file *file;
-    const fv_extract *extract;   /* null for the whole file */
-    fovea_progress_fn *progress; /* optional */
-    void *user;
-} fv_download_order;
-
-/* Brings a file into its commit's snapshot: resumed if it was begun, verified, and only then visible. Waits
- * while another process, ours or huggingface_hub's, downloads the same blob. */
-fovea_status fv_download(const fv_download_order *order, fovea_error *err);
+/* Brings a file into the snapshot of `commit`: resumed if it was begun, verified, and only then visible.
+ * Waits while another process, ours or huggingface_hub's, downloads the same blob. `progress` may be null. */
+fovea_status fv_download(const fv_blob *blob, const char *commit, fovea_progress_fn *progress, void *user,
+                         fovea_error *err);
 
 #endif

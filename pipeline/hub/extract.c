@@ -6,13 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A file is the header's length, the JSON header, then the data. The limit is the format's own. */
-enum { LENGTH_BYTES = 8, MAX_HEADER_BYTES = 100000000, DATA_ALIGNMENT = 64 };
+#include "pipeline/checkpoint/places.h"
 
-typedef struct tensor {
-    fv_byte_range span; /* in the file */
-    json_t *offsets;    /* in its header */
-} tensor;
+enum { DATA_ALIGNMENT = 64 };
 
 bool fv_is_of_tower(const char *name)
 {
@@ -30,19 +26,20 @@ static fovea_status read_header(fv_remote *remote, const fv_remote_file *file, j
                                 fv_byte_range *data, fovea_error *err)
 {
     uint64_t length = 0;
-    if (file->bytes > LENGTH_BYTES)
-        FV_TRY(fv_remote_copy(remote, file, (fv_byte_range){0, LENGTH_BYTES}, &length, err));
+    if (file->bytes > FV_LENGTH_BYTES)
+        FV_TRY(fv_remote_copy(remote, file, (fv_byte_range){0, FV_LENGTH_BYTES}, &length, err));
     length = le64toh(length);
-    if (!length || length > FV_MIN(file->bytes - LENGTH_BYTES, MAX_HEADER_BYTES))
+    if (!length || length > FV_MIN(file->bytes - FV_LENGTH_BYTES, FV_MAX_HEADER_BYTES))
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "not a safetensors file: its header claims %" PRIu64 " bytes of %" PRIu64, length,
                        file->bytes);
-    *data = (fv_byte_range){LENGTH_BYTES + length, file->bytes};
+    *data = (fv_byte_range){FV_LENGTH_BYTES + length, file->bytes};
 
     char *text = malloc(length);
     if (!text)
         return fv_fail_memory(err);
-    fovea_status status = fv_remote_copy(remote, file, (fv_byte_range){LENGTH_BYTES, data->begin}, text, err);
+    fovea_status status =
+        fv_remote_copy(remote, file, (fv_byte_range){FV_LENGTH_BYTES, data->begin}, text, err);
     *header = status == FOVEA_OK ? json_loadb(text, length, 0, NULL) : NULL;
     if (status == FOVEA_OK && !json_is_object(*header))
         status = fv_fail(err, FOVEA_BAD_REQUEST, "the header is not a JSON object");
@@ -50,76 +47,39 @@ static fovea_status read_header(fv_remote *remote, const fv_remote_file *file, j
     return status;
 }
 
-/* Removes the tensors that are not the tower's, and returns whether there were any. */
-static bool keep_tower(json_t *header)
+/* Removes the other tensors from the header, and lays the tower's end to end. Those that are neighbours in
+ * the original share a byte range, and so an HTTP request. */
+static void keep_tower(json_t *header, const fv_tensor_place *places, size_t count, uint64_t data_start,
+                       fv_extract *extract)
 {
     json_object_del(header, "__metadata__");
-    const size_t before = json_object_size(header);
-    const char *name;
-    json_t *entry;
-    void *next;
-    json_object_foreach_safe(header, next, name, entry)
-    {
-        if (!fv_is_of_tower(name))
-            json_object_del(header, name);
-    }
-    return json_object_size(header) < before;
-}
-
-static int by_place(const void *left, const void *right)
-{
-    const fv_byte_range *a = &((const tensor *)left)->span, *b = &((const tensor *)right)->span;
-    return a->begin != b->begin ? (a->begin > b->begin) - (a->begin < b->begin)
-                                : (a->end > b->end) - (a->end < b->end);
-}
-
-static fovea_status list_tensors(json_t *header, fv_byte_range data, tensor *tensors, fovea_error *err)
-{
-    const char *name;
-    json_t *entry;
-    size_t count = 0;
-    json_object_foreach(header, name, entry)
-    {
-        json_t *offsets = json_object_get(entry, "data_offsets");
-        json_int_t begin, end;
-        if (json_unpack(offsets, "[II!]", &begin, &end) || begin < 0 || end < begin ||
-            (uint64_t)end > data.end - data.begin)
-            return fv_fail(err, FOVEA_BAD_REQUEST, "tensor %.100s has no data_offsets within the file", name);
-        tensors[count++] = (tensor){{data.begin + (uint64_t)begin, data.begin + (uint64_t)end}, offsets};
-    }
-    qsort(tensors, count, sizeof *tensors, by_place);
-    return FOVEA_OK;
-}
-
-/* Lays the tensors end to end. Those that are neighbours in the original share a byte range, and so an HTTP
- * request. */
-static fovea_status close_gaps(const tensor *tensors, size_t count, fv_extract *extract, fovea_error *err)
-{
-    for (size_t i = 0; i < count; i++) {
-        const fv_byte_range span = tensors[i].span;
-        if (i && span.begin < tensors[i - 1].span.end)
-            return fv_fail(err, FOVEA_BAD_REQUEST, "two tensors overlap at byte %" PRIu64, span.begin);
-        if (i && span.begin == tensors[i - 1].span.end)
+    for (const fv_tensor_place *place = places; place < places + count; place++) {
+        if (!fv_is_of_tower(place->name)) {
+            json_object_del(header, place->name);
+            continue;
+        }
+        const fv_byte_range span = {data_start + place->begin, data_start + place->end};
+        if (extract->span_count && extract->spans[extract->span_count - 1].end == span.begin)
             extract->spans[extract->span_count - 1].end = span.end;
         else
             extract->spans[extract->span_count++] = span;
-        json_integer_set(json_array_get(tensors[i].offsets, 0), (json_int_t)extract->bytes);
+        const json_t *offsets = json_object_get(json_object_get(header, place->name), "data_offsets");
+        json_integer_set(json_array_get(offsets, 0), (json_int_t)extract->bytes);
         extract->bytes += span.end - span.begin;
-        json_integer_set(json_array_get(tensors[i].offsets, 1), (json_int_t)extract->bytes);
+        json_integer_set(json_array_get(offsets, 1), (json_int_t)extract->bytes);
     }
-    return FOVEA_OK;
 }
 
 static fovea_status write_header(const json_t *header, fv_extract *extract, fovea_error *err)
 {
     const size_t flags = JSON_COMPACT | JSON_SORT_KEYS, text_bytes = json_dumpb(header, NULL, 0, flags);
-    extract->header_bytes = FV_ROUND_UP(LENGTH_BYTES + text_bytes, DATA_ALIGNMENT);
+    extract->header_bytes = FV_ROUND_UP(FV_LENGTH_BYTES + text_bytes, DATA_ALIGNMENT);
     if (!text_bytes || !(extract->header = malloc(extract->header_bytes)))
         return fv_fail_memory(err);
-    const uint64_t length = htole64(extract->header_bytes - LENGTH_BYTES);
+    const uint64_t length = htole64(extract->header_bytes - FV_LENGTH_BYTES);
     memset(extract->header, ' ', extract->header_bytes);
-    memcpy(extract->header, &length, LENGTH_BYTES);
-    if (json_dumpb(header, (char *)extract->header + LENGTH_BYTES, text_bytes, flags) != text_bytes)
+    memcpy(extract->header, &length, FV_LENGTH_BYTES);
+    if (json_dumpb(header, (char *)extract->header + FV_LENGTH_BYTES, text_bytes, flags) != text_bytes)
         return fv_fail_memory(err);
     extract->bytes += extract->header_bytes;
     return FOVEA_OK;
@@ -127,15 +87,16 @@ static fovea_status write_header(const json_t *header, fv_extract *extract, fove
 
 static fovea_status describe(json_t *header, fv_byte_range data, fv_extract *extract, fovea_error *err)
 {
-    const size_t count = json_object_size(header);
-    tensor *tensors = calloc(count, sizeof *tensors);
-    extract->spans = calloc(count, sizeof *extract->spans);
-    fovea_status status =
-        tensors && extract->spans ? list_tensors(header, data, tensors, err) : fv_fail_memory(err);
-    if (status == FOVEA_OK)
-        status = close_gaps(tensors, count, extract, err);
-    free(tensors);
-    return status == FOVEA_OK ? write_header(header, extract, err) : status;
+    fv_tensor_place *places;
+    size_t count, kept = 0;
+    FV_TRY(fv_place_tensors(header, data.end - data.begin, &places, &count, err));
+    for (size_t i = 0; i < count; i++)
+        kept += fv_is_of_tower(places[i].name);
+    const bool cuts = kept > 0 && kept < count;
+    if (cuts && (extract->spans = calloc(kept, sizeof *extract->spans)))
+        keep_tower(header, places, count, data.begin, extract);
+    free(places);
+    return !cuts ? FOVEA_OK : extract->spans ? write_header(header, extract, err) : fv_fail_memory(err);
 }
 
 fovea_status fv_extract_tower(fv_remote *remote, const fv_remote_file *file, fv_extract *extract,
@@ -145,7 +106,7 @@ fovea_status fv_extract_tower(fv_remote *remote, const fv_remote_file *file, fv_
     json_t *header = NULL;
     fv_byte_range data;
     fovea_status status = read_header(remote, file, &header, &data, err);
-    if (status == FOVEA_OK && keep_tower(header) && json_object_size(header))
+    if (status == FOVEA_OK)
         status = describe(header, data, extract, err);
     json_decref(header);
     if (status != FOVEA_OK)

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-enum { FV_HTTP_VERSION = 1 };
+enum { FV_HTTP_VERSION = 2 };
 
 typedef struct fv_http_client fv_http_client; /* keeps connections open between exchanges */
 
@@ -23,14 +23,14 @@ typedef struct fv_http_exchange {
 } fv_http_exchange;
 
 typedef struct fv_http_settings {
-    const char *ca_file, *ca_folder; /* optional */
-    long timeout_s;                  /* for connecting, and for a silence */
+    const char *ca_file, *ca_folder;    /* optional */
+    long head_timeout_s, get_timeout_s; /* for connecting, and for a silence */
 } fv_http_settings;
 
 typedef struct fv_http_ops {
     fv_http_client *(*open)(const fv_http_settings *settings, fovea_error *err);
     void (*close)(fv_http_client *http);
-    /* Fails only if no whole response came. */
+    /* Fails only if no whole response came: with FOVEA_BUSY if the network is to blame, and may recover. */
     fovea_status (*exchange)(fv_http_client *http, fv_http_exchange *exchange, fovea_error *err);
 } fv_http_ops;
 

@@ -8,6 +8,7 @@
 
 struct fv_http_client {
     CURL *curl;
+    fv_http_settings settings;
     fv_http_exchange *current;
     char reason[CURL_ERROR_SIZE];
 };
@@ -56,14 +57,13 @@ static fv_http_client *http_open(const fv_http_settings *settings, fovea_error *
         fv_error_set(err, FOVEA_INTERNAL, "libcurl did not start");
         return NULL;
     }
+    http->settings = *settings;
     CURL *curl = http->curl;
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "fovea/" FOVEA_VERSION);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, http->reason);
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 512L << 10);
-    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, settings->timeout_s);
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, settings->timeout_s);
     curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
     curl_easy_setopt(curl, CURLOPT_HEADERDATA, http);
@@ -103,6 +103,27 @@ static const char *proxy_for(const char *url)
     return proxy && *proxy && !getenv("http_proxy") && !strncmp(url, "http:", 5) ? proxy : NULL;
 }
 
+static fovea_status blame(CURLcode code)
+{
+    static const CURLcode of_network[] = {
+        CURLE_COULDNT_RESOLVE_PROXY,
+        CURLE_COULDNT_RESOLVE_HOST,
+        CURLE_COULDNT_CONNECT,
+        CURLE_SSL_CONNECT_ERROR,
+        CURLE_OPERATION_TIMEDOUT,
+        CURLE_SEND_ERROR,
+        CURLE_RECV_ERROR,
+        CURLE_GOT_NOTHING,
+        CURLE_PARTIAL_FILE,
+        CURLE_HTTP2,
+        CURLE_HTTP2_STREAM,
+    };
+    for (size_t i = 0; i < FV_COUNT(of_network); i++)
+        if (code == of_network[i])
+            return FOVEA_BUSY;
+    return FOVEA_INTERNAL;
+}
+
 static fovea_status http_exchange(fv_http_client *http, fv_http_exchange *exchange, fovea_error *err)
 {
     struct curl_slist *headers = request_headers(exchange->token);
@@ -111,6 +132,9 @@ static fovea_status http_exchange(fv_http_client *http, fv_http_exchange *exchan
 
     CURL *curl = http->curl;
     http->current = exchange;
+    const long timeout_s = exchange->body ? http->settings.get_timeout_s : http->settings.head_timeout_s;
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, timeout_s);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, timeout_s);
     curl_easy_setopt(curl, CURLOPT_URL, exchange->url);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, exchange->body ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
@@ -120,7 +144,7 @@ static fovea_status http_exchange(fv_http_client *http, fv_http_exchange *exchan
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, NULL);
     curl_slist_free_all(headers);
     if (code != CURLE_OK)
-        return fv_fail(err, FOVEA_INTERNAL, "%s", *http->reason ? http->reason : curl_easy_strerror(code));
+        return fv_fail(err, blame(code), "%s", *http->reason ? http->reason : curl_easy_strerror(code));
 
     char *redirect = NULL;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &exchange->status);

@@ -1,232 +1,191 @@
-/* Which of a repository's files a tower needs, and whether they must be downloaded. */
+/* Which commit of a model is used, from which cache, and whether the hub must be asked. */
 #include <errno.h>
-#include <jansson.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include "pipeline/hub/download.h"
-
-static const char config_file[] = "config.json", single_file[] = "model.safetensors",
-                  index_file[] = "model.safetensors.index.json";
-static const char *const processor_files[] = {"preprocessor_config.json", "processor_config.json"};
-static const char video_processor_file[] = "video_preprocessor_config.json";
-static const char tower_key[] = "\"vision_config\"";
-
-enum { MAX_CONFIG_BYTES = 64 << 20 };
-
-typedef struct snapshot {
-    const fv_repository *repository;
-    char commit[FV_COMMIT_SIZE];
-    bool tower_only;   /* weights are cut down to the tower's */
-    fv_remote *remote; /* null to look in the cache alone */
-    fovea_progress_fn *progress;
-    void *user;
-} snapshot;
-
-static fv_path path_in(const snapshot *s, const char *name)
-{
-    return fv_path_of("%s/%s", fv_snapshot_path(s->repository, s->commit).text, name);
-}
-
-static bool holds(const snapshot *s, const char *name)
-{
-    return access(path_in(s, name).text, F_OK) == 0;
-}
-
-static fovea_status fetch(const snapshot *s, const fv_remote_file *file, fovea_error *err)
-{
-    const char *suffix = strrchr(file->name, '.');
-    fv_extract extract = {0};
-    if (s->tower_only && suffix && !strcmp(suffix, ".safetensors"))
-        FV_TRY(fv_extract_tower(s->remote, file, &extract, err));
-    const fv_download_order order = {.remote = s->remote,
-                                     .into = s->repository,
-                                     .file = file,
-                                     .extract = extract.header ? &extract : NULL,
-                                     .progress = s->progress,
-                                     .user = s->user};
-    const fovea_status status = fv_download(&order, err);
-    fv_extract_free(&extract);
-    return status;
-}
-
-/* Sets *found if the file is in the snapshot now. */
-static fovea_status obtain(const snapshot *s, const char *name, bool *found, fovea_error *err)
-{
-    if (holds(s, name)) {
-        *found = true;
-        return FOVEA_OK;
-    }
-    if (!s->remote)
-        return FOVEA_OK;
-
-    fv_remote_file file;
-    fovea_status status = fv_remote_stat(s->remote, s->commit, name, &file, err);
-    if (status == FOVEA_OK && file.exists) {
-        memcpy(file.commit, s->commit, sizeof file.commit);
-        status = fetch(s, &file, err);
-        *found = true;
-    }
-    return status == FOVEA_OK ? FOVEA_OK : fv_fail(err, status, "%s: %s", name, err->message);
-}
-
-static fovea_status require(const snapshot *s, const char *name, fovea_error *err)
-{
-    bool found = false;
-    FV_TRY(obtain(s, name, &found, err));
-    return found ? FOVEA_OK : fv_fail(err, FOVEA_BAD_REQUEST, "it has no %s", name);
-}
-
-/* A vision-language model's tower is usually in one shard of many. Any other model is all tower. */
-static fovea_status obtain_shards(const snapshot *s, json_t *weight_map, fovea_error *err)
-{
-    const char *tensor;
-    json_t *shard;
-    bool mixed = false;
-    json_object_foreach(weight_map, tensor, shard) mixed |= fv_is_of_tower(tensor);
-    json_object_foreach(weight_map, tensor, shard)
-    {
-        if (mixed && !fv_is_of_tower(tensor))
-            continue;
-        const char *name = json_is_string(shard) ? json_string_value(shard) : "";
-        if (!fv_is_safe_name(name))
-            return fv_fail(err, FOVEA_BAD_REQUEST, "%s puts %.100s in \"%.100s\": expected a plain file name",
-                           index_file, tensor, name);
-        FV_TRY(require(s, name, err));
-    }
-    return FOVEA_OK;
-}
-
-static fovea_status obtain_weights(const snapshot *s, fovea_error *err)
-{
-    bool found = false;
-    FV_TRY(obtain(s, single_file, &found, err));
-    if (found)
-        return FOVEA_OK;
-    FV_TRY(obtain(s, index_file, &found, err));
-    if (!found)
-        return fv_fail(err, FOVEA_UNSUPPORTED, "it has neither %s nor %s", single_file, index_file);
-
-    json_t *index = json_load_file(path_in(s, index_file).text, 0, NULL);
-    json_t *weight_map = json_object_get(index, "weight_map");
-    const fovea_status status = json_object_size(weight_map)
-                                    ? obtain_shards(s, weight_map, err)
-                                    : fv_fail(err, FOVEA_BAD_REQUEST, "%s has no weight_map", index_file);
-    json_decref(index);
-    return status;
-}
-
-/* The weights come last, so an interrupted download never looks complete. */
-static fovea_status obtain_all(const snapshot *s, fovea_error *err)
-{
-    FV_TRY(require(s, config_file, err));
-    bool processor = false, video = false;
-    for (size_t i = 0; i < FV_COUNT(processor_files); i++)
-        FV_TRY(obtain(s, processor_files[i], &processor, err));
-    if (!processor)
-        return fv_fail(err, FOVEA_UNSUPPORTED, "it has no %s, so it does not take pictures",
-                       processor_files[0]);
-    FV_TRY(obtain(s, video_processor_file, &video, err));
-    return obtain_weights(s, err);
-}
+#include "base/log.h"
+#include "pipeline/hub/conversion.h"
+#include "pipeline/hub/snapshot.h"
 
 /* A model may lie in either cache. */
 typedef struct places {
-    snapshot whole, tower;
-    const snapshot *chosen;
+    fv_snapshot whole, tower;
+    fv_snapshot *chosen; /* null unless it has every file that a tower cannot do without */
 } places;
 
-static bool is_complete(const snapshot *s, fovea_error *why)
+/* ---- The cache ---- */
+
+static bool is_usable(fv_snapshot *s, fovea_error *why)
 {
-    return obtain_all(s, why) == FOVEA_OK;
+    const fv_path folder = fv_snapshot_path(s->repository, s->commit);
+    return fv_read_contents(fv_read_json_in_folder, folder.text, "it has no " FV_CONFIG_FILE, &s->contents,
+                            why) == FOVEA_OK &&
+           fv_obtain_all(s, why) == FOVEA_OK;
 }
 
 /* The revision is looked up in the cache of towers first, because only fovea writes there, and each pull
  * keeps that entry current. */
-static bool find_cached(places *p, fovea_error *why)
+static void find_cached(places *p, fovea_error *why)
 {
     if (!fv_cached_commit(p->tower.repository, p->whole.commit) &&
         !fv_cached_commit(p->whole.repository, p->whole.commit))
-        return false;
+        return;
     memcpy(p->tower.commit, p->whole.commit, FV_COMMIT_SIZE);
-    p->chosen = is_complete(&p->whole, why) ? &p->whole : is_complete(&p->tower, NULL) ? &p->tower : NULL;
-    return p->chosen;
+    p->chosen = is_usable(&p->whole, why) ? &p->whole : NULL;
+    if (p->chosen && !p->chosen->unsettled)
+        return;
+    fovea_error flaw;
+    if (is_usable(&p->tower, &flaw)) {
+        p->chosen = &p->tower;
+        p->tower.unsettled = NULL; /* every release has asked for each optional file before the weights */
+    } else if (p->tower.damaged) {
+        *why = flaw;
+    }
 }
 
-/* Whether the configuration is that of a larger model with a tower inside. */
-static fovea_status is_multimodal(fv_remote *remote, const fv_remote_file *config, bool *answer,
-                                  fovea_error *err)
+/* transformers also goes on without such a file, but may then preprocess differently from other machines. */
+static fovea_status use_unsettled(const places *p, const char *reason)
 {
-    if (config->bytes > MAX_CONFIG_BYTES)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "%s has over %d bytes", config_file, MAX_CONFIG_BYTES);
-    char *text = malloc(config->bytes + 1);
-    if (!text)
-        return fv_fail_memory(err);
-    const fovea_status status = fv_remote_copy(remote, config, (fv_byte_range){0, config->bytes}, text, err);
-    *answer = status == FOVEA_OK && memmem(text, config->bytes, tower_key, sizeof tower_key - 1);
-    free(text);
+    const fv_repository *repository = p->chosen->repository;
+    if (p->chosen->unsettled)
+        fv_log(FV_LOG_WARNING,
+               "%s: the cache lacks %s. If the hub has that file, results and fingerprint may be wrong until "
+               "`fovea pull` has fetched it. The hub cannot tell: %s",
+               repository->name, p->chosen->unsettled, reason);
+    return FOVEA_OK;
+}
+
+/* ---- The hub ---- */
+
+typedef struct revision {
+    fv_remote *remote;
+    const char *name;
+    char *commit; /* empty until a file has been found */
+} revision;
+
+/* Every file comes from the commit that the revision names at first, even if it moves meanwhile. */
+static fovea_status read_json_on_hub(const void *source, const char *name, json_t **document,
+                                     fovea_error *err)
+{
+    const revision *r = source;
+    *document = NULL;
+    fv_remote_file file;
+    FV_TRY(fv_remote_stat(r->remote, r->commit[0] ? r->commit : r->name, name, &file, err));
+    if (!file.exists)
+        return FOVEA_OK;
+    if (!r->commit[0])
+        memcpy(r->commit, file.commit, FV_COMMIT_SIZE);
+    fovea_error why;
+    return fv_remote_json(r->remote, &file, document, &why) == FOVEA_OK
+               ? FOVEA_OK
+               : fv_fail(err, why.status, "%s: %s", name, why.message);
+}
+
+/* Learns the revision's commit and contents, and writes nothing. */
+static fovea_status look_up(places *p, fv_remote *remote, const char *name, fovea_error *err)
+{
+    char commit[FV_COMMIT_SIZE] = "";
+    const fv_path missing =
+        fv_path_of("the hub has no such model with a " FV_CONFIG_FILE " at revision %s", name);
+    fv_contents contents;
+    FV_TRY(
+        fv_read_contents(read_json_on_hub, &(revision){remote, name, commit}, missing.text, &contents, err));
+    memcpy(p->whole.commit, commit, FV_COMMIT_SIZE);
+    memcpy(p->tower.commit, commit, FV_COMMIT_SIZE);
+    p->whole.contents = p->tower.contents = contents;
+    return FOVEA_OK;
+}
+
+static fovea_status has_either(fv_remote *remote, const fv_snapshot *s, const char *single, const char *index,
+                               bool *answer, fovea_error *err)
+{
+    const char *const files[] = {single, index};
+    fv_remote_file file = {0};
+    for (size_t i = 0; i < FV_COUNT(files) && !file.exists; i++)
+        FV_TRY(fv_remote_stat(remote, s->commit, fv_path_of("%s%s", s->contents.subfolder, files[i]).text,
+                              &file, err));
+    *answer = file.exists;
+    return FOVEA_OK;
+}
+
+static fovea_status convert_if_pickled(fv_remote *remote, fv_snapshot *s, fovea_error *err)
+{
+    bool safe, pickled = false;
+    FV_TRY(has_either(remote, s, FV_WEIGHTS_FILE, FV_INDEX_FILE, &safe, err));
+    if (!safe)
+        FV_TRY(has_either(remote, s, FV_PICKLE_FILE, FV_PICKLE_INDEX_FILE, &pickled, err));
+    fovea_error why;
+    if (!pickled || fv_find_conversion(remote, s->commit, s->conversion, &why) == FOVEA_OK)
+        return FOVEA_OK;
+    return fv_fail(
+        err, why.status,
+        "its weights are pickled, and no conversion to safetensors was found: %.150s. Have the hub's "
+        "safetensors/convert space make one, name a pull request that you trust as %s@refs/pr/N, "
+        "or download the model and give fovea its folder",
+        why.message, s->repository->name);
+}
+
+static fovea_status fill(places *p, fv_remote *remote, fovea_error *err)
+{
+    p->chosen = &p->whole;
+    if (fv_obtain_weights(&p->whole, NULL) != FOVEA_OK) {
+        FV_TRY(convert_if_pickled(remote, &p->tower, err));
+        p->tower.cut = p->tower.contents.multimodal;
+        if (p->tower.cut || p->tower.conversion[0])
+            p->chosen = &p->tower;
+    }
+    p->chosen->remote = remote;
+    const fovea_status status = fv_obtain_all(p->chosen, err);
+    p->chosen->remote = NULL;
     return status;
 }
 
-/* Every file comes from the commit that the revision names now, even if it moves meanwhile. */
-static fovea_status download_snapshot(places *p, fv_remote *remote, fovea_error *err)
+static fovea_status remember_commit(const places *p, fovea_error *err)
 {
-    const char *revision = p->whole.repository->revision;
-    fv_remote_file config;
-    FV_TRY(fv_remote_stat(remote, revision, config_file, &config, err));
-    if (!config.exists)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "the hub has no such model with a %s at revision %s",
-                       config_file, revision);
-    memcpy(p->whole.commit, config.commit, FV_COMMIT_SIZE);
-    memcpy(p->tower.commit, config.commit, FV_COMMIT_SIZE);
-
-    bool cut = false;
-    if (obtain_weights(&p->whole, NULL) != FOVEA_OK)
-        FV_TRY(is_multimodal(remote, &config, &cut, err));
-    snapshot *s = cut ? &p->tower : &p->whole;
-    s->remote = remote;
-    p->chosen = s;
-    FV_TRY(obtain_all(s, err));
-
     char older[FV_COMMIT_SIZE];
-    if (!cut && fv_cached_commit(p->tower.repository, older))
-        FV_TRY(fv_remember_commit(p->tower.repository, s->commit, err));
-    return fv_remember_commit(s->repository, s->commit, err);
+    if (fv_cached_commit(p->tower.repository, older))
+        FV_TRY(fv_remember_commit(p->tower.repository, p->chosen->commit, err));
+    return fv_remember_commit(p->chosen->repository, p->chosen->commit, err);
 }
 
-static fovea_status download(places *p, fovea_error *err)
+/* Only a refresh moves on from a commit that was in use. Otherwise that commit is completed or repaired. */
+static fovea_status download(places *p, bool refresh, fovea_error *err)
 {
+    const bool stays = !refresh && (p->chosen || p->whole.damaged || p->tower.damaged);
+    const bool optional = !refresh && p->chosen;
     fv_remote remote;
-    FV_TRY(fv_remote_open(&remote, p->whole.repository, err));
-    const fovea_status status = download_snapshot(p, &remote, err);
-    p->whole.remote = p->tower.remote = NULL;
+    fovea_status status = fv_remote_open(&remote, p->whole.repository, err);
+    remote.may_be_unreachable = optional;
+    if (status == FOVEA_OK)
+        status = look_up(p, &remote, stays ? p->whole.commit : p->whole.repository->revision, err);
+    remote.may_be_unreachable = false;
+    if (status == FOVEA_OK)
+        status = fill(p, &remote, err);
+    else if (optional)
+        status = use_unsettled(p, err->message);
     fv_remote_close(&remote);
-    return status;
-}
-
-static bool is_offline(void)
-{
-    static const char *const yes[] = {"1", "on", "yes", "true"};
-    const char *value = fv_variable("HF_HUB_OFFLINE");
-    for (size_t i = 0; value && i < FV_COUNT(yes); i++)
-        if (!strcasecmp(value, yes[i]))
-            return true;
-    return false;
+    /* A tower that has replaced a damaged model is found through that model's revision. */
+    return status == FOVEA_OK && !stays ? remember_commit(p, err) : status;
 }
 
 static fovea_status find_snapshot(places *p, const char *model, bool refresh, fovea_error *err)
 {
     fovea_error why = {FOVEA_BAD_REQUEST, "it has no such revision"};
-    const bool cached = find_cached(p, &why);
-    if (cached && (!refresh || is_offline()))
+    find_cached(p, &why);
+    if (p->chosen && !p->chosen->unsettled && !refresh)
         return FOVEA_OK;
-    if (is_offline())
+    const char *offline = fv_offline_variable();
+    if (offline && p->chosen)
+        return use_unsettled(p, fv_path_of("%s is set", offline).text);
+    if (offline)
         return fv_fail(err, FOVEA_BAD_REQUEST,
-                       "HF_HUB_OFFLINE is set, and %s is neither a folder nor complete in %.200s: %s", model,
+                       "%s is set, and %s is neither a folder nor complete in %.200s: %s", offline, model,
                        p->whole.repository->folder.text, why.message);
-    const fovea_status status = download(p, &why);
+    if (sodium_init() < 0)
+        return fv_fail(err, FOVEA_INTERNAL, "libsodium cannot start");
+    const fovea_status status = download(p, refresh, &why);
     if (status != FOVEA_OK)
         return fv_fail(err, status, "%s is not a folder, and downloading it failed: %s", model, why.message);
     return FOVEA_OK;
@@ -242,7 +201,7 @@ fovea_status fovea_pull(const char *model, bool refresh, fovea_progress_fn *prog
     if (stat(model, &local) == 0) {
         if (!S_ISDIR(local.st_mode))
             return fv_fail(err, FOVEA_BAD_REQUEST,
-                           "model %.300s is a file: expected the folder that holds %s", model, config_file);
+                           "model %.300s is a file: expected the folder that holds " FV_CONFIG_FILE, model);
         return (*folder = strdup(model)) ? FOVEA_OK : fv_fail_memory(err);
     }
     if (errno == EACCES && model[0] == '/')
@@ -251,8 +210,11 @@ fovea_status fovea_pull(const char *model, bool refresh, fovea_progress_fn *prog
     fv_repository whole, tower;
     FV_TRY(fv_repository_locate(model, FV_HUB_CACHE, &whole, err));
     FV_TRY(fv_repository_locate(model, FV_TOWER_CACHE, &tower, err));
-    places p = {.whole = {.repository = &whole, .progress = progress, .user = user},
-                .tower = {.repository = &tower, .tower_only = true, .progress = progress, .user = user}};
+    const fv_snapshot blank = {
+        .verify = refresh, .progress = fv_progress_is_disabled() ? NULL : progress, .user = user};
+    places p = {.whole = blank, .tower = blank};
+    p.whole.repository = &whole;
+    p.tower.repository = &tower;
     FV_TRY(find_snapshot(&p, model, refresh, err));
     *folder = strdup(fv_snapshot_path(p.chosen->repository, p.chosen->commit).text);
     return *folder ? FOVEA_OK : fv_fail_memory(err);

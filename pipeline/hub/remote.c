@@ -4,100 +4,51 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/module.h"
 
-enum { MAX_REDIRECTS = 10, MAX_RETRIES = 3, FIRST_PAUSE_MS = 125, DEFAULT_TIMEOUT_S = 30, HEADER_SIZE = 512 };
+enum { MAX_REDIRECTS = 10, HEADER_SIZE = 512, MAX_JSON_BYTES = 64 << 20 };
+
+/* The retries and their pauses are huggingface_hub's. The hub's rate limits last for five minutes. */
+enum { MAX_RETRIES = 5, FIRST_PAUSE_S = 1, LONGEST_PAUSE_S = 8, LONGEST_WAIT_S = 600 };
 
 /* What a request and its redirects have told. */
 typedef struct answer {
-    char commit[HEADER_SIZE], linked_etag[HEADER_SIZE],
-        linked_size[HEADER_SIZE]; /* from the first response that has them */
+    struct {
+        char commit[HEADER_SIZE], etag[HEADER_SIZE], size[HEADER_SIZE];
+    } linked; /* from the first response that has them */
     struct {
         char etag[HEADER_SIZE], length[HEADER_SIZE], range[HEADER_SIZE];
+        char retry_after[HEADER_SIZE], rate_limit[HEADER_SIZE];
+        char error_code[HEADER_SIZE], error_message[HEADER_SIZE];
     } last;
+    long status;
 
     fv_receive_fn *receive; /* null for a HEAD request */
     void *user;
     fv_byte_range *wanted; /* shrinks as it arrives */
+    bool ranged;           /* the request names that range */
     uint64_t position;     /* in the file, of the body's next byte */
     bool receiving;
     fovea_error refusal; /* of the body */
 } answer;
 
-static bool is_web_url(const char *url)
-{
-    return !strncmp(url, "https://", 8) || !strncmp(url, "http://", 7);
-}
-
-static fovea_status read_endpoint(fv_remote *remote, fovea_error *err)
-{
-    const char *endpoint = fv_variable("HF_ENDPOINT");
-    if (!endpoint)
-        endpoint = "https://huggingface.co";
-    size_t length = strlen(endpoint);
-    while (length && endpoint[length - 1] == '/')
-        length--;
-    snprintf(remote->endpoint, sizeof remote->endpoint, "%.*s", (int)length, endpoint);
-    if (length >= sizeof remote->endpoint || !is_web_url(remote->endpoint))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "HF_ENDPOINT is \"%.200s\": expected an http or https address",
-                       endpoint);
-    return FOVEA_OK;
-}
-
-static fovea_status read_token(fv_remote *remote, fovea_error *err)
-{
-    const char *token = fv_variable("HF_TOKEN"), *file = fv_variable("HF_TOKEN_PATH");
-    const fv_path usual = fv_path_of("%s/token", remote->repository->home.text);
-    if (token) {
-        size_t length = strlen(token);
-        while (length && strchr(" \r\n", token[length - 1]))
-            length--;
-        snprintf(remote->token, sizeof remote->token, "%.*s", (int)length, token);
-    } else if (!fv_read_line(file ? file : usual.text, remote->token, sizeof remote->token)) {
-        remote->token[0] = '\0';
-    }
-    for (const unsigned char *c = (const unsigned char *)remote->token; *c; c++)
-        if (*c <= ' ' || *c > '~')
-            return fv_fail(err, FOVEA_BAD_REQUEST, "the hub token in %s has a space or a control character",
-                           token ? "HF_TOKEN" : "the token file");
-    return FOVEA_OK;
-}
-
-static fv_http_settings read_http_settings(void)
-{
-    static const char *const bundles[] = {"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"};
-    const char *timeout = fv_variable("HF_HUB_DOWNLOAD_TIMEOUT");
-    const long seconds = timeout ? strtol(timeout, NULL, 10) : 0;
-    fv_http_settings settings = {.ca_folder = fv_variable("SSL_CERT_DIR"),
-                                 .timeout_s = seconds > 0 ? FV_MIN(seconds, 86400) : DEFAULT_TIMEOUT_S};
-    for (size_t i = 0; i < FV_COUNT(bundles) && !settings.ca_file; i++)
-        settings.ca_file = fv_variable(bundles[i]);
-    struct stat bundle;
-    if (settings.ca_file && stat(settings.ca_file, &bundle) == 0 && S_ISDIR(bundle.st_mode)) {
-        settings.ca_folder = settings.ca_file;
-        settings.ca_file = NULL;
-    }
-    return settings;
-}
-
 fovea_status fv_remote_open(fv_remote *remote, const fv_repository *repository, fovea_error *err)
 {
     *remote = (fv_remote){.repository = repository};
-    FV_TRY(read_endpoint(remote, err));
-    FV_TRY(read_token(remote, err));
+    FV_TRY(fv_read_hub_access(repository, &remote->access, err));
     const void *table;
     FV_TRY(fv_module_load("hub", FV_HTTP_VERSION, &table, err));
     remote->ops = table;
-    const fv_http_settings settings = read_http_settings();
-    return (remote->http = remote->ops->open(&settings, err)) ? FOVEA_OK : FOVEA_INTERNAL;
+    return (remote->http = remote->ops->open(&remote->access.http, err)) ? FOVEA_OK : FOVEA_INTERNAL;
 }
 
 void fv_remote_close(fv_remote *remote)
 {
-    remote->ops->close(remote->http);
+    if (remote->http)
+        remote->ops->close(remote->http);
 }
 
 static void on_header(void *user, const char *name, const char *value)
@@ -107,8 +58,11 @@ static void on_header(void *user, const char *name, const char *value)
         const char *name;
         char *value;
     } wanted[] = {
-        {"X-Repo-Commit", a->commit}, {"X-Linked-Etag", a->linked_etag},  {"X-Linked-Size", a->linked_size},
-        {"ETag", a->last.etag},       {"Content-Length", a->last.length}, {"Content-Range", a->last.range},
+        {"X-Repo-Commit", a->linked.commit},  {"X-Linked-Etag", a->linked.etag},
+        {"X-Linked-Size", a->linked.size},    {"ETag", a->last.etag},
+        {"Content-Length", a->last.length},   {"Content-Range", a->last.range},
+        {"Retry-After", a->last.retry_after}, {"RateLimit", a->last.rate_limit},
+        {"X-Error-Code", a->last.error_code}, {"X-Error-Message", a->last.error_message},
     };
     for (size_t i = 0; i < FV_COUNT(wanted); i++)
         if (!strcasecmp(name, wanted[i].name) && !wanted[i].value[0])
@@ -145,9 +99,9 @@ static bool on_body(void *user, long status, const void *data, size_t bytes)
 /* Whether the URL has the endpoint's scheme, host and port. Only then may it see the token. */
 static bool is_at_hub(const fv_remote *remote, const char *url)
 {
-    const char *host = strstr(remote->endpoint, "://") + 3;
-    const size_t origin = (size_t)(strchrnul(host, '/') - remote->endpoint);
-    return !strncmp(url, remote->endpoint, origin) && url[origin] == '/';
+    const char *host = strstr(remote->access.endpoint, "://") + 3;
+    const size_t origin = (size_t)(strchrnul(host, '/') - remote->access.endpoint);
+    return !strncmp(url, remote->access.endpoint, origin) && url[origin] == '/';
 }
 
 static fv_path url_of(const fv_remote *remote, const char *revision, const char *name)
@@ -156,20 +110,24 @@ static fv_path url_of(const fv_remote *remote, const char *revision, const char 
     for (; *revision; revision++)
         end = *revision == '/' ? mempcpy(end, "%2F", 3) : mempcpy(end, revision, 1);
     *end = '\0';
-    return fv_path_of("%s/%s/resolve/%s/%s", remote->endpoint, remote->repository->name, escaped, name);
+    return fv_path_of("%s/%s/resolve/%s/%s", remote->access.endpoint, remote->repository->name, escaped,
+                      name);
 }
 
 /* Follows redirects to the final status. A HEAD request stops as soon as it has the file's metadata. */
-static fovea_status follow(fv_remote *remote, const char *url, answer *a, long *status, fovea_error *err)
+static fovea_status follow(fv_remote *remote, const char *url, answer *a, fovea_error *err)
 {
+    memset(&a->linked, 0, sizeof a->linked);
+    a->position = 0;
+    a->receiving = false;
     char range[48] = "";
-    if (a->receive)
+    if (a->ranged)
         snprintf(range, sizeof range, "%" PRIu64 "-%" PRIu64, a->wanted->begin, a->wanted->end - 1);
     for (int hop = 0; hop <= MAX_REDIRECTS; hop++) {
-        const bool trusted = remote->token[0] && is_at_hub(remote, url);
+        const bool trusted = remote->access.token[0] && is_at_hub(remote, url);
         fv_http_exchange exchange = {.url = url,
-                                     .token = trusted ? remote->token : NULL,
-                                     .range = a->receive ? range : NULL,
+                                     .token = trusted ? remote->access.token : NULL,
+                                     .range = a->ranged ? range : NULL,
                                      .user = a,
                                      .header = on_header,
                                      .body = a->receive ? on_body : NULL};
@@ -179,54 +137,96 @@ static fovea_status follow(fv_remote *remote, const char *url, answer *a, long *
             return fv_fail(err, a->refusal.status, "%s", a->refusal.message);
         FV_TRY(outcome);
 
-        *status = exchange.status;
-        if (!exchange.redirect || (!a->receive && a->commit[0] && a->linked_etag[0] && a->linked_size[0]))
+        a->status = exchange.status;
+        if (!exchange.redirect ||
+            (!a->receive && a->linked.commit[0] && a->linked.etag[0] && a->linked.size[0]))
             return FOVEA_OK;
-        if (!is_web_url(exchange.redirect))
+        if (!fv_is_web_url(exchange.redirect))
             return fv_fail(err, FOVEA_INTERNAL, "redirected to an address that is not http or https");
         url = exchange.redirect;
     }
     return fv_fail(err, FOVEA_INTERNAL, "redirected more than %d times", MAX_REDIRECTS);
 }
 
-/* Asks again, a few times, while the server says that it is overloaded or has failed. */
-static fovea_status ask(fv_remote *remote, const char *url, answer *a, long *status, fovea_error *err)
+static bool is_passing(long status)
 {
-    for (int retry = 0;; retry++) {
-        FV_TRY(follow(remote, url, a, status, err));
-        if ((*status != 429 && *status < 500) || retry == MAX_RETRIES)
-            return FOVEA_OK;
-        usleep(1000 * (FIRST_PAUSE_MS << retry));
-    }
+    return status == 408 || status == 429 || status >= 500;
 }
 
-static fovea_status refuse(const fv_remote *remote, long status, fovea_error *err)
+/* Returns -1 unless the text begins with a number of seconds. */
+static long seconds_in(const char *text)
 {
-    if (status != 401 && status != 403)
-        return fv_fail(err, FOVEA_INTERNAL, "the hub answered with status %ld", status);
-    return fv_fail(
-        err, FOVEA_BAD_REQUEST,
-        "the hub answered with status %ld: the name is misspelt, or the model is private or gated and %s",
-        status, remote->token[0] ? "the token does not open it" : "needs a token in HF_TOKEN");
+    const long seconds = *text >= '0' && *text <= '9' ? strtol(text, NULL, 10) : -1;
+    return FV_MIN(seconds, INT_MAX);
+}
+
+/* A spent limit reads RateLimit: "api";r=0;t=55, where t has been rounded down. */
+static long pause_before(int retry, const answer *a)
+{
+    const char *left = strstr(a->last.rate_limit, "r="), *reset = left ? strstr(left, "t=") : NULL;
+    if (a->status == 429 && reset && seconds_in(left + 2) == 0 && seconds_in(reset + 2) >= 0)
+        return seconds_in(reset + 2) + 1;
+    const long asked = seconds_in(a->last.retry_after);
+    return asked >= 0 ? asked : FV_MIN(FIRST_PAUSE_S << retry, LONGEST_PAUSE_S);
+}
+
+static fovea_status refuse(const fv_remote *remote, const answer *a, fovea_error *err)
+{
+    const bool closed = a->status == 401 || a->status == 403;
+    const char *remedy = remote->access.token[0]         ? "the token does not open it"
+                         : remote->access.token_withheld ? "HF_HUB_DISABLE_IMPLICIT_TOKEN withholds the token"
+                                                         : "needs a token in HF_TOKEN";
+    const char *cause = !strcmp(a->last.error_code, "GatedRepo")
+                            ? ": the model is gated and "
+                            : ": the name is misspelt, or the model is private or gated and ";
+    const char *said = a->last.error_message[0] ? a->last.error_message : a->last.error_code;
+    const fovea_status status = closed || a->status == 404 ? FOVEA_BAD_REQUEST : FOVEA_INTERNAL;
+    return fv_fail(err, status, "the hub answered with status %ld%s%s%s%.200s", a->status,
+                   closed ? cause : "", closed ? remedy : "", *said ? ". It says: " : "", said);
+}
+
+/* Asks again while the network fails, or the server says that it is overloaded or has failed. An exchange
+ * that brought some of the wanted bytes ends the call, so that the next one has all its retries. */
+static fovea_status ask(fv_remote *remote, const char *url, answer *a, fovea_error *err)
+{
+    const uint64_t first = a->wanted ? a->wanted->begin : 0;
+    for (int retry = 0;; retry++) {
+        fovea_error why;
+        const fovea_status outcome = follow(remote, url, a, &why);
+        if (outcome == FOVEA_OK && !is_passing(a->status))
+            return FOVEA_OK;
+        if (outcome == FOVEA_OK)
+            refuse(remote, a, &why);
+        const bool passing = outcome == FOVEA_OK || (outcome == FOVEA_BUSY && !remote->may_be_unreachable);
+        const fovea_status status = why.status == FOVEA_BUSY ? FOVEA_INTERNAL : why.status;
+        if (!passing || retry == MAX_RETRIES || (a->wanted && a->wanted->begin > first))
+            return fv_fail(err, status, "%s", why.message);
+        const long pause = pause_before(retry, a);
+        if (pause > LONGEST_WAIT_S)
+            return fv_fail(err, status, "%s, and wants a pause of %ld s; fovea waits for at most %d",
+                           why.message, pause, LONGEST_WAIT_S);
+        fv_log(FV_LOG_WARNING, "%s: %s; asking again in %ld s", remote->repository->name, why.message, pause);
+        sleep((unsigned)pause);
+    }
 }
 
 static fovea_status read_file_headers(answer *a, fv_remote_file *file, fovea_error *err)
 {
-    char *etag = a->linked_etag[0] ? a->linked_etag : a->last.etag;
+    char *etag = a->linked.etag[0] ? a->linked.etag : a->last.etag;
     etag += strncmp(etag, "W/", 2) ? 0 : 2;
     etag += *etag == '"';
     etag[strcspn(etag, "\"")] = '\0';
-    const char *size = a->linked_size[0] ? a->linked_size : a->last.length;
+    const char *size = a->linked.size[0] ? a->linked.size : a->last.length;
     const size_t digits = strspn(size, "0123456789");
 
-    if (!fv_is_hex(a->commit, FV_COMMIT_SIZE - 1))
+    if (!fv_is_hex(a->linked.commit, FV_COMMIT_SIZE - 1))
         return fv_fail(err, FOVEA_INTERNAL, "X-Repo-Commit is \"%.80s\": expected a commit; is this a hub?",
-                       a->commit);
+                       a->linked.commit);
     if (!fv_is_safe_name(etag))
         return fv_fail(err, FOVEA_INTERNAL, "the ETag is \"%.80s\": expected a hash", etag);
     if (!digits || digits > 15 || size[digits])
         return fv_fail(err, FOVEA_INTERNAL, "the size is \"%.80s\": expected a number of bytes", size);
-    memcpy(file->commit, a->commit, sizeof file->commit);
+    memcpy(file->commit, a->linked.commit, sizeof file->commit);
     snprintf(file->etag, sizeof file->etag, "%.*s", (int)sizeof file->etag - 1, etag);
     file->bytes = strtoull(size, NULL, 10);
     file->exists = true;
@@ -238,11 +238,11 @@ fovea_status fv_remote_stat(fv_remote *remote, const char *revision, const char 
 {
     *file = (fv_remote_file){.name = name};
     answer a = {0};
-    long status;
-    FV_TRY(ask(remote, url_of(remote, revision, name).text, &a, &status, err));
-    if (status == 404)
+    FV_TRY(ask(remote, url_of(remote, revision, name).text, &a, err));
+    /* A mirror may give no code. */
+    if (a.status == 404 && (!a.last.error_code[0] || !strcmp(a.last.error_code, "EntryNotFound")))
         return FOVEA_OK;
-    return status < 400 ? read_file_headers(&a, file, err) : refuse(remote, status, err);
+    return a.status < 400 ? read_file_headers(&a, file, err) : refuse(remote, &a, err);
 }
 
 fovea_status fv_remote_read(fv_remote *remote, const fv_remote_file *file, fv_byte_range span,
@@ -251,14 +251,13 @@ fovea_status fv_remote_read(fv_remote *remote, const fv_remote_file *file, fv_by
     const fv_path url = url_of(remote, file->commit, file->name);
     while (span.begin < span.end) {
         const uint64_t before = span.begin;
-        answer a = {.receive = receive, .user = user, .wanted = &span};
-        long status = 0;
-        const fovea_status outcome = ask(remote, url.text, &a, &status, err);
+        answer a = {.receive = receive, .user = user, .wanted = &span, .ranged = true};
+        const fovea_status outcome = ask(remote, url.text, &a, err);
         if (span.begin > before && !a.refusal.status)
             continue;
         FV_TRY(outcome);
-        if (status != 200 && status != 206)
-            return refuse(remote, status, err);
+        if (a.status != 200 && a.status != 206)
+            return refuse(remote, &a, err);
         return fv_fail(err, FOVEA_INTERNAL, "the server stopped at byte %" PRIu64 " of %" PRIu64, span.begin,
                        file->bytes);
     }
@@ -277,4 +276,44 @@ fovea_status fv_remote_copy(fv_remote *remote, const fv_remote_file *file, fv_by
                             fovea_error *err)
 {
     return fv_remote_read(remote, file, span, append, (void *)&memory, err);
+}
+
+/* Frees the text. */
+static fovea_status parse(char *text, size_t bytes, fovea_status status, json_t **document, fovea_error *err)
+{
+    json_error_t syntax;
+    *document = status == FOVEA_OK ? json_loadb(text, bytes, 0, &syntax) : NULL;
+    free(text);
+    if (status == FOVEA_OK && !*document)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "not JSON at line %d: %s", syntax.line, syntax.text);
+    return status;
+}
+
+fovea_status fv_remote_json(fv_remote *remote, const fv_remote_file *file, json_t **document,
+                            fovea_error *err)
+{
+    *document = NULL;
+    if (file->bytes > MAX_JSON_BYTES)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "has over %d bytes", MAX_JSON_BYTES);
+    char *text = malloc(file->bytes + 1);
+    if (!text)
+        return fv_fail_memory(err);
+    const fovea_status status = fv_remote_copy(remote, file, (fv_byte_range){0, file->bytes}, text, err);
+    return parse(text, file->bytes, status, document, err);
+}
+
+fovea_status fv_remote_query(fv_remote *remote, const char *query, json_t **document, fovea_error *err)
+{
+    char *text = malloc(MAX_JSON_BYTES);
+    if (!text)
+        return fv_fail_memory(err);
+    const fv_path url =
+        fv_path_of("%s/api/models/%s/%s", remote->access.endpoint, remote->repository->name, query);
+    void *next = text;
+    fv_byte_range room = {0, MAX_JSON_BYTES};
+    answer a = {.receive = append, .user = (void *)&next, .wanted = &room};
+    fovea_status status = ask(remote, url.text, &a, err);
+    if (status == FOVEA_OK && a.status != 200)
+        status = fv_fail(err, FOVEA_INTERNAL, "the hub's API answered with status %ld", a.status);
+    return parse(text, room.begin, status, document, err);
 }

@@ -2,14 +2,16 @@
 #ifndef FV_PIPELINE_HUB_REMOTE_H
 #define FV_PIPELINE_HUB_REMOTE_H
 
-#include "pipeline/hub/cache.h"
-#include "pipeline/hub/http.h"
+#include <jansson.h>
+
+#include "pipeline/hub/environment.h"
 
 typedef struct fv_remote {
     const fv_repository *repository;
     const fv_http_ops *ops;
     fv_http_client *http;
-    char endpoint[1024], token[2048];
+    fv_hub_access access;
+    bool may_be_unreachable; /* the caller can do without the hub, so a network failure is not retried */
 } fv_remote;
 
 typedef struct fv_remote_file {
@@ -27,6 +29,7 @@ typedef struct fv_byte_range {
 typedef fovea_status fv_receive_fn(void *user, const void *data, size_t bytes, fovea_error *err);
 
 fovea_status fv_remote_open(fv_remote *remote, const fv_repository *repository, fovea_error *err);
+/* Also after a failure to open. */
 void fv_remote_close(fv_remote *remote);
 
 /* A file that the hub does not have is no error. */
@@ -39,5 +42,11 @@ fovea_status fv_remote_read(fv_remote *remote, const fv_remote_file *file, fv_by
 /* The same, into memory that has room for the range. */
 fovea_status fv_remote_copy(fv_remote *remote, const fv_remote_file *file, fv_byte_range span, void *memory,
                             fovea_error *err);
+
+/* The caller releases the documents that these two return. */
+fovea_status fv_remote_json(fv_remote *remote, const fv_remote_file *file, json_t **document,
+                            fovea_error *err);
+/* Asks the hub's API. `query` is what follows /api/models/ORG/NAME/. */
+fovea_status fv_remote_query(fv_remote *remote, const char *query, json_t **document, fovea_error *err);
 
 #endif

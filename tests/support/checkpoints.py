@@ -4,7 +4,10 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
+from tests.support.program import GOLDEN
+
 WEIGHTS = "model.safetensors"
+LANGUAGE_BYTES = 1 << 20
 
 Tensor = tuple[str, list[int], bytes]  # type, shape and data
 
@@ -57,3 +60,11 @@ def as_sentence_transformer(files: dict[str, bytes], *later: str, path: str = "0
     listed = [{"path": where, "type": f"sentence_transformers.models.{name}"} for where, name in modules]
     moved = {f"0_Model/{name}": data for name, data in files.items()}
     return moved | {"modules.json": json.dumps(listed).encode()}
+
+
+def large_model() -> tuple[dict[str, bytes], dict[str, Tensor]]:
+    """One file, where a language model lies before, within and after the tower. Also the tower's tensors."""
+    files = files_of(GOLDEN / "models" / "qwen3_5")
+    tower = [pair for pair in tensors_of(files[WEIGHTS]).items() if "visual" in pair[0]]
+    a, b, c = ((f"model.language.{i}", ("U8", [LANGUAGE_BYTES], bytes(LANGUAGE_BYTES))) for i in range(3))
+    return files | {WEIGHTS: safetensors([a, *tower[:9], b, *tower[9:], c])}, dict(tower)

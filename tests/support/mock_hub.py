@@ -2,6 +2,7 @@
 
 import hashlib
 import http.client
+import json
 import select
 import socket
 import ssl
@@ -11,7 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
+
+NAME = "org/model"
 
 
 @dataclass
@@ -44,6 +47,9 @@ class Handler(BaseHTTPRequestHandler):
             self.seen.sent = len(body[:cut])
             self.close_connection = self.seen.sent < len(body)
             self.wfile.write(body[:cut])
+
+    def hang_up(self) -> None:
+        self.close_connection = True
 
     def log_message(self, *_: Any) -> None:
         pass
@@ -81,7 +87,11 @@ class Hub:
         self.refs: dict[str, str] = {}
         self.token: str | None = None
         self.headers: dict[str, str] = {}  # replace those of every answer at /resolve
-        self.failures: list[int] = []  # the statuses of the next answers there
+        self.failures: list[int] = []  # the statuses of the next answers there; 0 hangs up
+        self.advice = {"Retry-After": "0"}  # the headers of those, and of weights that are cut
+        self.discussions: list[dict[str, Any]] = []
+        self.parents: dict[str, str] = {}
+        self.before_weights: Callable[[Handler], None] = lambda _: None
         self.ranges = True
         self.cuts: list[int] = []  # the next bodies of weights end after so many bytes
         self.corrupt = False
@@ -97,19 +107,46 @@ class Hub:
         self.refs[revision] = self.refs[commit] = commit
         return commit
 
+    def propose(self, files: dict[str, bytes], author: str = "SFconvertbot", status: str = "open") -> None:
+        """Opens a pull request that adds files to the main branch, as a conversion does."""
+        number, parent = len(self.discussions) + 1, self.refs["main"]
+        self.parents[self.publish(self.commits[parent] | files, f"refs/pr/{number}")] = parent
+        title = "Adding `safetensors` variant of this model"
+        facts = {"num": number, "title": title, "status": status, "author": {"name": author}}
+        self.discussions.insert(0, facts | {"isPullRequest": True})
+
     def weight_bytes_sent(self) -> int:
         return sum(seen.sent for seen in self.store.seen)
 
+    def query(self, request: Handler) -> None:
+        """It ignores filters, and has two discussions on a page."""
+        url = urlsplit(request.path)
+        if url.path == "/api/models/org/model/discussions":
+            start = 2 * int(parse_qs(url.query)["p"][0])
+            page = self.discussions[start : start + 2]
+            answer: object = {"discussions": page, "start": start, "count": len(self.discussions)}
+        else:
+            commit = self.refs[unquote(url.path.removeprefix("/api/models/org/model/commits/"))]
+            answer = [{"id": commit}, {"id": self.parents[commit]}]
+        request.reply(200, {}, json.dumps(answer).encode())
+
     def resolve(self, request: Handler) -> None:
-        *prefix, revision, name = (unquote(part) for part in request.path.split("/")[1:])
+        if request.path.startswith("/api/"):
+            return self.query(request)
+        parts = [unquote(part) for part in request.path.split("/")[1:]]
+        split = 1 if parts[0] == "cache" else 3
+        prefix, revision, name = parts[:split], parts[split], "/".join(parts[split + 1 :])
         commit = self.refs.get(revision, "")
         data = self.commits.get(commit, {}).get(name)
         if self.failures:
-            request.reply(self.failures.pop(0), {})
+            status = self.failures.pop(0)
+            request.reply(status, self.advice) if status else request.hang_up()
         elif self.token and request.seen.token != f"Bearer {self.token}":
-            request.reply(401, {})
-        elif data is None or prefix not in (["org", "model", "resolve"], ["cache"]):
+            request.reply(401, self.headers)
+        elif prefix not in (["org", "model", "resolve"], ["cache"]):
             request.reply(404, {})
+        elif data is None:
+            request.reply(404, {"X-Error-Code": "EntryNotFound" if commit else "RevisionNotFound"})
         elif prefix == ["cache"]:
             request.reply(200, {"ETag": f'W/"{etag(name, data)}"'}, data)
         else:
@@ -121,18 +158,19 @@ class Hub:
             request.reply(307, headers | self.headers)
 
     def send_weights(self, request: Handler) -> None:
-        _, commit, name = request.path.split("/")
+        _, commit, name = request.path.split("/", 2)
         data = self.commits[commit][name]
+        self.before_weights(request)
         if self.corrupt:
             data = data[:-1] + bytes([data[-1] ^ 1])
         cut = self.cuts.pop(0) if self.cuts else None
+        advice = {} if cut is None else self.advice
         if self.ranges and request.seen.range:
             first, last = (int(n) for n in request.seen.range.removeprefix("bytes=").split("-"))
-            request.reply(
-                206, {"Content-Range": f"bytes {first}-{last}/{len(data)}"}, data[first : last + 1], cut
-            )
+            where = {"Content-Range": f"bytes {first}-{last}/{len(data)}"}
+            request.reply(206, where | advice, data[first : last + 1], cut)
         else:
-            request.reply(200, {}, data, cut)
+            request.reply(200, advice, data, cut)
 
 
 def proxy_to(hub: Hub) -> Service:

@@ -28,7 +28,9 @@ const fv_command fv_pull_command = {
     .synopsis = "ORG/NAME",
     .about =
         "Brings a model in the Hugging Face cache up to date, and prints its folder. An interrupted "
-        "download resumes. Other commands download a missing model too, but never look for a newer one.\n"
+        "download resumes, and a damaged file is fetched again. A model of a family that fovea does not run "
+        "is refused before its weights are fetched. Other commands download a missing model too, but never "
+        "look for a newer one.\n"
         "HF_HOME or HF_HUB_CACHE moves the cache from ~/.cache/huggingface/hub, HF_TOKEN opens gated and "
         "private models, and HF_ENDPOINT names a mirror. The usual proxy and CA-bundle variables apply.",
     .examples = {"fovea pull facebook/dinov2-small"},

@@ -33,7 +33,8 @@ FOVEA_API const char *fovea_version(void);
 typedef void fovea_progress_fn(void *user, const char *file, uint64_t done, uint64_t total);
 
 /* Finds the folder of `model`: itself if it is one, else its snapshot in the Hugging Face cache, downloaded
- * if it is missing there or if `refresh` is set. The caller frees *folder. `progress` may be null. */
+ * if it is missing or incomplete there. `refresh` also looks for a newer commit, and checks and repairs each
+ * cached file. The caller frees *folder. `progress` may be null. */
 FOVEA_API fovea_status fovea_pull(const char *model, bool refresh, fovea_progress_fn *progress, void *user,
                                   char **folder, fovea_error *err);
 

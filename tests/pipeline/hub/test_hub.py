@@ -1,71 +1,29 @@
 import json
 import os
+import re
 import ssl
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from tests.support.checkpoints import WEIGHTS, files_of, safetensors, tensors_of, with_header
-from tests.support.mock_hub import Hub, etag, proxy_to
-from tests.support.program import DINO, GOLDEN, PHOTO, QWEN, fovea
+from tests.support.checkpoints import (
+    LANGUAGE_BYTES,
+    WEIGHTS,
+    as_sentence_transformer,
+    files_of,
+    large_model,
+    tensors_of,
+    with_header,
+    with_settings,
+)
+from tests.support.mock_hub import NAME, Hub, etag, proxy_to
+from tests.support.program import DINO, GOLDEN, QWEN
 
-NAME = "org/model"
-LANGUAGE_BYTES = 1 << 20
-
-
-def large_model():
-    """One file, where a language model lies before, within and after the tower. Also the tower's tensors."""
-    files = files_of(GOLDEN / "models" / "qwen3_5")
-    tower = [pair for pair in tensors_of(files[WEIGHTS]).items() if "visual" in pair[0]]
-    a, b, c = ((f"model.language.{i}", ("U8", [LANGUAGE_BYTES], bytes(LANGUAGE_BYTES))) for i in range(3))
-    return files | {WEIGHTS: safetensors([a, *tower[:9], b, *tower[9:], c])}, dict(tower)
-
-
-@pytest.fixture
-def hub():
-    with closing(Hub()) as hub:
-        hub.publish(files_of(DINO))
-        yield hub
-
-
-@pytest.fixture
-def run(hub, tmp_path):
-    """Runs fovea with a home of its own, and none of the machine's hub, proxy or certificate settings."""
-
-    def run(*arguments, code=0, **variables):
-        env = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
-        env |= {"HOME": tmp_path, "HF_ENDPOINT": hub.front.url, **variables}
-        return fovea(*arguments, code=code, env={k: str(v) for k, v in env.items()}, cwd=tmp_path)
-
-    return run
-
-
-@pytest.fixture
-def pull(run):
-    return lambda name=NAME, **variables: Path(run("pull", name, **variables).stdout.strip())
-
-
-@pytest.fixture
-def refusal(run):
-    return lambda name=NAME, **variables: run("pull", name, code=1, **variables).stderr
-
-
-@pytest.fixture
-def embed(run, tmp_path):
-    def embed(model, **variables):
-        run("embed", "--model", model, "--device", "cpu", PHOTO, "--out", "x.npy", **variables)
-        return np.load(tmp_path / "x.npy")
-
-    return embed
-
-
-@pytest.fixture
-def repository(tmp_path):
-    return tmp_path / ".cache/huggingface/hub/models--org--model"
+TRIES = 6  # of one request, before fovea gives up
 
 
 def test_pull_fills_the_standard_cache(hub, run, repository):
@@ -78,7 +36,8 @@ def test_pull_fills_the_standard_cache(hub, run, repository):
     assert files_of(snapshot) == files_of(DINO)
     for name, data in files_of(DINO).items():
         assert os.readlink(snapshot / name) == f"../../blobs/{etag(name, data)}"
-    assert sorted(os.listdir(repository)) == ["blobs", "refs", "snapshots"]
+    assert sorted(os.listdir(repository)) == [".no_exist", "blobs", "refs", "snapshots"]
+    assert files_of(repository / ".no_exist") == {f"{commit}/processor_config.json": b""}
     assert len(os.listdir(repository / "blobs")) == len(files_of(DINO))
 
 
@@ -113,19 +72,20 @@ def test_revisions(hub, pull, repository):
     assert not hub.store.seen  # the weights did not change
 
 
-def test_offline(hub, pull, refusal):
-    assert "HF_HUB_OFFLINE is set" in refusal(HF_HUB_OFFLINE=1)
+@pytest.mark.parametrize("variable", ["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"])
+def test_offline(hub, pull, refusal, variable):
+    assert f"{variable} is set" in refusal(**{variable: 1})
     assert not hub.front.seen
-    folder = pull()
+    folder = pull(HF_HUB_OFFLINE=0, TRANSFORMERS_OFFLINE=1)
     hub.front.seen.clear()
-    assert pull(HF_HUB_OFFLINE="TRUE") == folder
+    assert pull(**{variable: "TRUE"}) == folder
     assert not hub.front.seen
 
 
 @pytest.mark.parametrize("ranges", [True, False])
 def test_an_interrupted_download_resumes(hub, pull, refusal, repository, ranges):
     data = files_of(DINO)[WEIGHTS]
-    hub.cuts = [1000, 2000, 0]
+    hub.cuts = [1000, 2000] + [0] * TRIES
     assert WEIGHTS in refusal()
     assert [path.stat().st_size for path in repository.glob("blobs/*.incomplete")] == [3000]
     assert not (repository / "refs").exists()
@@ -156,10 +116,45 @@ def test_simultaneous_pulls_download_once(hub, pull):
 
 
 def test_a_busy_hub_is_asked_again(hub, pull, refusal):
-    hub.failures = [503] * 4
+    hub.failures = [503] * TRIES
     assert "status 503" in refusal()
-    hub.failures = [429, 502]
+    assert not hub.failures
+    hub.failures = [429, 502, 408, 500, 504]
     assert files_of(pull()) == files_of(DINO)
+
+
+@pytest.mark.parametrize(
+    ("failures", "advice", "pauses"),
+    [
+        ([0, 503], {}, [1, 2]),
+        ([429], {"RateLimit": '"resolvers";r=0;t=0', "Retry-After": "900"}, [1]),
+        ([429], {"RateLimit": '"resolvers";r=7;t=900', "Retry-After": "0"}, [0]),
+        ([503], {"Retry-After": "Wed, 21 Oct 2026 07:28:00 GMT"}, [1]),
+    ],
+)
+def test_pauses_are_as_long_as_the_hub_asks(hub, run, failures, advice, pauses):
+    hub.failures, hub.advice = list(failures), advice
+    began = time.monotonic()
+    said = run("pull", NAME).stderr
+    assert time.monotonic() - began >= sum(pauses)
+    assert [int(seconds) for seconds in re.findall(r"asking again in (\d+) s", said)] == pauses
+
+
+@pytest.mark.parametrize("advice", [{"Retry-After": "3601"}, {"RateLimit": '"api";r=0;t=3600'}])
+def test_a_very_long_pause_is_left_to_the_user(hub, refusal, advice):
+    hub.failures, hub.advice = [429], advice
+    assert "status 429, and wants a pause of 3601 s" in refusal()
+
+
+def test_progress_can_be_switched_off(run):
+    assert run("pull", NAME, HF_HUB_DISABLE_PROGRESS_BARS=1).stderr == ""
+
+
+def test_the_hubs_reasons_are_passed_on(hub, refusal):
+    assert "RevisionNotFound" in refusal(f"{NAME}@misspelt")
+    hub.token = "hf_made_up"
+    hub.headers = {"X-Error-Code": "GatedRepo", "X-Error-Message": "Ask \x1b[31mthe owner"}
+    assert "the model is gated and needs a token in HF_TOKEN. It says: Ask ?[31mthe owner" in refusal()
 
 
 def test_the_token_goes_to_the_hub_alone(hub, pull, refusal, tmp_path):
@@ -171,6 +166,10 @@ def test_the_token_goes_to_the_hub_alone(hub, pull, refusal, tmp_path):
     assert {seen.token for seen in hub.store.seen} == {None}
     (tmp_path / "elsewhere").write_text(f"{hub.token}\n")
     assert pull(HF_TOKEN_PATH=tmp_path / "elsewhere") == folder
+    assert pull(HF_TOKEN_PATH="~/elsewhere") == pull(HUGGING_FACE_HUB_TOKEN=hub.token) == folder
+    assert "does not open it" in refusal(HF_TOKEN="hf_other", HUGGING_FACE_HUB_TOKEN=hub.token)
+    assert "withholds the token" in refusal(HF_TOKEN=hub.token, HF_HUB_DISABLE_IMPLICIT_TOKEN=1)
+    assert hub.front.seen[-1].token is None
     (tmp_path / "elsewhere").rename(tmp_path / ".cache/huggingface/token")
     assert pull() == folder
 
@@ -258,7 +257,7 @@ def test_shards_without_the_tower_stay_on_the_hub(hub, embed):
 def test_a_tower_resumes(hub, pull, refusal, ranges):
     files, tower = large_model()
     hub.publish(files)
-    hub.cuts = [1 << 30] * 3 + [777, 0]
+    hub.cuts = [1 << 30] * 3 + [777] + [0] * TRIES
     assert WEIGHTS in refusal()
     hub.ranges = ranges
     assert tensors_of((pull() / WEIGHTS).read_bytes()) == tower
@@ -286,21 +285,48 @@ def test_a_checkpoint_that_others_cached_is_used_and_left_alone(hub, pull, repos
     assert pull() == third == pull(HF_HUB_OFFLINE=1)
 
 
+def placed(offsets, size):
+    return with_header({name: {"data_offsets": pair} for name, pair in offsets.items()}, bytes(size))
+
+
 @pytest.mark.parametrize(
     ("weights", "message"),
     [
         (b"short", "not a safetensors file"),
         (b"version https://git-lfs", "not a safetensors file"),
         (with_header([], b""), "not a JSON object"),
-        (with_header({"lm": {}, "visual.a": {}}, b""), "visual.a has no data_offsets"),
-        (with_header({"lm": {}, "visual.a": {"data_offsets": [0, 9]}}, bytes(8)), "within the file"),
-        (
-            with_header({"lm": {}} | {f"visual.{i}": {"data_offsets": [i, 8]} for i in (0, 4)}, bytes(8)),
-            "overlap",
-        ),
+        (with_header({"visual.a": {}}, b""), "visual.a is malformed"),
+        (placed({"lm": [0, 1], "visual.a": [1, 9]}, 8), "is truncated: tensor visual.a"),
+        (placed({"visual.a": [0, 1], "lm": [1, 9]}, 8), "is truncated: tensor lm"),
+        (placed({"visual.a": [0, 1], "lm": [1, 4]}, 8), "no tensor covers bytes 4 to 8"),
+        (placed({"lm": [0, 1], "visual.0": [1, 8], "visual.4": [4, 8]}, 8), "overlap"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_broken_weights_are_refused(hub, refusal, weights, message):
     hub.publish(files_of(QWEN) | {WEIGHTS: weights})
     assert message in refusal()
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (with_settings(files_of(DINO), "config.json", model_type="idefics3"), 'model_type is "idefics3"'),
+        (files_of(DINO) | {"config.json": b'{"architecture": "resnet18"}'}, "a timm checkpoint, of resnet18"),
+        ({"open_clip_config.json": b"{}", "open_clip_model.safetensors": b""}, "an open_clip checkpoint"),
+        (files_of(DINO) | {"config.json": b"<html>"}, "config.json: not JSON"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_run_is_refused_before_its_weights(hub, refusal, tmp_path, files, message):
+    hub.publish(files)
+    assert message in refusal()
+    assert not hub.store.seen and not (tmp_path / ".cache").exists()
+
+
+def test_a_sentence_transformer_comes_from_its_subfolder(hub, embed):
+    hub.publish(as_sentence_transformer(files_of(DINO)))
+    first = embed(NAME)
+    hub.front.seen.clear()
+    assert np.array_equal(first, embed(NAME)) and np.array_equal(first, embed(DINO))
+    assert not hub.front.seen

@@ -1,0 +1,42 @@
+/* The files that a tower needs from one commit of a repository. */
+#ifndef FV_PIPELINE_HUB_SNAPSHOT_H
+#define FV_PIPELINE_HUB_SNAPSHOT_H
+
+#include <fovea/fovea.h>
+
+#include "pipeline/checkpoint/layout.h"
+#include "pipeline/hub/remote.h"
+
+/* What the repository's config.json tells. */
+typedef struct fv_contents {
+    char subfolder[FV_SUBFOLDER_SIZE];
+    bool multimodal; /* the tower lies within a larger model */
+    bool has_video_processor;
+} fv_contents;
+
+/* Fails for a family that fovea does not run. `missing` is the message if there is no config.json. */
+fovea_status fv_read_contents(fv_read_json_fn *read, const void *source, const char *missing,
+                              fv_contents *contents, fovea_error *err);
+
+typedef struct fv_snapshot {
+    const fv_repository *repository;
+    char commit[FV_COMMIT_SIZE];
+    fv_contents contents;
+
+    fv_remote *remote;               /* null to look in the cache alone */
+    char conversion[FV_COMMIT_SIZE]; /* if not empty, the commit that has the weights */
+    bool cut;                        /* weights are cut down to the tower's */
+    bool verify; /* cached files are checked against the hub, and replaced if they differ */
+    fovea_progress_fn *progress;
+    void *user;
+
+    /* What a look in the cache has found. */
+    bool damaged;
+    const char *unsettled; /* an optional file that is neither there nor known to be absent from the hub */
+} fv_snapshot;
+
+/* These succeed if the files are there, or once they have been downloaded. */
+fovea_status fv_obtain_weights(fv_snapshot *snapshot, fovea_error *err);
+fovea_status fv_obtain_all(fv_snapshot *snapshot, fovea_error *err);
+
+#endif
