@@ -30,7 +30,7 @@ static const char *text_at(const json_t *object, const char *key)
 
 /* sentence-transformers lists the model first, and then what it does to the model's vector. Normalizing keeps
  * the direction, and is an option of each request. Any other step would make our vectors differ from its. */
-static fovea_status read_modules(const json_t *modules, fv_layout *layout, fovea_error *err)
+static fovea_status read_modules(const json_t *modules, fv_checkpoint_layout *layout, fovea_error *err)
 {
     const char *path = text_at(json_array_get(modules, 0), "path");
     if (!*path)
@@ -54,7 +54,7 @@ static fovea_status read_modules(const json_t *modules, fv_layout *layout, fovea
     return FOVEA_OK;
 }
 
-static fovea_status follow_modules(fv_read_json_fn *read, const void *source, fv_layout *layout,
+static fovea_status follow_modules(fv_read_json_fn *read, const void *source, fv_checkpoint_layout *layout,
                                    fovea_error *err)
 {
     json_t *modules;
@@ -96,9 +96,10 @@ static bool is_of_transformers(const json_t *config)
     return *model_type && strcmp(model_type, "timm_wrapper") != 0;
 }
 
-fovea_status fv_find_layout(fv_read_json_fn *read, const void *source, fv_layout *layout, fovea_error *err)
+fovea_status fv_find_layout(fv_read_json_fn *read, const void *source, fv_checkpoint_layout *layout,
+                            fovea_error *err)
 {
-    *layout = (fv_layout){0};
+    *layout = (fv_checkpoint_layout){0};
     fovea_status status = read(source, FV_CONFIG_FILE, &layout->config, err);
     if (status == FOVEA_OK && !is_of_transformers(layout->config))
         status = follow_modules(read, source, layout, err);
@@ -106,7 +107,7 @@ fovea_status fv_find_layout(fv_read_json_fn *read, const void *source, fv_layout
         status = refuse_other_libraries(read, source, layout->config, err);
     if (status != FOVEA_OK) {
         json_decref(layout->config);
-        *layout = (fv_layout){0};
+        *layout = (fv_checkpoint_layout){0};
     }
     return status;
 }

@@ -21,10 +21,10 @@
 
 enum { FV_SUBFOLDER_SIZE = 128 };
 
-typedef struct fv_layout {
+typedef struct fv_checkpoint_layout {
     char subfolder[FV_SUBFOLDER_SIZE]; /* "", or a plain name and a slash, as in "0_CLIPModel/" */
     json_t *config;                    /* the config.json there, or null. The caller releases it */
-} fv_layout;
+} fv_checkpoint_layout;
 
 /* Parses one of the checkpoint's files. Leaves *document null if there is no such file. */
 typedef fovea_status fv_read_json_fn(const void *source, const char *file, json_t **document,
@@ -35,6 +35,7 @@ fovea_status fv_read_json_in_folder(const void *folder, const char *file, json_t
                                     fovea_error *err);
 
 /* Refuses open_clip's and timm's layouts by name. After a failure, the layout holds nothing. */
-fovea_status fv_find_layout(fv_read_json_fn *read, const void *source, fv_layout *layout, fovea_error *err);
+fovea_status fv_find_layout(fv_read_json_fn *read, const void *source, fv_checkpoint_layout *layout,
+                            fovea_error *err);
 
 #endif

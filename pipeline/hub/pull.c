@@ -20,8 +20,8 @@ typedef struct places {
 static bool is_usable(fv_snapshot *s, fovea_error *why)
 {
     const fv_path folder = fv_snapshot_path(s->repository, s->commit);
-    return fv_read_contents(fv_read_json_in_folder, folder.text, "it has no " FV_CONFIG_FILE, &s->contents,
-                            why) == FOVEA_OK &&
+    return fv_read_hub_contents(fv_read_json_in_folder, folder.text, "it has no " FV_CONFIG_FILE,
+                                &s->contents, why) == FOVEA_OK &&
            fv_obtain_all(s, why) == FOVEA_OK;
 }
 
@@ -89,9 +89,9 @@ static fovea_status look_up(places *p, fv_remote *remote, const char *name, fove
     char commit[FV_COMMIT_SIZE] = "";
     const fv_path missing =
         fv_path_of("the hub has no such model with a " FV_CONFIG_FILE " at revision %s", name);
-    fv_contents contents;
-    FV_TRY(
-        fv_read_contents(read_json_on_hub, &(revision){remote, name, commit}, missing.text, &contents, err));
+    fv_hub_contents contents;
+    FV_TRY(fv_read_hub_contents(read_json_on_hub, &(revision){remote, name, commit}, missing.text, &contents,
+                                err));
     memcpy(p->whole.commit, commit, FV_COMMIT_SIZE);
     memcpy(p->tower.commit, commit, FV_COMMIT_SIZE);
     p->whole.contents = p->tower.contents = contents;

@@ -7,17 +7,17 @@
 #include "pipeline/hub/download.h"
 #include "pipeline/models/families/registry.h"
 
-fovea_status fv_read_contents(fv_read_json_fn *read, const void *source, const char *missing,
-                              fv_contents *contents, fovea_error *err)
+fovea_status fv_read_hub_contents(fv_read_json_fn *read, const void *source, const char *missing,
+                                  fv_hub_contents *contents, fovea_error *err)
 {
-    fv_layout layout;
+    fv_checkpoint_layout layout;
     FV_TRY(fv_find_layout(read, source, &layout, err));
     if (!layout.config)
         return fv_fail(err, FOVEA_BAD_REQUEST, "%s", missing);
     fovea_error why = {0};
     const fv_family *family = fv_find_family(&(fv_section){layout.config, FV_CONFIG_FILE, .err = &why});
-    *contents = (fv_contents){.multimodal = json_object_get(layout.config, "vision_config"),
-                              .has_video_processor = family && family->has_video_processor};
+    *contents = (fv_hub_contents){.multimodal = json_object_get(layout.config, "vision_config"),
+                                  .has_video_processor = family && family->has_video_processor};
     memcpy(contents->subfolder, layout.subfolder, sizeof contents->subfolder);
     json_decref(layout.config);
     return family ? FOVEA_OK : fv_fail(err, why.status, "%s", why.message);

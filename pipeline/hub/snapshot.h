@@ -8,20 +8,20 @@
 #include "pipeline/hub/remote.h"
 
 /* What the repository's config.json tells. */
-typedef struct fv_contents {
+typedef struct fv_hub_contents {
     char subfolder[FV_SUBFOLDER_SIZE];
     bool multimodal; /* the tower lies within a larger model */
     bool has_video_processor;
-} fv_contents;
+} fv_hub_contents;
 
 /* Fails for a family that fovea does not run. `missing` is the message if there is no config.json. */
-fovea_status fv_read_contents(fv_read_json_fn *read, const void *source, const char *missing,
-                              fv_contents *contents, fovea_error *err);
+fovea_status fv_read_hub_contents(fv_read_json_fn *read, const void *source, const char *missing,
+                                  fv_hub_contents *contents, fovea_error *err);
 
 typedef struct fv_snapshot {
     const fv_repository *repository;
     char commit[FV_COMMIT_SIZE];
-    fv_contents contents;
+    fv_hub_contents contents;
 
     fv_remote *remote;               /* null to look in the cache alone */
     char conversion[FV_COMMIT_SIZE]; /* if not empty, the commit that has the weights */

@@ -55,7 +55,7 @@ static void read_checkpoint(const char *folder, fv_model *m, fovea_error *err)
 
 static void read_folder(const char *folder, fv_model *m, fovea_error *err)
 {
-    fv_layout layout;
+    fv_checkpoint_layout layout;
     if (fv_find_layout(fv_read_json_in_folder, folder, &layout, err) != FOVEA_OK)
         return;
     json_decref(layout.config);
