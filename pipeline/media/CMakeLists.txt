@@ -40,5 +40,6 @@ fovea_media_module(webp NEEDS libwebp libwebpdemux SOURCES webp/animation.c webp
 fovea_media_module(tiff NEEDS libtiff-4>=4.1 SOURCES tiff/source.c tiff/tiff.c exif.c)
 fovea_media_module(heif NEEDS libheif>=1.12 SOURCES heif/coded.c heif/heif.c)
 fovea_media_module(ffmpeg NEEDS libavformat>=59.27 libavcodec libavutil libswscale
-    SOURCES ffmpeg/claims.c ffmpeg/clip.c ffmpeg/convert.c ffmpeg/demuxer.c ffmpeg/reader.c container.c signature.c
+    SOURCES ffmpeg/claims.c ffmpeg/clip.c ffmpeg/codecs.c ffmpeg/convert.c ffmpeg/demuxer.c ffmpeg/packets.c
+    ffmpeg/prologue.c ffmpeg/reader.c ffmpeg/scanner.c ffmpeg/timeline.c container.c signature.c
     ffmpeg/feed.c ffmpeg/nal_units.c ffmpeg/preview.c)

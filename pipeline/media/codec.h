@@ -21,8 +21,8 @@ extern const fv_picture_codec fv_jpeg_codec, fv_png_codec, fv_gif_codec, fv_bmp_
 
 /* The contracts are those of video.h. What an open function stores is closed even if it then fails. */
 typedef struct fv_video_codec {
-    /* Fills all of a zeroed `info` but `variable_rate`; `fps` is the header's, or 0. The limits have their
-     * defaults filled in. */
+    /* Fills all of a zeroed `info` but `variable_rate`; `fps` is the header's, or 0, and `has_gaps` says only
+     * that frames may have been lost. The limits have their defaults filled in. */
     fovea_status (*open)(const uint8_t *file, size_t bytes, const fv_video_limits *limits, void **clip,
                          fv_video_info *info, fovea_error *err);
     void (*close)(void *clip);
@@ -30,7 +30,7 @@ typedef struct fv_video_codec {
     fovea_status (*open_reader)(const void *clip, const int *indexes, int count, void **reader,
                                 fovea_error *err);
     void (*close_reader)(void *reader);
-    fovea_status (*read)(void *reader, uint8_t *buffer, fv_pixels *pixels, fovea_error *err);
+    fovea_status (*read)(void *reader, uint8_t *buffer, fv_pixels *pixels, bool *salvaged, fovea_error *err);
 } fv_video_codec;
 
 /* A module's table. Any member may be null. */

@@ -11,6 +11,8 @@ static double time_of(const fv_video_info *video, int index)
 {
     if (index == video->frame_count)
         return video->duration;
+    if (video->has_gaps)
+        return rint(video->times[index] * video->fps) / video->fps;
     return video->variable_rate ? video->times[index] : index / video->fps;
 }
 
@@ -115,6 +117,8 @@ fovea_status fv_sample_frames(const fv_video_info *video, const fv_sampling *sam
     const int count = count_frames(&s, seconds, total);
     FV_TRY(fv_frame_choice_allocate(choice, count, err));
     choice->fps = count / seconds;
+    choice->first = first;
+    choice->last = first + total - 1;
     for (int i = 0; i < count; i++) {
         choice->indexes[i] = s.stride_multiple ? pick_strided(video, first, total, i, count)
                                                : pick(video, first, first + total - 1, i, count);

@@ -2,7 +2,7 @@
 #ifndef FV_PIPELINE_MEDIA_SAMPLING_H
 #define FV_PIPELINE_MEDIA_SAMPLING_H
 
-#include "pipeline/media/video.h"
+#include "pipeline/media/video_info.h"
 
 /* A zero field asks for its default, which ends its comment. */
 typedef struct fv_sampling {
@@ -16,10 +16,12 @@ typedef struct fv_sampling {
 } fv_sampling;
 
 typedef struct fv_frame_choice {
-    int count;     /* at least 1, and not padded to whole temporal patches */
-    int *indexes;  /* ascending, perhaps with repeats: what fv_video_reader_open takes */
-    double *times; /* of those frames, in seconds from the start of the video, whatever `start` is */
-    double fps;    /* the sampled rate: `count` divided by the time that it covers */
+    int count;       /* at least 1, and not padded to whole temporal patches */
+    int *indexes;    /* ascending, perhaps with repeats: what fv_video_reader_open takes */
+    double *times;   /* of those frames, in seconds from the start of the video, whatever `start` is */
+    double fps;      /* the sampled rate: `count` divided by the time that it covers */
+    int first, last; /* the frames of the stretch that they were chosen from */
+    bool salvaged;   /* that stretch is cut short */
 } fv_frame_choice;
 
 /* At a constant rate, indexes are evenly spaced from the first frame to the last. At a variable rate, times

@@ -1,8 +1,9 @@
-/* A small video or animation: its index, the choice of frames, and those frames. */
+/* A small video or animation: its index, the choice of frames, and those frames. Its length chooses the
+ * options. */
 #include <math.h>
 #include <stdlib.h>
 
-#include "pipeline/media/sampling.h"
+#include "pipeline/media/video.h"
 #include "tests/fuzz/support.h"
 
 static void read_frames(const fv_video *video, const fv_frame_choice *choice)
@@ -29,14 +30,15 @@ static void read_frames(const fv_video *video, const fv_frame_choice *choice)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
-    const fv_video_limits limits = {.frames = 1000, .frame_pixels = 1 << 18, .total_pixels = 1 << 22};
+    const fv_video_limits limits = {
+        .frames = 1000, .frame_pixels = 1 << 18, .total_pixels = 1 << 22, .salvage = bytes % 2};
     fv_video *video;
     fovea_error err;
     if (!fuzz_succeeded(fv_video_open(data, bytes, &limits, &video, &err), &err))
         return 0;
     fv_frame_choice choice;
-    const fv_sampling sampling = {.max_frames = 6};
-    if (fuzz_succeeded(fv_sample_frames(fv_video_describe(video), &sampling, &choice, &err), &err)) {
+    const fv_sampling sampling = {.max_frames = 6, .end = bytes % 4 < 2 ? 0 : 0.5};
+    if (fuzz_succeeded(fv_video_sample(video, &sampling, &choice, &err), &err)) {
         read_frames(video, &choice);
         fv_frame_choice_free(&choice);
     }

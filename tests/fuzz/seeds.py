@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tests.support import pictures
+from tests.support import h264_fields, pictures
 from tests.support.program import GOLDEN, ROOT
 
 PUBLIC, SECRET = (
@@ -97,16 +97,33 @@ def tensor_files() -> Iterator[bytes]:
 
 def videos() -> Iterator[bytes]:
     yield from (pictures.PICTURES[name]() for name in ("animated.gif", "animated.webp"))
+    yield h264_fields.stream(groups=1)
     if not shutil.which("ffmpeg"):
         return
-    clips = {"a.mp4": "", "b.mp4": "-movflags frag_keyframe+empty_moov", "c.mkv": "", "d.avi": "-c:v mjpeg"}
+    h264, hevc = "-c:v libx264 -g 3", "-c:v libx265 -x265-params log-level=none:pools=1"
+    clips = {
+        "a.mp4": "",
+        "b.mp4": "-movflags frag_keyframe+empty_moov",
+        "c.mkv": "",
+        "d.avi": "-c:v mjpeg",
+        "e.m2ts": h264,
+        "f.ts": "-map 0 -map 0 -bf 1 -r 25 -frames 5",
+        "g.vob": "-bf 1 -r 25 -frames 5",
+        "h.flv": h264,
+        "i.flv": "",
+        "j.wmv": "-c:v wmv2 -packet_size 256",
+        "k.h264": h264,
+        "l.hevc": hevc,
+        "m.m2v": "-r 25 -frames 5",
+        "n.mov": "-c:v prores",
+        "o.3gp": "-s 128x96 -q:v 31",
+        "p.avi": "-c:v msmpeg4",
+    }
     with tempfile.TemporaryDirectory() as folder:
-        for name, options in clips.items():
-            command = (
-                f"ffmpeg -v error -f lavfi -i testsrc2=s=32x32:r=5:d=1 -threads 1 -bitexact {options} {name}"
-            )
-            subprocess.run(command.split(), cwd=folder, check=True)
-            yield Path(folder, name).read_bytes()
+        outputs = " ".join(f"-threads 1 -bitexact {options} {name}" for name, options in clips.items())
+        command = f"ffmpeg -v error -f lavfi -i testsrc2=s=32x32:r=5:d=1 {outputs}"
+        subprocess.run(command.split(), cwd=folder, check=True)
+        yield from (Path(folder, name).read_bytes() for name in clips)
 
 
 # Each fuzzer's seeds, and the sources whose strings are its dictionary.

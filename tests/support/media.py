@@ -64,6 +64,8 @@ def picture(path: Path) -> Pixels:
 
 def video(path: Path, **options: float) -> tuple[dict[str, Any], Pixels]:
     info, rgb = dump("video", path, DUMP, **options)
+    if options.get("salvage"):
+        rgb, info["salvaged"] = rgb[:-1], bool(rgb[-1])
     info["indexes"] = [frame["index"] for frame in info["frames"]]
     return info, np.frombuffer(rgb, np.uint8).reshape(len(info["frames"]), info["height"], info["width"], 3)
 

@@ -87,6 +87,7 @@ fovea_status fv_reader_read(fv_job_segment *segment, fv_frame *frame, fovea_erro
                                     err));
     fv_pixels *pixels = &frame->resize.source;
     const fovea_status status = fv_video_read(range->reader, frame->buffer->data, pixels, err);
+    segment->salvaged |= fv_video_reader_salvaged(range->reader);
     if (status != FOVEA_OK || at + 1 == range->end)
         close_reader(range);
     /* Planning allowed for RGB. I420 takes half of that, and only the bytes in use need uploading. */

@@ -13,7 +13,7 @@
 #include "pipeline/engine/job/frame.h"
 #include "pipeline/engine/settings/fault.h"
 #include "pipeline/engine/settings/settings.h"
-#include "pipeline/media/sampling.h"
+#include "pipeline/media/video.h"
 
 typedef struct fv_job fv_job;
 typedef struct fv_job_item fv_job_item;

@@ -87,7 +87,7 @@ static fovea_status open_and_sample(const fv_item_planning *p, fovea_error *err)
     const fovea_item *given = p->given;
     const fovea_options *o = &p->settings->options;
     const fv_video_limits limits = {o->max_video_seconds, o->max_video_frames, o->max_source_pixels,
-                                    o->max_video_pixels};
+                                    o->max_video_pixels, p->job->request.salvage};
     if (!given->payloads->data || !given->payloads->bytes)
         return fv_fail(err, FOVEA_BAD_MEDIA, "the file is empty");
     FV_TRY(fv_video_open(given->payloads->data, given->payloads->bytes, &limits, &p->item->video, err));
@@ -103,7 +103,7 @@ static fovea_status open_and_sample(const fv_item_planning *p, fovea_error *err)
         .end = given->end,
         .stride_multiple = model->clip.strided ? model->temporal : 0,
     };
-    return fv_sample_frames(fv_video_describe(p->item->video), &sampling, &p->item->choice, err);
+    return fv_video_sample(p->item->video, &sampling, &p->item->choice, err);
 }
 
 /* Cuts only where the keyframe changes, so that no reader repeats another's work. */
@@ -132,6 +132,7 @@ fovea_status fv_plan_video_file(const fv_item_planning *p, fovea_error *err)
 {
     FV_TRY(open_and_sample(p, err));
     const fv_video_info *video = fv_video_describe(p->item->video);
+    p->item->result->salvaged = p->item->choice.salvaged;
     fv_job_segment pattern = {.is_video = true, .source = FV_SOURCE_VIDEO};
     for (size_t i = 0; i < FV_COUNT(pattern.frames); i++)
         pattern.frames[i].picture = (fv_picture_info){

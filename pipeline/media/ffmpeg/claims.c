@@ -7,40 +7,90 @@
 /* The most samples in all tracks together. libavformat's index takes up to 64 bytes for each. */
 enum { MAX_SAMPLES = 4000000 };
 
-fovea_status fv_check_length(size_t bytes, uint64_t declared, fovea_error *err)
-{
-    if (declared > bytes)
-        return fv_fail(err, FOVEA_BAD_MEDIA, "the video ends after %zu bytes of at least %" PRIu64, bytes,
-                       declared);
-    return FOVEA_OK;
-}
+enum { MAX_PS_FILLER = 64 }; /* a Video CD has up to 48 bytes between packets */
 
 static uint64_t be64(const uint8_t *p)
 {
     return (uint64_t)fv_be32(p) << 32 | fv_be32(p + 4);
 }
 
-/* Where the top-level EBML element at `at` ends; 0 if it does not say, as in a live recording. */
-static uint64_t element_end(const uint8_t *file, size_t bytes, uint64_t at)
+static uint64_t le64(const uint8_t *p)
 {
-    at += 4; /* its id */
+    return (uint64_t)fv_le32(p + 4) << 32 | fv_le32(p);
+}
+
+/* The length of an EBML id or size, by its first byte. */
+static int number_bytes(uint8_t first)
+{
+    return __builtin_clz(first) - 23;
+}
+
+/* Where the EBML element at `at` ends, and where its contents begin; 0 if it does not say, as in a live
+ * recording. */
+static uint64_t element_end(const uint8_t *file, size_t bytes, uint64_t at, uint64_t *contents)
+{
+    if (at >= bytes || !file[at])
+        return 0;
+    at += (uint64_t)number_bytes(file[at]);
     if (at + 8 > bytes || !file[at])
         return 0;
-    const int length = __builtin_clz(file[at]) - 23;
+    const int length = number_bytes(file[at]);
     const uint64_t unknown = (UINT64_C(1) << 7 * length) - 1,
                    size = be64(file + at) >> (64 - 8 * length) & unknown;
-    return size == unknown ? 0 : at + (uint64_t)length + size;
+    *contents = at + (uint64_t)length;
+    return size == unknown ? 0 : *contents + size;
 }
 
+/* Cues that follow the clusters are the file's index, so every frame lies before them. */
 static uint64_t matroska_length(const uint8_t *file, size_t bytes)
 {
-    const uint64_t segment = element_end(file, bytes, 0);
-    return FV_HAS(file, bytes, segment, "\x18\x53\x80\x67") ? element_end(file, bytes, segment) : 0;
+    uint64_t at = 0, contents;
+    const uint64_t segment = element_end(file, bytes, 0, &contents);
+    if (!FV_HAS(file, bytes, segment, "\x18\x53\x80\x67"))
+        return 0;
+    const uint64_t end = element_end(file, bytes, segment, &at);
+    for (bool clustered = false; end > bytes && at; at = element_end(file, bytes, at, &contents)) {
+        if (clustered && FV_HAS(file, bytes, at, "\x1C\x53\xBB\x6B"))
+            return at;
+        clustered |= FV_HAS(file, bytes, at, "\x1F\x43\xB6\x75");
+    }
+    return end;
 }
 
-static uint64_t avi_length(const uint8_t *file)
+/* The frames are in the list "movi". What follows that is an index. */
+static uint64_t avi_length(const uint8_t *file, size_t bytes)
 {
-    return fv_le32(file + 4) == UINT32_MAX ? 0 : (uint64_t)fv_le32(file + 4) + 8;
+    if (fv_le32(file + 4) == UINT32_MAX)
+        return 0;
+    const uint64_t whole = (uint64_t)fv_le32(file + 4) + 8;
+    for (uint64_t at = 12, end; at + 12 <= bytes; at = end + end % 2) {
+        end = at + 8 + fv_le32(file + at + 4);
+        if (FV_HAS(file, bytes, at, "LIST") && FV_HAS(file, bytes, at + 8, "movi"))
+            return FV_MIN(end, whole);
+    }
+    return whole;
+}
+
+/* The header object is followed by the data object. A live recording leaves the second's size small. */
+static uint64_t asf_length(const uint8_t *file, size_t bytes)
+{
+    const uint64_t data = bytes >= 24 ? le64(file + 16) : 0;
+    return FV_HAS(file, bytes, data, "\x36\x26\xB2\x75") && data + 24 <= bytes ? data + le64(file + data + 16)
+                                                                               : 0;
+}
+
+/* The length up to the end of the last tag that begins in the file, or 0 if damage hides the way there. Each
+ * tag has a header of 11 bytes, and the 4 bytes before that repeat the previous tag's size. */
+static uint64_t flv_length(const uint8_t *file, size_t bytes)
+{
+    uint64_t end = bytes >= 9 ? fv_be32(file + 5) : 0;
+    while (end + 4 < bytes) {
+        const uint8_t *tag = file + end + 4;
+        if (*tag != 8 && *tag != 9 && *tag != 18)
+            return 0;
+        end += 4 + 11 + (end + 8 <= bytes ? fv_be32(tag) & 0xFFFFFF : 0);
+    }
+    return end;
 }
 
 static size_t gif_palette_bytes(int flags)
@@ -97,12 +147,28 @@ static bool may_hold_tables(const uint8_t *type)
     return false;
 }
 
-static fovea_status check_mp4(const uint8_t *file, size_t bytes, fovea_error *err)
+/* The length of the box at `at`, which has 16 bytes in the file at least. */
+static uint64_t box_length(const uint8_t *file, size_t bytes, size_t at)
+{
+    const uint64_t length = fv_be32(file + at) == 1 ? be64(file + at + 8) : fv_be32(file + at);
+    return length < 8 ? bytes - at : length;
+}
+
+size_t fv_mp4_usable_bytes(const uint8_t *file, size_t bytes)
+{
+    size_t at = 0, fragment = bytes;
+    for (; bytes - at >= 16 && box_length(file, bytes, at) <= bytes - at; at += box_length(file, bytes, at))
+        fragment = FV_HAS(file, bytes, at + 4, "moof") ? at : bytes;
+    if (FV_HAS(file, bytes, at + 4, "moof"))
+        return at;
+    return bytes - at < 16 ? fragment : bytes; /* a header without its data is no use either */
+}
+
+fovea_status fv_check_mp4(const uint8_t *file, size_t bytes, fovea_error *err)
 {
     sample_count n = {0};
     for (size_t at = 0, length; bytes - at >= 16; at += length) {
-        length = fv_be32(file + at) == 1 ? be64(file + at + 8) : fv_be32(file + at);
-        length = length < 8 ? bytes - at : FV_MIN(length, bytes - at);
+        length = FV_MIN(box_length(file, bytes, at), bytes - at);
         if (FV_HAS(file, bytes, at + 4, "moov") && FV_HAS(file, bytes, at + 12, "cmov"))
             return fv_fail(err, FOVEA_UNSUPPORTED, "MOV files with compressed headers are not supported");
         if (may_hold_tables(file + at + 4))
@@ -113,15 +179,33 @@ static fovea_status check_mp4(const uint8_t *file, size_t bytes, fovea_error *er
                        n.indexed, MAX_SAMPLES);
     /* A huge number of audio samples is believed only if the file could hold them. ADPCM and similar codecs
      * pack up to four into a byte. */
-    return fv_check_length(bytes, n.all > MAX_SAMPLES ? n.all / 4 : 0, err);
+    if (n.all > MAX_SAMPLES && n.all / 4 > bytes)
+        return fv_fail(err, FOVEA_BAD_MEDIA, "the video's tracks claim %" PRIu64 " samples in %zu bytes",
+                       n.all, bytes);
+    return FOVEA_OK;
 }
 
-fovea_status fv_check_claims(const uint8_t *file, size_t bytes, fv_container container, fovea_error *err)
+uint64_t fv_declared_bytes(const uint8_t *file, size_t bytes, fv_container container)
 {
     switch (container) {
-    case FV_CONTAINER_MP4: return check_mp4(file, bytes, err);
-    case FV_CONTAINER_MATROSKA: return fv_check_length(bytes, matroska_length(file, bytes), err);
-    case FV_CONTAINER_AVI: return fv_check_length(bytes, avi_length(file), err);
-    default: return fv_check_length(bytes, gif_length(file, bytes), err);
+    case FV_CONTAINER_NONE: return gif_length(file, bytes);
+    case FV_CONTAINER_MP4: return fv_mp4_usable_bytes(file, bytes) < bytes ? (uint64_t)bytes + 1 : 0;
+    case FV_CONTAINER_MATROSKA: return matroska_length(file, bytes);
+    case FV_CONTAINER_AVI: return avi_length(file, bytes);
+    case FV_CONTAINER_FLV: return flv_length(file, bytes);
+    case FV_CONTAINER_ASF: return asf_length(file, bytes);
+    default: return 0;
     }
+}
+
+bool fv_ps_leads_to(const uint8_t *file, size_t bytes, size_t from, size_t to)
+{
+    size_t at = from;
+    while (at < to && to <= bytes) {
+        const uint8_t *p = memmem(file + at, FV_MIN(bytes - at, MAX_PS_FILLER), "\0\0\1", 3);
+        if (!p || (at = (size_t)(p - file)) >= to || at + 6 > bytes)
+            break;
+        at += p[3] > 0xBA ? 6 + fv_be16(p + 4) : p[3] == 0xBA ? 12 : 3; /* a pack header's rest is filler */
+    }
+    return at == to;
 }

@@ -3,35 +3,33 @@
 #ifndef FV_PIPELINE_MEDIA_FFMPEG_CLIP_H
 #define FV_PIPELINE_MEDIA_FFMPEG_CLIP_H
 
-#include <libavcodec/avcodec.h>
-
+#include "pipeline/media/ffmpeg/packets.h"
 #include "pipeline/media/video_info.h"
-
-enum { FV_NOT_SHOWN = -1 };
-
-typedef struct fv_packet {
-    const uint8_t *data; /* in the file, or in `kept` */
-    AVPacket *kept;      /* if the demuxer changed the bytes, or attached new parameters */
-    int bytes;
-    int frame; /* its index, or FV_NOT_SHOWN */
-    bool key;
-} fv_packet;
 
 typedef struct fv_clip {
     AVCodecParameters *parameters; /* with the size of every frame read, as stored */
     const AVCodec *decoder;
     int64_t max_pixels; /* to which the stream may grow */
+    int64_t max_run;    /* packets that may be decoded in a row */
     int orientation;
     bool alpha;
+    bool salvage;
     bool seekable;  /* decoding may start at any key packet */
     bool skippable; /* no frame depends on one that the decoder takes for a non-reference */
-    bool unordered; /* the container lacks the display order, so every frame must be decoded */
+    bool unordered; /* only the decoder knows the display order, so every frame must be decoded */
+    bool unsealed;  /* neither the container nor the decoder would notice that the last packet is cut */
 
     fv_packet *packets; /* in decoding order */
     int packet_count, frame_count;
     int *packet_of, *keyframes; /* per frame */
     double *times;
 } fv_clip;
+
+/* The packet at which decoding starts from a keyframe. Frame 0 may need hidden packets before its own. */
+static inline int fv_first_packet(const fv_clip *clip, int keyframe)
+{
+    return keyframe ? clip->packet_of[keyframe] : 0;
+}
 
 /* As in fv_video_codec. */
 fovea_status fv_clip_open(const uint8_t *file, size_t bytes, const fv_video_limits *limits, void **clip,

@@ -26,6 +26,7 @@ typedef struct clip_feed {
     AVBSFContext *filter; /* its output has the container's parameter sets, with start codes */
     fv_previewer *previewer;
     fv_pixels pixels; /* as the first keyframe has them */
+    AVPacket *loaded;
     uint8_t *copy;
     unsigned copy_capacity;
     int cursor;      /* the next packet */
@@ -71,6 +72,7 @@ static void close_feed(fv_video_feed *feed)
     clip_feed *f = (clip_feed *)feed;
     fv_previewer_close(f->previewer);
     av_bsf_free(&f->filter);
+    av_packet_free(&f->loaded);
     av_free(f->copy);
     free(f);
 }
@@ -83,20 +85,20 @@ static fv_video_feed *open_feed(const void *clip, const int *indexes, int count)
     *f = (clip_feed){
         .base.ops = &fv_clip_feed, .clip = clip, .next = indexes, .end = indexes + count, .landed_on = -1};
     if (describe(clip, &f->video) && (!has_nal_units(f) || read_parameter_sets(f)) &&
-        (f->previewer = fv_previewer_open(clip)))
+        (f->loaded = av_packet_alloc()) && (f->previewer = fv_previewer_open(clip)))
         return &f->base;
     close_feed(&f->base);
     return NULL;
 }
 
 /* VP9 and AV1 have no rule against zeros, but their arithmetic coders seldom write many. */
-static unsigned copy_whole(const fv_packet *packet, uint8_t **out)
+static unsigned copy_whole(const AVPacket *packet, uint8_t **out)
 {
     static const uint8_t hole[HOLE_BYTES];
-    *out = mempcpy(*out, packet->data, (size_t)packet->bytes);
-    if (memmem(packet->data, (size_t)packet->bytes, hole, sizeof hole))
+    *out = mempcpy(*out, packet->data, (size_t)packet->size);
+    if (memmem(packet->data, (size_t)packet->size, hole, sizeof hole))
         return FV_NAL_UNUSUAL;
-    return FV_NAL_NEEDED | (packet->key ? FV_NAL_START : 0);
+    return FV_NAL_NEEDED | (packet->flags & AV_PKT_FLAG_KEY ? FV_NAL_START : 0);
 }
 
 /* Copies a packet as the device takes it, and returns what nal_units.h found in it. */
@@ -108,16 +110,18 @@ static unsigned copy_packet(clip_feed *f, int index, bool jumping, fv_coded_fram
     const size_t room = sets + sizeof END_OF_SEQUENCE + fv_nal_copy_bytes((size_t)packet->bytes);
     av_fast_malloc(&f->copy, &f->copy_capacity, room);
     uint8_t *out = f->copy;
-    if (!out)
+    const bool field = index + 1 < f->clip->packet_count && packet[1].second_field;
+    const bool doubtful = packet->damaged || (f->clip->unsealed && index + 1 == f->clip->packet_count);
+    if (!out || field || doubtful || fv_packet_load(packet, f->loaded) < 0)
         return FV_NAL_UNUSUAL;
     if (sets)
         out = mempcpy(out, f->filter->par_out->extradata, sets);
     if (jumping && !first && f->syntax.hevc)
         out = mempcpy(out, END_OF_SEQUENCE, sizeof END_OF_SEQUENCE);
     const unsigned found = has_nal_units(f)
-                               ? fv_copy_nal_units(f->syntax, packet->data, (size_t)packet->bytes, &out)
-                               : copy_whole(packet, &out);
-    *coded = (fv_coded_frame){f->copy, (size_t)(out - f->copy), packet->frame};
+                               ? fv_copy_nal_units(f->syntax, f->loaded->data, (size_t)packet->bytes, &out)
+                               : copy_whole(f->loaded, &out);
+    *coded = (fv_coded_frame){f->copy, (size_t)(out - f->copy), FV_MAX(packet->frame, FV_NOT_SHOWN)};
     return found;
 }
 
@@ -145,19 +149,12 @@ static bool is_left_out(const clip_feed *f, const fv_packet *packet, unsigned fo
            !bsearch(&packet->frame, f->next, (size_t)(f->end - f->next), sizeof(int), compare_ints);
 }
 
-/* The packet from which the next frame can be decoded. Frame 0 may need hidden packets before its own. */
-static int start_of_next(const clip_feed *f)
-{
-    const int keyframe = f->clip->keyframes[*f->next];
-    return keyframe ? f->clip->packet_of[keyframe] : 0;
-}
-
 /* Moves the cursor to the next frame's keyframe, if that lies ahead, and copies the packet under it. A
  * keyframe of H.264 that is not an IDR picture may lack references, which only the host's decoder would
  * notice. */
 static unsigned copy_next_packet(clip_feed *f, fv_coded_frame *coded)
 {
-    const int start = start_of_next(f);
+    const int start = fv_first_packet(f->clip, f->clip->keyframes[*f->next]);
     const bool begun = f->landed_on >= 0;
     if (begun && start <= f->cursor)
         return copy_packet(f, f->cursor, false, coded);

@@ -75,10 +75,8 @@ void fv_previewer_close(fv_previewer *p)
 
 bool fv_preview(fv_previewer *p, const fv_packet *packet, fv_pixels *pixels)
 {
-    av_packet_unref(p->packet);
-    if (av_new_packet(p->packet, packet->bytes) < 0)
+    if (fv_packet_load(packet, p->packet) < 0)
         return false;
-    memcpy(p->packet->data, packet->data, (size_t)packet->bytes);
     p->plain = false;
     /* dav1d has buffers of its own, and so decodes the frame. */
     if (avcodec_send_packet(p->decoder, p->packet) >= 0 && avcodec_receive_frame(p->decoder, p->frame) >= 0)

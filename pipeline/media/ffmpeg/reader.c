@@ -1,5 +1,10 @@
-/* Decodes chosen frames of a clip, and as few others as it can. Each packet goes in with its frame's index as
- * its timestamp, so every frame that comes out names itself. */
+/* Decodes chosen frames of a clip, and as few others as it can. Each packet goes in with its index as its
+ * timestamp, so every frame that comes out names itself.
+ *
+ * A run is the packets that the decoder is given in a row, from a keyframe on. Damage is noted by packet, and
+ * matters only to the frames that may depend on that packet. */
+#include <libavutil/adler32.h>
+#include <libavutil/imgutils.h>
 #include <stdlib.h>
 
 #include "base/module.h"
@@ -7,19 +12,39 @@
 #include "pipeline/media/ffmpeg/convert.h"
 #include "pipeline/media/ffmpeg/feed.h"
 
+enum {
+    NO_FRAME = -1,
+    JUNK_BYTES = 64,
+    MAX_ERRORS = 64, /* in a row, after which a decoder is taken to be stuck */
+};
+
+/* Where a run starts. Decoding cannot start at every packet that is marked as a keyframe, because of gradual
+ * refresh, parameter sets that are sent only once, or a careless muxer. So a reader that fails reaches
+ * further back, and keeps to that. */
+typedef enum reach { FROM_KEYFRAME, FROM_KEYFRAME_BEFORE, FROM_START } reach;
+
 typedef struct clip_reader {
     const fv_clip *clip;
     const int *next, *end; /* the frames still to return */
     const int *unsent;     /* the first of them whose packet the decoder has not had */
     AVCodecContext *decoder;
     AVPacket *packet;
-    AVFrame *frame;
     fv_converter converter;
-    int held;      /* the index of `frame`, or FV_NOT_SHOWN */
+    reach reach;
+    bool concealing; /* damage has been found, and is being salvaged */
+    bool junk;       /* is to follow the last packet */
+
+    AVFrame *frame, *ahead; /* the latest up to the one that is wanted, and the one after it */
+    int held, coming;       /* their indexes, or NO_FRAME */
+    int returned;           /* the frame that the caller had last, or NO_FRAME */
+    bool misled;            /* that frame has turned out to depend on a damaged one */
+
     int cursor;    /* the next packet */
-    int keyframe;  /* the frame at which this run of packets began */
+    int keyframe;  /* the frame at which this run began */
+    int origin;    /* its latest keyframe that proved to need nothing before it */
     int received;  /* frames out of this run */
-    bool thorough; /* seeking or skipping failed once, so decode every packet */
+    int error;     /* its latest, or 0 */
+    bool *damaged; /* per packet, in this run */
 } clip_reader;
 
 static int compare_ints(const void *a, const void *b)
@@ -34,120 +59,271 @@ static bool is_wanted(const clip_reader *r, int frame)
 
 static int keyframe_for(const clip_reader *r, int frame)
 {
-    return r->thorough ? 0 : r->clip->keyframes[frame];
-}
-
-/* Frame 0 may need hidden packets before its own. */
-static int first_packet(const clip_reader *r, int keyframe)
-{
-    return keyframe ? r->clip->packet_of[keyframe] : 0;
+    const int own = r->clip->keyframes[frame];
+    return r->reach == FROM_KEYFRAME ? own : r->reach == FROM_START || !own ? 0 : r->clip->keyframes[own - 1];
 }
 
 static void start_run(clip_reader *r)
 {
     avcodec_flush_buffers(r->decoder);
-    r->keyframe = keyframe_for(r, *r->next);
-    r->cursor = first_packet(r, r->keyframe);
+    if (r->error)
+        memset(r->damaged, 0, (size_t)r->clip->packet_count * sizeof *r->damaged);
+    r->keyframe = r->origin = keyframe_for(r, *r->next);
+    r->cursor = fv_first_packet(r->clip, r->keyframe);
     r->unsent = r->next;
-    r->received = 0;
+    r->held = r->coming = NO_FRAME;
+    r->received = r->error = 0;
 }
+
+/* ---- Damage ---- */
+
+static void note_damage(clip_reader *r, int packet, int error)
+{
+    const fv_clip *clip = r->clip;
+    packet -= clip->packets[packet].second_field;
+    r->damaged[packet] = true;
+    r->error = error;
+    /* A B-frame comes out before the frame that it depends on, whose damage shows only then. */
+    r->misled |= r->returned != NO_FRAME && clip->packets[packet].frame > r->returned &&
+                 packet < clip->packet_of[r->returned];
+}
+
+/* Among the packets from a keyframe's up to `end`. Frames that are shown before the keyframe serve none after
+ * it, but where the container reports a loss, any frame may have gone with it. */
+static bool has_damage(const clip_reader *r, int keyframe, int end)
+{
+    for (int i = fv_first_packet(r->clip, keyframe); r->error && i < end; i++) {
+        const fv_packet *packet = &r->clip->packets[i];
+        if (packet->damaged ||
+            (r->damaged[i] && (packet->frame >= keyframe || packet->frame == FV_NOT_SHOWN)))
+            return true;
+    }
+    return false;
+}
+
+/* Decoders conceal damage, and references that a false keyframe lacks, without returning an error. */
+static void inspect(clip_reader *r, int packet)
+{
+    const int frame = r->clip->packets[packet].frame;
+    const bool intra = r->ahead->pict_type == AV_PICTURE_TYPE_I;
+    if (r->ahead->decode_error_flags || r->ahead->flags & AV_FRAME_FLAG_CORRUPT)
+        note_damage(r, packet, AVERROR_INVALIDDATA);
+    if (frame < r->keyframe) /* it is hidden, or depends on packets before the run */
+        return;
+    if (r->keyframe && !r->received && !intra)
+        note_damage(r, fv_first_packet(r->clip, r->keyframe), AVERROR_INVALIDDATA);
+    r->coming = r->clip->unordered ? r->received : frame;
+    r->received++;
+}
+
+/* ---- Decoding ---- */
 
 /* Whether the next packet leads to no wanted frame, because there are no more or a keyframe lies between. */
 static bool run_is_over(clip_reader *r)
 {
-    if (r->cursor == r->clip->packet_count)
-        return true;
-    if (r->clip->unordered)
-        return false;
-    while (r->unsent < r->end && r->clip->packet_of[*r->unsent] < r->cursor)
+    const fv_clip *clip = r->clip;
+    while (r->unsent < r->end && clip->packet_of[*r->unsent] < r->cursor)
         r->unsent++;
-    return r->unsent == r->end || first_packet(r, keyframe_for(r, *r->unsent)) > r->cursor;
+    if (r->cursor == clip->packet_count)
+        return true;
+    if (clip->packets[r->cursor].second_field)
+        return false;
+    if (r->concealing && !r->received) /* any frame is better than none */
+        return r->cursor - fv_first_packet(clip, r->keyframe) > clip->max_run;
+    if (clip->unordered)
+        return false;
+    return r->unsent == r->end || fv_first_packet(clip, keyframe_for(r, *r->unsent)) > r->cursor;
 }
 
+/* Fails only for lack of memory. */
 static int send_packet(clip_reader *r)
 {
-    const fv_packet *from = &r->clip->packets[r->cursor++];
-    AVPacket *packet = r->packet;
-    av_packet_unref(packet);
-    int result = av_new_packet(packet, from->bytes); /* decoders need padding, which the file lacks */
-    if (result >= 0 && from->kept)
-        result = av_packet_copy_props(packet, from->kept);
-    if (result < 0)
+    const int index = r->cursor++;
+    const fv_packet *from = &r->clip->packets[index];
+    int result = fv_packet_load(from, r->packet);
+    const bool junk = r->junk && r->cursor == r->clip->packet_count;
+    if (result < 0 || (junk && (result = av_grow_packet(r->packet, JUNK_BYTES)) < 0))
         return result;
-    memcpy(packet->data, from->data, (size_t)from->bytes);
-    packet->pts = from->frame;
-    packet->dts = AV_NOPTS_VALUE;
-    packet->flags = from->key ? AV_PKT_FLAG_KEY : 0;
-
-    const bool skip = r->clip->skippable && !r->thorough && !is_wanted(r, from->frame);
-    r->decoder->skip_frame = skip ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
-    return avcodec_send_packet(r->decoder, packet);
+    if (junk)
+        memset(r->packet->data + from->bytes, 0x5A, JUNK_BYTES);
+    r->packet->pts = index - from->second_field;
+    if (!from->second_field) {
+        const bool skip = r->clip->skippable && r->reach == FROM_KEYFRAME && !is_wanted(r, from->frame);
+        r->decoder->skip_frame = skip ? AVDISCARD_NONREF : AVDISCARD_DEFAULT;
+    }
+    result = avcodec_send_packet(r->decoder, r->packet);
+    if (result < 0 || from->damaged)
+        note_damage(r, index, result < 0 ? result : AVERROR_INVALIDDATA);
+    return result == AVERROR(ENOMEM) ? result : 0;
 }
 
-/* Leaves the run's next frame in r->frame, or returns AVERROR_EOF once the run is drained. */
+/* Leaves the run's next frame in r->ahead. Returns 0, AVERROR(ENOMEM), or AVERROR_EOF once the run is
+ * drained. */
 static int receive_frame(clip_reader *r)
 {
-    int result;
-    while ((result = avcodec_receive_frame(r->decoder, r->frame)) == AVERROR(EAGAIN))
-        if ((result = run_is_over(r) ? avcodec_send_packet(r->decoder, NULL) : send_packet(r)) < 0)
+    r->coming = NO_FRAME;
+    for (int errors = 0; r->coming == NO_FRAME && errors < MAX_ERRORS;) {
+        int result = avcodec_receive_frame(r->decoder, r->ahead);
+        if (result == AVERROR(EAGAIN) && !run_is_over(r)) {
+            errors = 0;
+            result = send_packet(r);
+        } else if (result == AVERROR(EAGAIN)) {
+            result = avcodec_send_packet(r->decoder, NULL);
+        } else if (result >= 0 && r->ahead->pts >= 0 && r->ahead->pts < r->cursor) {
+            inspect(r, (int)r->ahead->pts);
+        }
+        if (result == AVERROR_EOF || result == AVERROR(ENOMEM))
+            return result;
+        if (result < 0) {
+            note_damage(r, FV_MAX(r->cursor - 1, 0), result);
+            errors++;
+        }
+    }
+    return r->coming == NO_FRAME ? AVERROR_EOF : 0;
+}
+
+static void advance(clip_reader *r)
+{
+    av_frame_unref(r->frame);
+    av_frame_move_ref(r->frame, r->ahead);
+    r->held = r->coming;
+    r->coming = NO_FRAME;
+    if (r->frame->pict_type == AV_PICTURE_TYPE_I && r->held < r->clip->frame_count &&
+        r->clip->keyframes[r->held] == r->held)
+        r->origin = r->held;
+}
+
+/* Whether the decoder holds no frame that will be wanted, so that the rest of the run can be drained. */
+static bool ends_run(clip_reader *r)
+{
+    return !r->clip->unordered && run_is_over(r) && r->unsent == r->next + 1;
+}
+
+/* Leaves in r->frame the wanted frame, or else the last one before it, or else the first one after it. Fails
+ * only for lack of memory. */
+static int decode_next(clip_reader *r)
+{
+    int result = 0;
+    while (r->held < *r->next && result >= 0) {
+        if (r->coming == NO_FRAME)
+            result = receive_frame(r);
+        if (result == AVERROR_EOF && keyframe_for(r, *r->next) > r->keyframe) {
+            start_run(r);
+            result = 0;
+        } else if (result >= 0 && r->coming > *r->next && r->held != NO_FRAME) {
             break;
+        } else if (result >= 0) {
+            advance(r);
+        }
+    }
+    /* The frames that are left may be ones that it depends on. */
+    while (result >= 0 && r->held == *r->next && ends_run(r))
+        result = receive_frame(r);
+    return result == AVERROR(ENOMEM) ? result : 0;
+}
+
+/* ---- Reading ---- */
+
+static bool is_sound(const clip_reader *r)
+{
+    const int end = r->clip->unordered ? r->cursor : r->clip->packet_of[*r->next] + 1;
+    return r->held == *r->next && !r->misled && !has_damage(r, r->origin, end);
+}
+
+static uint32_t luma_checksum(const AVFrame *frame)
+{
+    uint32_t sum = 1;
+    const int bytes = av_image_get_linesize(frame->format, frame->width, 0);
+    for (int y = 0; y < frame->height; y++)
+        sum = av_adler32_update(sum, frame->data[0] + (ptrdiff_t)y * frame->linesize[0], (size_t)bytes);
+    return sum;
+}
+
+/* Recordings mostly stop in the middle of a picture, and the HEVC decoder then reads on past its end without
+ * a word. So the last packet is decoded again with junk after it, which changes only a picture that is cut.
+ */
+static int check_last_packet(clip_reader *r)
+{
+    const int last = r->clip->packet_count - 1;
+    if (!r->clip->unsealed || r->clip->packet_of[*r->next] != last || r->returned == *r->next || !is_sound(r))
+        return 0;
+    const uint32_t plain = luma_checksum(r->frame);
+    r->junk = true;
+    start_run(r);
+    const int result = decode_next(r);
+    r->junk = false;
+    if (result >= 0 && luma_checksum(r->frame) != plain)
+        note_damage(r, last, AVERROR_INVALIDDATA);
     return result;
 }
 
-/* Decoders conceal damage, and references that a false keyframe lacks, without returning an error. */
-static bool is_sound(const clip_reader *r)
+static bool is_affordable(const clip_reader *r, int keyframe)
 {
-    const bool false_start = r->keyframe && r->received == 0 && r->frame->pict_type != AV_PICTURE_TYPE_I;
-    return !false_start && !r->frame->decode_error_flags && !(r->frame->flags & AV_FRAME_FLAG_CORRUPT);
+    return r->clip->packet_of[*r->next] - fv_first_packet(r->clip, keyframe) <= r->clip->max_run;
 }
 
-static int decode_next(clip_reader *r)
+/* Starts further back if that could help. It cannot once a whole group before the frame's own has decoded. */
+static bool reach_back(clip_reader *r)
 {
-    while (r->held < *r->next) {
-        const int result = receive_frame(r);
-        if (result == AVERROR_EOF && keyframe_for(r, *r->next) > r->keyframe) {
-            start_run(r);
-        } else if (result < 0) {
-            return result;
-        } else if (r->frame->pts >= r->keyframe) { /* earlier ones depend on packets before the run */
-            if (!is_sound(r))
-                return AVERROR_INVALIDDATA;
-            r->held = r->clip->unordered ? r->received : (int)r->frame->pts;
-            r->received++;
-        }
+    const fv_clip *clip = r->clip;
+    const int own = clip->keyframes[*r->next];
+    const reach before = r->reach;
+    if (r->misled || before == FROM_START || (!r->keyframe && !(before == FROM_KEYFRAME && clip->skippable)))
+        return false;
+    if (before == FROM_KEYFRAME_BEFORE && r->received &&
+        !has_damage(r, r->keyframe, fv_first_packet(clip, own)))
+        return false;
+    r->reach = before == FROM_KEYFRAME ? FROM_KEYFRAME_BEFORE : FROM_START;
+    if (!is_affordable(r, keyframe_for(r, *r->next))) {
+        r->reach = before;
+        return false;
     }
-    return r->held == *r->next ? 0 : AVERROR_EOF;
+    start_run(r);
+    return true;
 }
 
-static fovea_status explain(const clip_reader *r, int result, fovea_error *err)
+/* By now the run takes in the group before, from whose last frame a damaged keyframe is best patched. */
+static void start_concealing(clip_reader *r)
 {
-    if (result == AVERROR(ENOMEM))
-        return fv_fail_memory(err);
+    r->concealing = true;
+    r->decoder->err_recognition = 0;
+    start_run(r);
+}
+
+static fovea_status explain(const clip_reader *r, fovea_error *err)
+{
     const AVCodecParameters *p = r->clip->parameters;
-    const char *reason = result == AVERROR_EOF ? "the frame is missing"
-                         : result == AVERROR_INVALIDDATA
+    const int frame = r->misled ? r->returned : *r->next;
+    const char *reason = !r->error ? "the frame is missing"
+                         : r->error == AVERROR_INVALIDDATA
                              ? "invalid data"
                              : "invalid data, or frames far larger than the first";
-    return fv_fail(err, FOVEA_BAD_MEDIA, "the %dx%d %s stream is damaged at or before frame %d (%.3f s): %s",
-                   p->width, p->height, avcodec_get_name(p->codec_id), *r->next, r->clip->times[*r->next],
-                   reason);
+    return fv_fail(err, FOVEA_BAD_MEDIA,
+                   "the %dx%d %s stream is damaged at or before frame %d (%.3f s): %s; %s", p->width,
+                   p->height, avcodec_get_name(p->codec_id), frame, r->clip->times[frame], reason,
+                   r->concealing ? "no frame decodes" : FV_SALVAGE_ADVICE);
 }
 
-static fovea_status read_frame(void *state, uint8_t *buffer, fv_pixels *pixels, fovea_error *err)
+static fovea_status read_frame(void *state, uint8_t *buffer, fv_pixels *pixels, bool *salvaged,
+                               fovea_error *err)
 {
     clip_reader *r = state;
-    int result = decode_next(r);
-    /* Decoding cannot start at every packet that is marked as a keyframe, because of gradual refresh,
-     * parameter sets that are sent only once, or a careless muxer. */
-    if (result < 0 && !r->thorough && (r->keyframe || r->clip->skippable)) {
-        r->thorough = true;
-        r->held = FV_NOT_SHOWN;
-        start_run(r);
-        result = decode_next(r);
+    if (!is_affordable(r, r->clip->keyframes[*r->next]))
+        return fv_fail(err, FOVEA_TOO_LARGE, "frame %d follows too many hidden frames for max_video_pixels",
+                       *r->next);
+    for (;;) {
+        if (decode_next(r) < 0 || (!r->concealing && check_last_packet(r) < 0))
+            return fv_fail_memory(err);
+        if (r->concealing ? r->held != NO_FRAME : is_sound(r))
+            break;
+        if (r->concealing || !reach_back(r)) {
+            if (r->concealing || !r->clip->salvage)
+                return explain(r, err);
+            start_concealing(r);
+        }
     }
-    if (result < 0)
-        return explain(r, result, err);
-    r->next++;
+    r->returned = *r->next++;
+    *salvaged = r->concealing;
     return fv_convert_frame(&r->converter, r->clip, r->frame, buffer, pixels, err);
 }
 
@@ -170,11 +346,13 @@ static fovea_status open_reader(const void *clip, const int *indexes, int count,
     clip_reader *r = *state = calloc(1, sizeof *r);
     if (!r)
         return fv_fail_memory(err);
-    *r = (clip_reader){.clip = clip, .next = indexes, .end = indexes + count, .held = FV_NOT_SHOWN};
+    *r = (clip_reader){.clip = clip, .next = indexes, .end = indexes + count, .returned = NO_FRAME};
     r->decoder = avcodec_alloc_context3(r->clip->decoder);
     r->packet = av_packet_alloc();
     r->frame = av_frame_alloc();
-    if (!r->decoder || !r->packet || !r->frame ||
+    r->ahead = av_frame_alloc();
+    r->damaged = calloc((size_t)r->clip->packet_count, sizeof *r->damaged);
+    if (!r->decoder || !r->packet || !r->frame || !r->ahead || !r->damaged ||
         avcodec_parameters_to_context(r->decoder, r->clip->parameters) < 0)
         return fv_fail_memory(err);
     configure(r->decoder, r->clip);
@@ -190,6 +368,8 @@ static void close_reader(void *state)
 {
     clip_reader *r = state;
     fv_converter_release(&r->converter);
+    free(r->damaged);
+    av_frame_free(&r->ahead);
     av_frame_free(&r->frame);
     av_packet_free(&r->packet);
     avcodec_free_context(&r->decoder);

@@ -12,6 +12,7 @@ typedef struct animation {
     fv_picture_info canvas;
     double *times;
     int *keyframes;
+    bool salvage;
 } animation;
 
 typedef struct animation_reader {
@@ -20,6 +21,7 @@ typedef struct animation_reader {
     const int *next;
     int decoded;
     uint8_t *canvas; /* the decoder's */
+    bool broken;     /* the decoder cannot pass a damaged frame, so its canvas stands for all that follow */
 } animation_reader;
 
 /* As browsers do, take a frame that asks for next to no time to mean a tenth of a second. */
@@ -35,7 +37,7 @@ static fovea_status read_times(animation *a, const WebPDemuxer *demuxer, const f
     if (!WebPDemuxGetFrame(demuxer, 1, &frame))
         return fv_fail(err, FOVEA_BAD_MEDIA, "WebP has damaged chunks");
     info->frame_count = frame.num_frames;
-    FV_TRY(fv_video_check_limits(limits, info->width, info->height, info->frame_count, 0, err));
+    FV_TRY(fv_video_check_size(limits, info->width, info->height, err));
     info->times = a->times = calloc((size_t)info->frame_count, sizeof *a->times);
     info->keyframes = a->keyframes = calloc((size_t)info->frame_count, sizeof *a->keyframes);
     if (!a->times || !a->keyframes)
@@ -48,7 +50,7 @@ static fovea_status read_times(animation *a, const WebPDemuxer *demuxer, const f
     } while (WebPDemuxNextFrame(&frame));
     info->duration = (double)ms / 1000;
     info->fps = info->frame_count * 1000.0 / (double)ms;
-    return fv_video_check_limits(limits, info->width, info->height, info->frame_count, info->duration, err);
+    return FOVEA_OK;
 }
 
 static fovea_status open_animation(const uint8_t *file, size_t bytes, const fv_video_limits *limits,
@@ -58,6 +60,7 @@ static fovea_status open_animation(const uint8_t *file, size_t bytes, const fv_v
     if (!a)
         return fv_fail_memory(err);
     a->data = (WebPData){file, bytes};
+    a->salvage = limits->salvage;
     FV_TRY(fv_webp_codec.probe(file, bytes, &a->canvas, err));
     const fv_pixels shape = fv_picture_pixels(&a->canvas, NULL);
     info->codec = "webp";
@@ -103,12 +106,16 @@ static void close_reader(void *state)
     free(r);
 }
 
-static fovea_status read_frame(void *state, uint8_t *buffer, fv_pixels *pixels, fovea_error *err)
+static fovea_status read_frame(void *state, uint8_t *buffer, fv_pixels *pixels, bool *salvaged,
+                               fovea_error *err)
 {
     animation_reader *r = state;
-    for (int ms; r->decoded <= *r->next; r->decoded++)
-        if (!WebPAnimDecoderGetNext(r->decoder, &r->canvas, &ms))
-            return fv_fail(err, FOVEA_BAD_MEDIA, "WebP is damaged at frame %d", r->decoded);
+    for (int ms; !r->broken && r->decoded <= *r->next; r->decoded += !r->broken)
+        r->broken = !WebPAnimDecoderGetNext(r->decoder, &r->canvas, &ms);
+    if (r->broken && !(r->decoded && r->animation->salvage))
+        return fv_fail(err, FOVEA_BAD_MEDIA, "WebP is damaged at frame %d%s", r->decoded,
+                       r->decoded ? "; " FV_SALVAGE_ADVICE : "");
+    *salvaged = r->broken;
     r->next++;
 
     const fv_picture_info *canvas = &r->animation->canvas;

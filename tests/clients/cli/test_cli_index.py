@@ -9,6 +9,8 @@ import pytest
 import zmq
 from PIL import Image
 
+from tests.support.media import encoded
+from tests.support.needs import need_module
 from tests.support.program import (
     DINO,
     PHOTO,
@@ -89,6 +91,27 @@ def test_videos_among_pictures_get_a_row_for_each_frame(serve, video, tmp_path):
     assert header["options"] == {"type": "auto", "num_frames": 4}
     assert (picture["shape"], clip["shape"], clip["row"], clip["rows"]) == ([64], [4, 64], 1, 4)
     assert clip["timestamps"] == [0, 1.3, 2.6, 3.9]
+
+
+def test_a_folder_may_hold_streams_and_damaged_videos(serve, tmp_path):
+    need_module("ffmpeg")
+    (tmp_path / "in").mkdir()
+    files = {
+        name: encoded(name, "testsrc2=s=96x64:d=1", "").read_bytes() for name in ("a.mts", "b.flv", "c.ogv")
+    }
+    middle = len(files["a.mts"]) // 192 // 4 * 192
+    files |= {
+        "cut.flv": files["b.flv"][:-99],
+        "lossy.mts": files["a.mts"][:middle] + files["a.mts"][middle + 960 :],
+    }
+    for name, data in files.items():
+        (tmp_path / "in" / name).write_bytes(data)
+    command = ["embed", "--server", serve("dinov2").endpoint, tmp_path / "in", "--num-frames", 8, "--out"]
+    for flags, damaged in (([], "bad_media"), (["--salvage"], True)):
+        fovea(*command, tmp_path / str(damaged), *flags, code=3)
+        lines = read_store(tmp_path / str(damaged))[1]
+        outcomes = [line.get("error", {}).get("code", line.get("salvaged")) for line in lines]
+        assert outcomes == [None, None, "unsupported", damaged, damaged]
 
 
 def test_a_file_that_is_too_large_costs_only_itself(serve, tmp_path):

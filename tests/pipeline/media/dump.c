@@ -13,7 +13,7 @@
 
 #include "base/clock.h"
 #include "pipeline/media/picture.h"
-#include "pipeline/media/sampling.h"
+#include "pipeline/media/video.h"
 
 enum { MOST_MANGLED_BYTES = 64 << 20 };
 
@@ -123,6 +123,8 @@ static fovea_status dump_frames(const fv_video *video, const fv_frame_choice *ch
             print_pixels(&pixels);
     }
     print_cost(peak, started);
+    if (status == FOVEA_OK && !mangling && option("salvage", 0) != 0) /* one more byte */
+        putchar(choice->salvaged || fv_video_reader_salvaged(reader));
     fv_video_reader_close(reader);
     free(buffer);
     return status;
@@ -135,6 +137,7 @@ static fovea_status dump_video(const uint8_t *file, size_t bytes, fovea_error *e
         .frames = (int)option("frames", 0),
         .frame_pixels = (int64_t)option("frame_pixels", mangling ? 1 << 20 : 0),
         .total_pixels = (int64_t)option("total_pixels", 0),
+        .salvage = option("salvage", 0) != 0,
     };
     const fv_sampling sampling = {
         .fps = option("fps", 0),
@@ -147,7 +150,7 @@ static fovea_status dump_video(const uint8_t *file, size_t bytes, fovea_error *e
     const double started = fv_now_ms();
     FV_TRY(fv_video_open(file, bytes, &limits, &video, err));
     fv_frame_choice choice;
-    fovea_status status = fv_sample_frames(fv_video_describe(video), &sampling, &choice, err);
+    fovea_status status = fv_video_sample(video, &sampling, &choice, err);
     if (status == FOVEA_OK) {
         if (!mangling)
             print_video(fv_video_describe(video), &choice, fv_now_ms() - started);

@@ -7,15 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from tests.pipeline.media.support import by_ffmpeg, mean_error
+from tests.pipeline.media.clips import H264, HEVC, assert_like_ffmpeg, source
 from tests.support import media, pictures
 from tests.support.media import Refused, encoded, ffmpeg, video
 from tests.support.needs import need_module, run_tool, samples
 from tests.support.program import BUILD, DINO
 from tools.reference.pictures import flatten
-
-H264 = "-c:v libx264 -g 12 -bf 3 -b_strategy 0"
-HEVC = "-c:v libx265 -x265-params log-level=none:pools=1:keyint=12:b-adapt=0"
 
 CLIPS = {
     "h264.mp4": H264,
@@ -52,26 +49,8 @@ CLIPS = {
 }
 
 
-def source(size="96x64", seconds=2):
-    """Every frame differs from its neighbours by far more than the tolerance."""
-    return f"testsrc2=s={size}:r=25:d={seconds},hue=h=47*n"
-
-
 def clip(name):
     return encoded(name, source(), CLIPS[name])
-
-
-def assert_like_ffmpeg(path, *choices):
-    rgb = by_ffmpeg(path)
-    seen = {}
-    for options in choices or [{}]:
-        info, frames = video(path, **options)
-        expected = np.frombuffer(rgb, np.uint8).reshape(-1, *frames.shape[1:])
-        assert info["frame_count"] == len(expected)
-        for index, frame in zip(info["indexes"], frames, strict=True):
-            assert mean_error(frame, expected[index]) <= 2, index
-            np.testing.assert_array_equal(frame, seen.setdefault(index, frame))
-    return info
 
 
 @pytest.mark.parametrize("name", CLIPS)
@@ -186,15 +165,31 @@ def test_animation_equals_pillow(name, tmp_path):
 @pytest.mark.parametrize(
     ("limit", "message"),
     [
-        ({"seconds": 1}, "the limit is 1 s"),
-        ({"frames": 49}, "limit of 49 frames"),
-        ({"frame_pixels": 6000}, "96x64; the limit is 6000 pixels a frame"),
-        ({"total_pixels": 300000}, "49 frames of 96x64; the limit is 300000 pixels in all"),
+        ({"seconds": 1}, r"the limit is 1 s \(max_video_seconds"),
+        ({"frames": 49}, r"limit of 49 frames \(max_video_frames"),
+        ({"frame_pixels": 6000}, r"96x64; the limit is 6000 pixels a frame \(max_source_pixels"),
+        (
+            {"total_pixels": 300000},
+            r"50 frames of 96x64; the limit is 300000 pixels in all \(max_video_pixels",
+        ),
     ],
 )
 def test_limits(limit, message):
     with pytest.raises(Refused, match=f"too_large: .*{message}"):
         video(clip("h264.mp4"), **limit)
+
+
+def test_limits_bound_the_stretch_and_what_leads_to_it():
+    stretch = {"start": 1.2, "end": 1.6, "seconds": 0.4, "frames": 10}  # frames 30 to 39, from keyframe 24
+    assert video(clip("h264.mp4"), **stretch, total_pixels=16 * 96 * 64)[0]["indexes"] == [30, 33, 36, 39]
+    with pytest.raises(Refused, match=r"too_large: .* 16 frames"):
+        video(clip("h264.mp4"), **stretch, total_pixels=16 * 96 * 64 - 1)
+
+
+def test_hidden_frames_cannot_outrun_the_limit(tmp_path):
+    ffmpeg("-ss", 1.9, "-i", encoded("x.mp4", source(), "-c:v mpeg4 -g 99"), "-c", "copy", tmp_path / "x.mp4")
+    with pytest.raises(Refused, match=r"too_large: .* hidden frames for max_video_pixels"):
+        video(tmp_path / "x.mp4", total_pixels=3 * 96 * 64)
 
 
 @pytest.mark.parametrize("name", ["h264.mp4", "fragmented.mp4", "h264.mkv", "vp9.webm", "mjpeg.avi", "x.gif"])
@@ -231,16 +226,51 @@ def test_audio_only(tmp_path):
 
 
 def test_playlists_open_nothing(tmp_path):
+    """Nor do they behind the signature of a container."""
+    disguises = [
+        b"FLV\1",
+        b"\0\0\1\x67M\0\0\1\x68\n",
+        encoded("x.ts", source(), H264).read_bytes()[: 4 * 188],
+    ]
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        for target in (f"http://127.0.0.1:{listener.getsockname()[1]}/x.mp4", clip("h264.mp4")):
-            for text in (
-                f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{target}\n#EXT-X-ENDLIST\n",
-                f"ffconcat version 1.0\nfile '{target}'\n",
-            ):
-                (tmp_path / "x.mp4").write_text(text)
-                with pytest.raises(Refused, match=r"bad_media: .* not an MP4"):
-                    video(tmp_path / "x.mp4")
+        texts = [
+            form.format(target).encode()
+            for target in (f"http://127.0.0.1:{listener.getsockname()[1]}/x.mp4", clip("h264.mp4"))
+            for form in (
+                "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{}\n#EXT-X-ENDLIST\n",
+                "ffconcat version 1.0\nfile '{}'\n",
+            )
+        ]
+        for text in texts:
+            (tmp_path / "x.mp4").write_bytes(text)
+            with pytest.raises(Refused, match=r"bad_media: .* not an MP4"):
+                video(tmp_path / "x.mp4")
+        for disguise in disguises:
+            (tmp_path / "x.mp4").write_bytes(
+                b"".join([texts[0], disguise] if b"G@" in disguise else [disguise, *texts])
+            )
+            with pytest.raises(Refused, match=r"bad_media: (?!.* not an MP4)"):
+                video(tmp_path / "x.mp4")
         assert not select.select([listener], [], [], 0)[0]
+
+
+def test_a_reference_to_another_file_is_not_followed(tmp_path):
+    original = clip("mjpeg.mov")
+    path = f":{str(original)[1:].replace('/', ':')}".encode()
+    alias = bytes(154) + struct.pack(">HH", 2, len(path)) + path + bytes(len(path) % 2) + b"\xff\xff\0\0"
+    entry = struct.pack(">I", 8 + len(alias)) + b"alis" + alias
+    data = bytearray(original.read_bytes())
+    at = data.rindex(b"dref") + 12
+    for box in (b"moov", b"trak", b"mdia", b"minf", b"dinf", b"dref"):
+        start = data.rindex(box) - 4
+        struct.pack_into(">I", data, start, struct.unpack_from(">I", data, start)[0] + len(entry) - 12)
+    data[at : at + 12] = entry
+    (tmp_path / "x.mov").write_bytes(data)
+    assert ffmpeg(
+        "-enable_drefs", 1, "-use_absolute_path", 1, "-i", tmp_path / "x.mov", "-f", "rawvideo", "-"
+    )
+    with pytest.raises(Refused, match="bad_media: the video stream has no frames in this file"):
+        video(tmp_path / "x.mov")
 
 
 def test_memory_does_not_grow_with_length(tmp_path):
