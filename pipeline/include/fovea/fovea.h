@@ -65,8 +65,8 @@ typedef struct fovea_options {
     bool measure_layers;       /* for fovea_layer_losses: a batch runs once more for each quantized layer */
 
     /* A video beyond one of these is refused from its index, before any frame is decoded. */
-    double max_video_seconds; /* 4 hours */
-    int max_video_frames;     /* in the file, sampled or not: 500,000 */
+    double max_video_seconds; /* of the stretch that an item asks for: 4 hours */
+    int max_video_frames;     /* in that stretch, sampled or not: 500,000 */
     int64_t max_video_pixels; /* those frames' pixels together, which bounds decoding time: 2^40 */
     int max_sampled_frames;   /* encoded for one item, a list of frames too: 768, or the checkpoint's */
 
