@@ -53,17 +53,17 @@ static void read_checkpoint(const char *folder, fv_model *m, fovea_error *err)
     json_decref(im.config.object);
 }
 
-static void read_folder(const char *folder, fv_model *m, fovea_error *err)
+static fovea_status read_folder(const char *folder, fv_model *m, fovea_error *err)
 {
     fv_checkpoint_layout layout;
-    if (fv_find_layout(fv_read_json_in_folder, folder, &layout, err) != FOVEA_OK)
-        return;
+    FV_TRY(fv_find_layout(fv_read_json_in_folder, folder, &layout, err));
     json_decref(layout.config);
     char inner[PATH_MAX + sizeof layout.subfolder];
     (void)snprintf(inner, sizeof inner, "%s/%s", folder, layout.subfolder);
     read_checkpoint(inner, m, err);
     if (err->status != FOVEA_OK && layout.subfolder[0])
         fv_error_set(err, err->status, "in %s: %s", layout.subfolder, err->message);
+    return err->status;
 }
 
 fovea_status fv_model_open(const char *folder, fv_model **model, fovea_error *err)
@@ -72,10 +72,10 @@ fovea_status fv_model_open(const char *folder, fv_model **model, fovea_error *er
     if (!m)
         return fv_fail_memory(err);
     fovea_error first = {0};
-    read_folder(folder, m, &first);
-    if (first.status != FOVEA_OK) {
+    const fovea_status status = read_folder(folder, m, &first);
+    if (status != FOVEA_OK) {
         fv_model_close(m);
-        return fv_fail(err, first.status, "%.200s: %s", folder, first.message);
+        return fv_fail(err, status, "%.200s: %s", folder, first.message);
     }
 
     const int last = m->levels - 1;

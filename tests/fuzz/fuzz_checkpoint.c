@@ -8,8 +8,12 @@
 #include "pipeline/models/model.h"
 #include "tests/fuzz/support.h"
 
-static const char *const json_files[] = {"config.json", "preprocessor_config.json", "processor_config.json",
-                                         "video_preprocessor_config.json", "model.safetensors.index.json"};
+static const char *const json_files[] = {"config.json",
+                                         "preprocessor_config.json",
+                                         "processor_config.json",
+                                         "video_preprocessor_config.json",
+                                         "model.safetensors.index.json",
+                                         "modules.json"};
 
 static void link_weights(const char *model, bool present)
 {

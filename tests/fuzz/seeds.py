@@ -25,6 +25,8 @@ def checkpoints() -> Iterator[bytes]:
         files = [model / f"{name}.json" for name in [*names, "model.safetensors.index"]]
         texts = [json.dumps(json.loads(file.read_text())) if file.exists() else "" for file in files]
         yield "\0".join([model.name, *texts]).encode()
+    modules = [{"path": "0_CLIPModel", "type": "CLIPModel"}, {"type": "models.Normalize"}]
+    yield "\0".join(["clip", '{"architecture": "vit"}', "", "", "", "", json.dumps(modules)]).encode()
 
 
 def configs() -> Iterator[bytes]:
