@@ -2,7 +2,7 @@
 
 set(built "")
 set(left_out "")
-foreach(module cuda ffmpeg heif http hub tiff webp)
+foreach(module cuda ffmpeg heif http hub jpeg2000 jpegxl pnm tiff webp)
     if(TARGET fovea_module_${module})
         list(APPEND built ${module})
     else()

@@ -1,6 +1,6 @@
 # Three images, by --target: cpu (the default), cuda and jetson. Build from the top of the tree.
-# All run on Debian 13, whose libheif reads current iPhones' photos. NVIDIA's images are used only to
-# compile the CUDA module and to supply cuBLASLt. NVIDIA's container toolkit brings the driver.
+# All run on Debian 13. NVIDIA's images are used only to compile the CUDA module and to supply cuBLASLt.
+# NVIDIA's container toolkit brings the driver.
 ARG BASE_IMAGE=debian:trixie-slim
 ARG CUDA_IMAGE=nvidia/cuda:13.0.0-devel-ubuntu24.04
 ARG JETSON_IMAGE=nvcr.io/nvidia/l4t-jetpack:r36.4.0
@@ -27,8 +27,8 @@ FROM ${BASE_IMAGE} AS runtime
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         ca-certificates libavcodec61 libavformat61 libcurl4t64 libheif1 libheif-plugin-dav1d \
-        libheif-plugin-libde265 libjansson4 libjpeg62-turbo libmicrohttpd12t64 libpng16-16t64 libsodium23 \
-        libswscale8 libtiff6 libwebp7 libwebpdemux2 libyaml-0-2 libzmq5 \
+        libheif-plugin-libde265 libjansson4 libjpeg62-turbo libjxl0.11 libmicrohttpd12t64 libnetpbm11t64 \
+        libopenjp2-7 libpng16-16t64 libsodium23 libswscale8 libtiff6 libwebp7 libwebpdemux2 libyaml-0-2 libzmq5 \
     && apt-get clean \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --groups video --home-dir /cache fovea \

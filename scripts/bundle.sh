@@ -8,7 +8,7 @@ limit_bytes=20000000
 # what is too large. A module whose library is missing only costs the feature that it provides.
 runtime='ld-linux.*|lib(c|m|dl|rt|pthread|resolv|mvec|gcc_s|stdc\+\+)'
 nvidia='lib(cuda|cudart|cublas|cublasLt|nvidia-.*)'
-large='lib(gnutls|ssl|crypto|curl.*|heif|av(codec|format|util)|sw(scale|resample))'
+large='lib(gnutls|ssl|crypto|curl.*|heif|jxl|av(codec|format|util)|sw(scale|resample))'
 
 usage() {
     cat <<'END'

@@ -9,8 +9,8 @@ export FOVEA_BUILD
 build_packages=(
     build-essential cmake ninja-build pkg-config ca-certificates openssl
     libzmq3-dev libyaml-dev libjansson-dev libsodium-dev libmicrohttpd-dev libcurl4-openssl-dev
-    libjpeg-dev libpng-dev libwebp-dev libtiff-dev libheif-dev libavformat-dev libavcodec-dev libswscale-dev
-    libcmocka-dev
+    libjpeg-dev libpng-dev libwebp-dev libtiff-dev libheif-dev libopenjp2-7-dev
+    libavformat-dev libavcodec-dev libswscale-dev libcmocka-dev
 )
 
 say() {
@@ -42,11 +42,16 @@ need_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+# For packages that older releases lack. The first stands for them all.
+need_if_offered() {
+    if [[ $(apt-cache show "$1" 2>/dev/null) == Package:* ]]; then # not one merely mentioned
+        need_packages "$@"
+    fi
+}
+
 # Newer releases keep libheif's codecs in packages of their own.
 need_heif_plugins() {
-    if [[ $(apt-cache show "libheif-plugin-$1" 2>/dev/null) == Package:* ]]; then # not one merely mentioned
-        need_packages "${@/#/libheif-plugin-}"
-    fi
+    need_if_offered "${@/#/libheif-plugin-}"
 }
 
 # Sets $python to an interpreter that has scripts/requirements/$1.txt.
@@ -72,6 +77,7 @@ configure() {
     shift
     need_packages "${build_packages[@]}"
     need_heif_plugins dav1d libde265
+    need_if_offered libjxl-dev libnetpbm-dev
     [[ -f $folder/CMakeCache.txt ]] || options+=(-GNinja)
     [[ -z ${FOVEA_CUDA_ARCHS:-} ]] || options+=("-DFOVEA_CUDA_ARCHS=$FOVEA_CUDA_ARCHS")
     cmake -S "$root" -B "$folder" --log-level=NOTICE "$@" "${options[@]}" >&2

@@ -7,8 +7,9 @@ source "$(dirname "$0")/common.sh"
 need_fovea
 need_python test
 if ! is_bundle "$FOVEA_BUILD"; then
-    need_packages ffmpeg groff-base libheif-examples # the tests make their videos and HEIF files with these
+    need_packages ffmpeg groff-base libheif-examples # the tests make their inputs with these
     need_heif_plugins aomenc x265
+    need_if_offered libjxl-tools
 fi
 cd "$root"
 export TSAN_OPTIONS="${TSAN_OPTIONS:-} suppressions=$root/tests/support/tsan.supp" # libzmq is not instrumented

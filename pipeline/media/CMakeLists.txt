@@ -15,6 +15,7 @@ add_library(fovea_media STATIC
     raw.c
     sampling.c
     signature.c
+    unsupported.c
     video.c
 )
 target_link_libraries(fovea_media PUBLIC fovea_base PRIVATE PkgConfig::JPEG_PNG)
@@ -37,8 +38,11 @@ function(fovea_media_module name)
 endfunction()
 
 fovea_media_module(webp NEEDS libwebp libwebpdemux SOURCES webp/animation.c webp/module.c webp/still.c exif.c)
-fovea_media_module(tiff NEEDS libtiff-4>=4.1 SOURCES tiff/source.c tiff/tiff.c exif.c)
-fovea_media_module(heif NEEDS libheif>=1.12 SOURCES heif/coded.c heif/heif.c)
+fovea_media_module(tiff NEEDS libtiff-4>=4.1 SOURCES tiff/directories.c tiff/source.c tiff/tiff.c exif.c)
+fovea_media_module(heif NEEDS libheif>=1.12 SOURCES heif/coded.c heif/heif.c heif/references.c)
+fovea_media_module(pnm NEEDS netpbm SOURCES pnm.c)
+fovea_media_module(jpeg2000 NEEDS libopenjp2>=2.5 SOURCES jpeg2000/headers.c jpeg2000/jpeg2000.c)
+fovea_media_module(jpegxl NEEDS libjxl>=0.7 SOURCES jpegxl.c)
 fovea_media_module(ffmpeg NEEDS libavformat>=59.27 libavcodec libavutil libswscale
     SOURCES ffmpeg/claims.c ffmpeg/clip.c ffmpeg/codecs.c ffmpeg/convert.c ffmpeg/demuxer.c ffmpeg/packets.c
     ffmpeg/prologue.c ffmpeg/reader.c ffmpeg/scanner.c ffmpeg/timeline.c container.c signature.c

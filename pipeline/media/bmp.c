@@ -123,16 +123,17 @@ static void unpack_field(const canvas *c, size_t channel, const uint8_t *in, uin
     }
 }
 
-static fovea_status decode_rows(const canvas *c, const uint8_t *file, size_t bytes, fovea_error *err)
+static fovea_status decode_rows(const canvas *c, const uint8_t *file, size_t bytes, bool *partial,
+                                fovea_error *err)
 {
     const bitmap *b = c->bitmap;
     const size_t used = FV_DIV_UP((size_t)b->width * b->bits, 8), stride = FV_ROUND_UP(used, 4);
     const size_t rows = (bytes - b->pixels + stride - used) / stride;
-    if (rows < (size_t)b->height)
-        return fv_fail(err, FOVEA_BAD_MEDIA, "BMP ends after %zu bytes, at row %zu of %d", bytes, rows,
-                       b->height);
-
+    *partial = rows > 0;
     for (size_t n = 0; n < (size_t)b->height; n++) {
+        if (n == rows)
+            return fv_fail(err, FOVEA_BAD_MEDIA, "BMP ends after %zu bytes, at row %zu of %d", bytes, rows,
+                           b->height);
         const uint8_t *in = file + b->pixels + n * stride;
         uint8_t *row = row_of(c, n);
         if (b->bits > 8)
@@ -155,7 +156,8 @@ static void put_run(const canvas *c, size_t x, size_t y, const uint8_t *in, size
                c->palette[fv_packed_sample(in, literal ? i : i % (8 / bits), bits)], 3);
 }
 
-static fovea_status decode_runs(const canvas *c, const uint8_t *file, size_t bytes, fovea_error *err)
+static fovea_status decode_runs(const canvas *c, const uint8_t *file, size_t bytes, bool *partial,
+                                fovea_error *err)
 {
     enum { END_OF_ROW, END_OF_PICTURE, MOVE };
     const bitmap *b = c->bitmap;
@@ -167,6 +169,7 @@ static fovea_status decode_runs(const canvas *c, const uint8_t *file, size_t byt
         const bool escape = bytes - at >= 2 && file[at] == 0;
         const size_t code = escape ? file[at + 1] : 0;
         const size_t operands = code > MOVE ? 2 * FV_DIV_UP(code * b->bits, 16) : code == MOVE ? 2 : 0;
+        *partial = y > 0;
         if (bytes - at < 2 + operands)
             return fv_fail(err, FOVEA_BAD_MEDIA, "BMP ends after %zu bytes, at row %zu of %zu", bytes, y,
                            height);
@@ -187,7 +190,7 @@ static fovea_status decode_runs(const canvas *c, const uint8_t *file, size_t byt
 }
 
 static fovea_status decode(const uint8_t *file, size_t bytes, const fv_picture_info *info, uint8_t *out,
-                           fovea_error *err)
+                           bool *partial, fovea_error *err)
 {
     bitmap b;
     FV_TRY(read_headers(file, bytes, &b, err));
@@ -197,7 +200,7 @@ static fovea_status decode(const uint8_t *file, size_t bytes, const fv_picture_i
         for (size_t channel = 0; channel < 3; channel++)
             c.palette[i][channel] = file[b.palette + i * b.colour_bytes + 2 - channel];
     const bool runs = b.compression == RLE8 || b.compression == RLE4;
-    return (runs ? decode_runs : decode_rows)(&c, file, bytes, err);
+    return (runs ? decode_runs : decode_rows)(&c, file, bytes, partial, err);
 }
 
 const fv_picture_codec fv_bmp_codec = {probe, decode};

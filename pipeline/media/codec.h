@@ -7,14 +7,16 @@
 #include "pipeline/media/video_info.h"
 
 /* The version of fv_media_module, and of the structures that pass through it. */
-#define FV_MEDIA_MODULE_VERSION 1
+#define FV_MEDIA_MODULE_VERSION 2
 
 typedef struct fv_picture_codec {
     /* Sets the size, which the caller checks, `pixel_format`, `decoding_bytes` and any orientation. */
     fovea_status (*probe)(const uint8_t *file, size_t bytes, fv_picture_info *info, fovea_error *err);
-    /* Writes exactly the rows that `info` describes, or fails. */
+    /* Writes exactly the rows that `info` describes, or fails. If it fails for damage, but some of the
+     * picture decodes, it sets *partial. With info->salvage, `out` starts as zeros and must then hold all
+     * that decodes; without, the decoder may stop at the damage. */
     fovea_status (*decode)(const uint8_t *file, size_t bytes, const fv_picture_info *info, uint8_t *out,
-                           fovea_error *err);
+                           bool *partial, fovea_error *err);
 } fv_picture_codec;
 
 extern const fv_picture_codec fv_jpeg_codec, fv_png_codec, fv_gif_codec, fv_bmp_codec;

@@ -156,7 +156,7 @@ static void put_pixel(uint8_t *out, const uint8_t rgba[4], size_t channels)
 }
 
 static fovea_status decode(const uint8_t *file, size_t bytes, const fv_picture_info *info, uint8_t *out,
-                           fovea_error *err)
+                           bool *partial, fovea_error *err)
 {
     frame f;
     FV_TRY(find_frame(file, bytes, &f, err));
@@ -181,6 +181,7 @@ static fovea_status decode(const uint8_t *file, size_t bytes, const fv_picture_i
                                z.at == z.end ? "ends" : "is damaged", z.at - file, n, f.height);
             put_pixel(row, colours[z.stack[--z.pending]], channels);
         }
+        *partial = true;
     }
     return FOVEA_OK;
 }

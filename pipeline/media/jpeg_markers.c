@@ -18,6 +18,7 @@ enum {
     EOI = 0xD9,
     SOS = 0xDA,
     APP1 = 0xE1,
+    SOF_LS = 0xF7,
 };
 
 typedef struct segment {
@@ -57,7 +58,8 @@ static void note_segment(header *h, const segment *s)
     static const char xmp_name[] = "http://ns.adobe.com/xap/1.0/";
     if (s->marker == SOS) {
         h->scan = *s;
-    } else if (s->marker <= SOF_LAST && s->marker != DHT && s->marker != DAC && !h->frame.data) {
+    } else if ((s->marker <= SOF_LAST || s->marker == SOF_LS) && s->marker != DHT && s->marker != DAC &&
+               !h->frame.data) {
         h->frame = *s;
     } else if (s->marker == APP1 && !h->metadata.exif && FV_HAS(s->data, s->bytes, 0, "Exif\0\0")) {
         h->metadata.exif = s->data;
@@ -88,6 +90,8 @@ static fovea_status check_frame(const segment *frame, fovea_error *err)
 {
     if (frame->bytes < 6 || frame->bytes != 6 + 3 * (size_t)component_count(frame))
         return fv_fail(err, FOVEA_BAD_MEDIA, "JPEG has no valid frame header before its first scan");
+    if (frame->marker == SOF_LS)
+        return fv_fail(err, FOVEA_UNSUPPORTED, "JPEG-LS is not supported");
     if (frame->marker > SOF_PROGRESSIVE && frame->marker != SOF_ARITHMETIC && !is_progressive(frame))
         return fv_fail(err, FOVEA_UNSUPPORTED, "lossless and hierarchical JPEG (SOF%d) are not supported",
                        frame->marker - SOF_BASELINE);

@@ -5,9 +5,8 @@
 #include "base/module.h"
 
 static const char *const names[] = {
-    [FV_MODULE_WEBP] = "webp",
-    [FV_MODULE_TIFF] = "tiff",
-    [FV_MODULE_HEIF] = "heif",
+    [FV_MODULE_WEBP] = "webp",     [FV_MODULE_TIFF] = "tiff",          [FV_MODULE_HEIF] = "heif",
+    [FV_MODULE_PNM] = "pnm",       [FV_MODULE_JPEG_2000] = "jpeg2000", [FV_MODULE_JPEG_XL] = "jpegxl",
     [FV_MODULE_FFMPEG] = "ffmpeg",
 };
 

@@ -7,6 +7,9 @@ typedef enum fv_media_module_id {
     FV_MODULE_WEBP,
     FV_MODULE_TIFF,
     FV_MODULE_HEIF,
+    FV_MODULE_PNM,
+    FV_MODULE_JPEG_2000,
+    FV_MODULE_JPEG_XL,
     FV_MODULE_FFMPEG
 } fv_media_module_id;
 

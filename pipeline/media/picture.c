@@ -1,10 +1,15 @@
 #include "pipeline/media/picture.h"
 
+#include <assert.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "pipeline/media/container.h"
 #include "pipeline/media/modules.h"
 #include "pipeline/media/signature.h"
+#include "pipeline/media/unsupported.h"
+
+enum { MAX_JPEG_HALVINGS = 3 }; /* which leaves a pixel of each block */
 
 static const struct {
     const char *name;
@@ -19,6 +24,9 @@ static const struct {
     [FV_PICTURE_TIFF] = {"TIFF", .module = FV_MODULE_TIFF},
     [FV_PICTURE_HEIC] = {"HEIC", .module = FV_MODULE_HEIF},
     [FV_PICTURE_AVIF] = {"AVIF", .module = FV_MODULE_HEIF},
+    [FV_PICTURE_PNM] = {"PNM", .module = FV_MODULE_PNM},
+    [FV_PICTURE_JPEG_2000] = {"JPEG 2000", .module = FV_MODULE_JPEG_2000},
+    [FV_PICTURE_JPEG_XL] = {"JPEG XL", .module = FV_MODULE_JPEG_XL},
 };
 
 static fovea_status find_codec(fv_picture_format format, const fv_picture_codec **codec, fovea_error *err)
@@ -38,8 +46,11 @@ static fovea_status refuse_unknown(const uint8_t *file, size_t bytes, fovea_erro
         return fv_fail(err, FOVEA_BAD_MEDIA, "the file is empty");
     if (fv_recognise_container(file, bytes) != FV_CONTAINER_NONE)
         return fv_fail(err, FOVEA_BAD_MEDIA, "the file is a video, not a picture");
+    FV_TRY(fv_refuse_unsupported(file, bytes, err));
     return fv_fail(err, FOVEA_BAD_MEDIA,
-                   "these %zu bytes are not a JPEG, PNG, GIF, BMP, WebP, TIFF, HEIC or AVIF picture", bytes);
+                   "these %zu bytes are not a JPEG, PNG, GIF, BMP, WebP, TIFF, HEIC, AVIF, PNM, JPEG 2000 or "
+                   "JPEG XL picture",
+                   bytes);
 }
 
 fovea_status fv_picture_check_size(const char *what, int64_t width, int64_t height, fovea_error *err)
@@ -67,12 +78,36 @@ fovea_status fv_picture_probe(const uint8_t *file, size_t bytes, fv_picture_info
     return FOVEA_OK;
 }
 
-fovea_status fv_picture_decode(const uint8_t *file, size_t bytes, const fv_picture_info *info,
-                               uint8_t *buffer, fv_pixels *pixels, fovea_error *err)
+int fv_picture_most_halvings(const fv_picture_info *info)
+{
+    return info->format == FV_PICTURE_JPEG ? MAX_JPEG_HALVINGS : 0;
+}
+
+void fv_picture_reduce(fv_picture_info *info, int halvings)
+{
+    assert(!info->halvings && halvings > 0 && halvings <= fv_picture_most_halvings(info));
+    info->halvings = halvings;
+    info->width = FV_DIV_UP(info->width, 1 << halvings);
+    info->height = FV_DIV_UP(info->height, 1 << halvings);
+    info->pixel_bytes = fv_picture_stride(info) * (size_t)info->height;
+}
+
+fovea_status fv_picture_decode(const uint8_t *file, size_t bytes, fv_picture_info *info, uint8_t *buffer,
+                               fv_pixels *pixels, fovea_error *err)
 {
     const fv_picture_codec *codec;
     FV_TRY(find_codec(info->format, &codec, err));
-    FV_TRY(codec->decode(file, bytes, info, buffer, err));
     *pixels = fv_picture_pixels(info, buffer);
-    return FOVEA_OK;
+    if (info->salvage) /* the buffer may hold another request's picture */
+        memset(buffer, 0, info->pixel_bytes);
+
+    bool partial = false;
+    fovea_error cause;
+    const fovea_status status = codec->decode(file, bytes, info, buffer, &partial, &cause);
+    const bool salvageable = status == FOVEA_BAD_MEDIA && partial;
+    info->salvaged = salvageable && info->salvage;
+    if (status == FOVEA_OK || info->salvaged)
+        return FOVEA_OK;
+    return fv_fail(err, status, "%s%s", cause.message,
+                   salvageable ? "; set salvage to use what decodes" : "");
 }

@@ -2,8 +2,12 @@
 #include <png.h>
 #include <string.h>
 
+#include "pipeline/media/bytes.h"
 #include "pipeline/media/codec.h"
 #include "pipeline/media/png_chunks.h"
+
+/* libpng uses nothing of a read that the file's end cuts short, and usually asks for 8 KiB. */
+enum { CUT_FILE_READ_BYTES = 64 };
 
 typedef struct png_decoder {
     png_structp png;
@@ -11,6 +15,7 @@ typedef struct png_decoder {
     const uint8_t *file;
     size_t bytes, at;
     int row, height;
+    bool has_rows;
     fovea_status status;
     fovea_error *err;
 } png_decoder;
@@ -46,6 +51,8 @@ static void run(png_decoder *d, const fv_picture_info *info, uint8_t *out)
     png_set_read_fn(png, d, on_read);
     /* Skips all but the chunks that make pixels, so compressed text and profiles are never inflated. */
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    if (!FV_HAS(d->file, d->bytes, d->bytes - 8, "IEND"))
+        png_set_compression_buffer_size(png, CUT_FILE_READ_BYTES);
     png_read_info(png, d->header);
 
     png_set_expand(png); /* compares a tRNS key while samples still have all their bits */
@@ -60,9 +67,14 @@ static void run(png_decoder *d, const fv_picture_info *info, uint8_t *out)
     if (png_get_rowbytes(png, d->header) != stride)
         png_error(png, "its chunks contradict its header");
 
-    for (int pass = 0; pass < passes; pass++)
-        for (d->row = 0; d->row < d->height; d->row++)
-            png_read_row(png, out + (size_t)d->row * stride, NULL);
+    /* As a "display row", an early pass of an interlaced file also fills the places of the later ones. */
+    for (int pass = 0; pass < passes; pass++) {
+        for (d->row = 0; d->row < d->height; d->row++) {
+            uint8_t *row = out + (size_t)d->row * stride;
+            png_read_row(png, info->salvage ? NULL : row, info->salvage ? row : NULL);
+            d->has_rows = true;
+        }
+    }
 }
 
 /* The decoder lives in the caller's frame, where longjmp leaves its fields intact. */
@@ -73,7 +85,7 @@ static void run_guarded(png_decoder *d, const fv_picture_info *info, uint8_t *ou
 }
 
 static fovea_status decode(const uint8_t *file, size_t bytes, const fv_picture_info *info, uint8_t *out,
-                           fovea_error *err)
+                           bool *partial, fovea_error *err)
 {
     png_decoder d = {.file = file, .bytes = bytes, .height = info->height, .err = err};
     d.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &d, on_error, on_warning);
@@ -83,6 +95,7 @@ static fovea_status decode(const uint8_t *file, size_t bytes, const fv_picture_i
     else
         d.status = fv_fail_memory(err);
     png_destroy_read_struct(&d.png, &d.header, NULL);
+    *partial = d.has_rows;
     return d.status;
 }
 

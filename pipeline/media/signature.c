@@ -1,5 +1,7 @@
 #include "pipeline/media/signature.h"
 
+#include <ctype.h>
+
 #include "pipeline/media/bytes.h"
 
 enum { MAX_FTYP_BYTES = 256 };
@@ -29,6 +31,11 @@ static bool is_tiff(const uint8_t *file, size_t bytes)
            FV_HAS(file, bytes, 0, "II+\0") || FV_HAS(file, bytes, 0, "MM\0+");
 }
 
+static bool is_pnm(const uint8_t *file, size_t bytes)
+{
+    return bytes >= 3 && file[0] == 'P' && file[1] >= '1' && file[1] <= '7' && isspace(file[2]);
+}
+
 bool fv_recognise_picture(const uint8_t *file, size_t bytes, fv_picture_format *format)
 {
     if (FV_HAS(file, bytes, 0, "\xFF\xD8\xFF"))
@@ -47,6 +54,12 @@ bool fv_recognise_picture(const uint8_t *file, size_t bytes, fv_picture_format *
         *format = FV_PICTURE_AVIF;
     else if (has_brand(file, bytes, "heicheixheimheismif1"))
         *format = FV_PICTURE_HEIC;
+    else if (is_pnm(file, bytes))
+        *format = FV_PICTURE_PNM;
+    else if (FV_HAS(file, bytes, 0, "\0\0\0\14jP  \r\n\x87\n") || FV_HAS(file, bytes, 0, "\xFF\x4F\xFF\x51"))
+        *format = FV_PICTURE_JPEG_2000;
+    else if (FV_HAS(file, bytes, 0, "\0\0\0\14JXL \r\n\x87\n") || FV_HAS(file, bytes, 0, "\xFF\x0A"))
+        *format = FV_PICTURE_JPEG_XL;
     else
         return false;
     return true;

@@ -16,6 +16,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     if (info.pixel_bytes > MOST_PIXEL_BYTES || info.decoding_bytes > MOST_DECODING_BYTES)
         return 0;
 
+    /* The file's length chooses the request's options, so that an input stays a plain file. */
+    const int halvings = FV_MIN((int)(bytes / 2 % 4), fv_picture_most_halvings(&info));
+    if (halvings)
+        fv_picture_reduce(&info, halvings);
+    info.salvage = bytes % 2;
+
     uint8_t *buffer = malloc(info.pixel_bytes);
     fv_pixels pixels;
     if (fuzz_succeeded(fv_picture_decode(data, bytes, &info, buffer, &pixels, &err), &err)) {

@@ -7,7 +7,9 @@ source "$(dirname "$0")/../../scripts/common.sh"
 cd "$root"
 
 folder=$FOVEA_BUILD-fuzz
-need_packages clang libclang-rt-dev
+need_packages clang libclang-rt-dev libheif-examples
+need_if_offered libjxl-tools
+need_heif_plugins aomenc x265
 need_python test
 configure "$folder" -DCMAKE_C_COMPILER=clang -DFOVEA_CUDA=OFF -DFOVEA_SANITIZE=fuzzer-no-link,address,undefined
 cmake --build "$folder" --parallel "$(nproc)" --target fuzzers >&2

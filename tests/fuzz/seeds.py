@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tests.support import h264_fields, pictures
+from tests.support.heif import with_hdr_image
 from tests.support.program import GOLDEN, ROOT
 
 PUBLIC, SECRET = (
@@ -55,8 +56,29 @@ def keys() -> Iterator[bytes]:
     yield f"{PUBLIC} # a camera\r\n{SECRET}\r\n".encode("utf-8-sig")
 
 
+def converted(name: str, command: str) -> Iterator[bytes]:
+    """What a program makes of a generated picture, if that program is installed."""
+    if not shutil.which(command.split()[0]):
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, name).write_bytes(pictures.PICTURES[name]())
+        words = command.format(source=name, target="out").split()
+        subprocess.run(words, cwd=folder, check=True, capture_output=True)
+        yield next(Path(folder).glob("out.*")).read_bytes()
+
+
 def still_pictures() -> Iterator[bytes]:
     yield from (make() for name, make in pictures.PICTURES.items() if not name.startswith("many_codes"))
+    thumbnail, full = {0: pictures.scene(size=(4, 3)), 254: 1}, {0: pictures.scene(size=(8, 6))}
+    yield pictures.tiff_of_directories(thumbnail, full)
+    yield pictures.tiff_of_directories(thumbnail, thumbnail | {-1: True}, full | {-1: True}, big=True)
+    yield pictures.pam(pictures.noise(4)[:8, :8], "RGB_ALPHA")
+    yield b"P1 3 1 1 0 1\n"
+    for name, options in ("RGBA.png", "-d 0"), ("RGB.png", "-d 2 -p --container=1"), ("animated.png", "-d 0"):
+        yield from converted(name, f"cjxl {{source}} {{target}}.jxl --effort=3 {options}")
+    for heic in converted("RGBA.png", "heif-enc {source} -o {target}.heic"):
+        yield from (heic, with_hdr_image(heic))
+    yield from converted("RGB.png", "heif-enc -A {source} -o {target}.avif")
 
 
 def requests() -> Iterator[bytes]:
@@ -135,7 +157,10 @@ FUZZERS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
     "exif": (exifs, ["pipeline/media/exif.c"]),
     "jpeg": (jpegs, []),
     "keys": (keys, ["protocol/keys.c"]),
-    "picture": (still_pictures, ["pipeline/media/*.c"]),
+    "picture": (
+        still_pictures,
+        ["pipeline/media/*.c", "pipeline/media/heif/*.c", "pipeline/media/jpeg2000/*.c"],
+    ),
     "request": (
         requests,
         ["protocol/fields.c", "protocol/parse.c", "protocol/request.h", "pipeline/media/raw.c"],

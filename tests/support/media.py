@@ -16,7 +16,15 @@ from tools.reference.pictures import Pixels
 
 DUMP = BUILD / "bin" / "media-dump"
 VIDEOS = ROOT / ".pytest_cache" / "videos"
-MODULES = {".webp": "webp", ".tiff": "tiff", ".heic": "heif", ".avif": "heif"}
+MODULES = {
+    ".webp": "webp",
+    ".tiff": "tiff",
+    ".heic": "heif",
+    ".avif": "heif",
+    ".pnm": "pnm",
+    ".jp2": "jpeg2000",
+    ".jxl": "jpegxl",
+}
 
 
 class Refused(Exception):
@@ -57,8 +65,8 @@ def dump(kind: str, path: Path, program: Path = DUMP, **options: float) -> tuple
     return json.loads(header), rest
 
 
-def picture(path: Path) -> Pixels:
-    info, rgb = dump("picture", path)
+def picture(path: Path, **options: float) -> Pixels:
+    info, rgb = dump("picture", path, DUMP, **options)
     return np.frombuffer(rgb, np.uint8).reshape(info["height"], info["width"], 3)
 
 

@@ -143,6 +143,55 @@ def grey4_tiff() -> bytes:
     return tiff([np.random.default_rng(4).bytes((WIDTH + 1) // 2 * HEIGHT)], {258: [4], 262: [0]})
 
 
+def tiff_of_directories(*directories: dict[int, Any], big: bool = False) -> bytes:
+    """Each is a dict of tags, with a picture under 0. It is the next page, or with a key of -1 a SubIFD
+    of the first. The file is big-endian."""
+    word, count = ("Q", "Q") if big else ("I", "H")
+    start = b"MM\0+\0\x08\0\0" if big else b"MM\0*"
+    size = struct.calcsize(word)
+    body, next_page, children = bytes(len(start) + size), 0, list[int]()
+    for directory in reversed(directories):
+        image, tags = directory[0], {tag: value for tag, value in directory.items() if tag > 0}
+        pixels = image.tobytes()
+        tags = {
+            256: image.width,
+            257: image.height,
+            258: 8,
+            262: 2,
+            273: len(body),
+            277: 3,
+            279: len(pixels),
+        } | tags
+        body += pixels
+        entries = {tag: (1, value) for tag, value in tags.items()}
+        if children and directory is directories[0]:
+            entries[330] = (len(children), len(body) if len(children) > 1 else children[0])
+            body += struct.pack(f">{len(children)}{word}", *children)
+        place = len(body)
+        body += struct.pack(">" + count, len(entries))
+        for tag, entry in sorted(entries.items()):
+            body += struct.pack(f">HH2{word}", tag, 16 if big else 4, *entry)
+        body += struct.pack(">" + word, 0 if -1 in directory else next_page)
+        children, next_page = ([place, *children], next_page) if -1 in directory else (children, place)
+    return start + struct.pack(">" + word, next_page) + body[len(start) + size :]
+
+
+def pnm(magic: str, maxval: int) -> bytes:
+    """P2, P3, P5 or P6, with a comment. A file of decimal numbers ends without a newline."""
+    samples = noise(3 if magic in ("P3", "P6") else 1, 16).astype(int) % (maxval + 1)
+    header = f"{magic}\n# {magic} 1 1\n{WIDTH} {HEIGHT}\n{maxval}\n".encode()
+    if magic in ("P2", "P3"):
+        return header + " ".join(map(str, samples.flat)).encode()
+    return header + bytes(samples.astype(">u2" if maxval > 255 else "u1"))
+
+
+def pam(samples: NDArray[Any], kind: str) -> bytes:
+    height, width, depth = samples.shape
+    maxval = np.iinfo(samples.dtype).max
+    header = f"P7\nWIDTH {width}\nHEIGHT {height}\nDEPTH {depth}\nMAXVAL {maxval}\nTUPLTYPE {kind}\nENDHDR\n"
+    return header.encode() + samples.astype(samples.dtype.newbyteorder(">")).tobytes()
+
+
 XMP = b'<x:xmpmeta><rdf:Description tiff:Orientation="8"/></x:xmpmeta>'
 
 PICTURES: dict[str, Callable[[], bytes]] = {
@@ -205,4 +254,18 @@ PICTURES: dict[str, Callable[[], bytes]] = {
     "deep_big_endian.tiff": partial(tiled_tiff, 4, 16, 2, 2, endian=">"),
     "ycbcr_jpeg.tiff": partial(subsampled_tiff, 7),
     "ycbcr.tiff": partial(subsampled_tiff, 8),
+    **{f"{mode}.pnm": saved("PPM", mode) for mode in ("RGB", "L", "1")},
+    **{
+        f"{magic}_{top}.pnm": partial(pnm, magic, top)
+        for magic, top in [("P2", 1023), ("P3", 6), ("P5", 65535), ("P6", 4095)]
+    },
+    **{f"{mode}.jp2": saved("JPEG2000", mode) for mode in ("RGB", "RGBA", "L", "LA", "CMYK")},
+    "deep_grey.jp2": lambda: save(Image.fromarray(noise(1, 16)[..., 0]), "JPEG2000"),
+    "twelve_bits.jp2": lambda: saved("JPEG2000", no_jp2=True)().replace(b"\7\1\1" * 3, b"\x0b\1\1" * 3),
+    "signed.jp2": saved("JPEG2000", signed=True),
+    "ycbcr.jp2": lambda: save(Image.merge("YCbCr", Image.fromarray(noise(3)).split()), "JPEG2000"),
+    "lossy.jp2": saved("JPEG2000", irreversible=True, quality_layers=[20, 8], mct=1),
+    "bare_tiled.jp2": saved(
+        "JPEG2000", no_jp2=True, tile_size=(32, 32), offset=(3, 5), tile_offset=(1, 1), num_resolutions=2
+    ),
 }

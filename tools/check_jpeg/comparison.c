@@ -128,7 +128,8 @@ static outcome judge_pixels(const offer *o, uint8_t *buffer)
     const fv_pixels ours = fv_jpeg_pixels(&o->job, 1);
     fv_pixels theirs;
     fovea_error err;
-    if (fv_picture_decode(o->of->file, o->of->bytes, &o->info, buffer, &theirs, &err) != FOVEA_OK)
+    fv_picture_info info = o->info;
+    if (fv_picture_decode(o->of->file, o->of->bytes, &info, buffer, &theirs, &err) != FOVEA_OK)
         return WRONG(o, "the host refuses it: %.128s", err.message);
     for (int y = o->crop.y; y < o->crop.y + o->crop.height; y++) {
         for (int x = o->crop.x; x < o->crop.x + o->crop.width; x++) {

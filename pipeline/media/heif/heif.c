@@ -2,17 +2,20 @@
  * only repeats that, and is ignored. */
 #include <libheif/heif.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/module.h"
 #include "pipeline/media/bytes.h"
 #include "pipeline/media/codec.h"
 #include "pipeline/media/heif/coded.h"
+#include "pipeline/media/heif/references.h"
 
 typedef struct document {
     struct heif_context *context;
     struct heif_image_handle *primary;
     struct heif_image *image;
+    uint8_t *pruned; /* a copy of the file, if libheif needed one with fewer references */
     const char *name;
 } document;
 
@@ -51,17 +54,31 @@ static fovea_status check_complete(const document *d, const uint8_t *file, size_
     return FOVEA_OK;
 }
 
+static fovea_status read_container(document *d, const uint8_t *file, size_t bytes, fovea_error *err)
+{
+    heif_context_free(d->context);
+    if (!(d->context = heif_context_alloc()))
+        return fv_fail_memory(err);
+    FV_TRY(check(d, heif_context_read_from_memory_without_copy(d->context, file, bytes, NULL), err));
+    return check(d, heif_context_get_primary_image_handle(d->context, &d->primary), err);
+}
+
 static fovea_status open_document(document *d, const uint8_t *file, size_t bytes, fv_picture_format format,
                                   fovea_error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_library);
-    *d = (document){.context = heif_context_alloc(), .name = format == FV_PICTURE_AVIF ? "AVIF" : "HEIC"};
-    if (!d->context)
-        return fv_fail_memory(err);
+    *d = (document){.name = format == FV_PICTURE_AVIF ? "AVIF" : "HEIC"};
     FV_TRY(check_complete(d, file, bytes, err));
-    FV_TRY(check(d, heif_context_read_from_memory_without_copy(d->context, file, bytes, NULL), err));
-    return check(d, heif_context_get_primary_image_handle(d->context, &d->primary), err);
+    fovea_error refusal;
+    if (read_container(d, file, bytes, &refusal) == FOVEA_OK)
+        return FOVEA_OK;
+    if (!(d->pruned = malloc(bytes)))
+        return fv_fail_memory(err);
+    memcpy(d->pruned, file, bytes);
+    if (!fv_heif_prune_references(d->pruned, bytes))
+        return fv_fail(err, refusal.status, "%s", refusal.message);
+    return read_container(d, d->pruned, bytes, err);
 }
 
 static void close_document(document *d)
@@ -71,6 +88,7 @@ static void close_document(document *d)
     if (d->primary)
         heif_image_handle_release(d->primary);
     heif_context_free(d->context);
+    free(d->pruned);
 }
 
 static fovea_status probe(const uint8_t *file, size_t bytes, fv_picture_info *info, fovea_error *err)
@@ -86,7 +104,7 @@ static fovea_status probe(const uint8_t *file, size_t bytes, fv_picture_info *in
         const uint64_t declared = (uint64_t)info->width * (uint64_t)info->height;
         const uint64_t coded = fv_heif_coded_pixels(file, bytes);
         const uint64_t pixels = FV_MIN(FV_MAX(declared, coded), UINT64_C(1) << 40);
-        info->decoding_bytes = (16 << 20) + 2 * bytes + 4 * sample * fv_picture_channels(info) * pixels;
+        info->decoding_bytes = (16 << 20) + 3 * bytes + 4 * sample * fv_picture_channels(info) * pixels;
     }
     close_document(&d);
     return status;
@@ -114,8 +132,9 @@ static fovea_status decode_primary(document *d, const fv_picture_info *info, uin
 }
 
 static fovea_status decode(const uint8_t *file, size_t bytes, const fv_picture_info *info, uint8_t *out,
-                           fovea_error *err)
+                           bool *partial, fovea_error *err)
 {
+    *partial = false; /* libheif gives all of a picture or none */
     document d;
     fovea_status status = open_document(&d, file, bytes, info->format, err);
     if (status == FOVEA_OK)

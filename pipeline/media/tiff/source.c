@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "pipeline/media/bytes.h"
-
 static _Thread_local char complaint[256];
 
 FV_PRINTF(2, 0) static void on_error(const char *function, const char *format, va_list arguments)
@@ -66,30 +64,17 @@ static int on_map(thandle_t handle, void **base, toff_t *bytes)
     return 1;
 }
 
-TIFF *fv_tiff_open(fv_tiff_source *source)
+TIFF *fv_tiff_open(fv_tiff_source *source, uint64_t directory)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_handlers);
     complaint[0] = '\0';
-    return TIFFClientOpen("file", "rD", source, on_read, on_write, on_seek, on_close, on_size, on_map, NULL);
-}
-
-bool fv_tiff_has_tag(TIFF *tiff, uint32_t tag)
-{
-    const fv_tiff_source *s = TIFFClientdata(tiff);
-    const bool big = s->file[2] == '+' || s->file[3] == '+', little = s->file[0] == 'I';
-    uint32_t (*const u16)(const uint8_t *) = little ? fv_le16 : fv_be16;
-    const size_t count_bytes = big ? 8 : 2, entry_bytes = big ? 20 : 12;
-    const uint64_t directory = TIFFCurrentDirOffset(tiff);
-    if (directory > s->bytes || s->bytes - directory < count_bytes)
-        return false;
-    const uint8_t *entries = s->file + directory + count_bytes;
-    const size_t declared = u16(little ? entries - count_bytes : entries - 2); /* libtiff takes no more */
-    const size_t count = FV_MIN(declared, (s->bytes - directory - count_bytes) / entry_bytes);
-    for (size_t i = 0; i < count; i++)
-        if (u16(entries + i * entry_bytes) == tag)
-            return true;
-    return false;
+    TIFF *tiff =
+        TIFFClientOpen("file", "rDh", source, on_read, on_write, on_seek, on_close, on_size, on_map, NULL);
+    if (!tiff || TIFFSetSubDirectory(tiff, directory))
+        return tiff;
+    TIFFClose(tiff);
+    return NULL;
 }
 
 const char *fv_tiff_complaint(void)

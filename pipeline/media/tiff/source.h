@@ -11,10 +11,8 @@ typedef struct fv_tiff_source {
     uint64_t bytes, at;
 } fv_tiff_source;
 
-/* Reads the first directory, but not yet its table of strips. `source` must outlive the result. */
-TIFF *fv_tiff_open(fv_tiff_source *source);
-/* Whether the page itself has the tag: libtiff makes some up. */
-bool fv_tiff_has_tag(TIFF *tiff, uint32_t tag);
+/* Reads the directory at that offset, but not yet its table of strips. `source` must outlive the result. */
+TIFF *fv_tiff_open(fv_tiff_source *source, uint64_t directory);
 
 /* The first error that libtiff reported on this thread since fv_tiff_open. */
 const char *fv_tiff_complaint(void);

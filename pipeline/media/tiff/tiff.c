@@ -1,11 +1,12 @@
-/* The first page of a TIFF. libtiff decompresses; samples are converted here, because its own RGBA reader
- * rounds 16 bits and premultiplies alpha, unlike Pillow. */
+/* The first page of a TIFF, at full resolution. libtiff decompresses; samples are converted here, because its
+ * own RGBA reader rounds 16 bits and premultiplies alpha, unlike Pillow. */
 #include <stdlib.h>
 
 #include "base/module.h"
 #include "pipeline/media/bytes.h"
 #include "pipeline/media/codec.h"
 #include "pipeline/media/exif.h"
+#include "pipeline/media/tiff/directories.h"
 #include "pipeline/media/tiff/source.h"
 
 enum { MAX_SAMPLES = 8 };
@@ -13,6 +14,7 @@ enum { MAX_SAMPLES = 8 };
 /* A block is a strip or a tile. */
 typedef struct page {
     TIFF *tiff;
+    fv_tiff_picture picture;
     uint32_t width, height, block_width, block_height;
     uint16_t bits, samples, photometric, compression;
     int colours; /* samples before any alpha */
@@ -25,6 +27,12 @@ typedef struct page {
 static fovea_status damaged(fovea_error *err)
 {
     return fv_fail(err, FOVEA_BAD_MEDIA, "TIFF is damaged: %s", fv_tiff_complaint());
+}
+
+static fovea_status damaged_at(const page *p, uint32_t row, fovea_error *err)
+{
+    return fv_fail(err, FOVEA_BAD_MEDIA, "TIFF is damaged or cut at row %u of %u: %s", row, p->height,
+                   fv_tiff_complaint());
 }
 
 static uint16_t short_field(TIFF *tiff, uint32_t tag)
@@ -73,7 +81,7 @@ static void read_alpha(page *p)
     uint16_t count = 0, *kinds = NULL;
     if (p->samples == p->colours || p->subsampled)
         return;
-    if (!fv_tiff_has_tag(p->tiff, TIFFTAG_EXTRASAMPLES)) {
+    if (!p->picture.describes_extra_samples) {
         p->alpha = p->colours == 3;
     } else if (TIFFGetField(p->tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count) {
         p->alpha = kinds[0] != EXTRASAMPLE_UNSPECIFIED;
@@ -105,8 +113,9 @@ static fovea_status read_blocks(page *p, fovea_error *err)
 
 static fovea_status open_page(page *p, fv_tiff_source *source, fovea_error *err)
 {
-    *p = (page){.tiff = fv_tiff_open(source)};
-    if (!p->tiff)
+    *p = (page){0};
+    FV_TRY(fv_tiff_find_picture(source->file, source->bytes, &p->picture, err));
+    if (!(p->tiff = fv_tiff_open(source, p->picture.directory)))
         return damaged(err);
     TIFFGetField(p->tiff, TIFFTAG_IMAGEWIDTH, &p->width);
     TIFFGetField(p->tiff, TIFFTAG_IMAGELENGTH, &p->height);
@@ -138,14 +147,14 @@ static void close_page(page *p)
         TIFFClose(p->tiff);
 }
 
-static int find_orientation(TIFF *tiff)
+static int find_orientation(const page *p)
 {
-    uint16_t stated;
-    if (TIFFGetField(tiff, TIFFTAG_ORIENTATION, &stated))
+    uint16_t stated = p->picture.inherited_orientation;
+    if (TIFFGetField(p->tiff, TIFFTAG_ORIENTATION, &stated) || stated)
         return stated >= 1 && stated <= 8 ? stated : 1;
     uint32_t bytes = 0;
     const uint8_t *xmp = NULL;
-    TIFFGetField(tiff, TIFFTAG_XMLPACKET, &bytes, &xmp);
+    TIFFGetField(p->tiff, TIFFTAG_XMLPACKET, &bytes, &xmp);
     return fv_metadata_orientation(&(fv_metadata){.xmp = xmp, .xmp_bytes = bytes});
 }
 
@@ -157,7 +166,7 @@ static fovea_status probe(const uint8_t *file, size_t bytes, fv_picture_info *in
     if (status == FOVEA_OK) {
         info->width = fv_picture_side(p.width);
         info->height = fv_picture_side(p.height);
-        info->orientation = find_orientation(p.tiff);
+        info->orientation = find_orientation(&p);
         info->pixel_format = p.alpha ? FV_RGBA : p.colours == 1 && !p.palette[0] ? FV_GRAY : FV_RGB;
         /* Decoding holds a block and a codec's coefficients for it, a copy of its coded bytes, and the table
          * of blocks. */
@@ -229,24 +238,30 @@ static bool decode_block(const page *p, uint32_t x, uint32_t y, uint8_t *block, 
     return true;
 }
 
-static fovea_status decode_blocks(const page *p, uint8_t *out, size_t channels, fovea_error *err)
+/* Blocks are coded apart, so decoding goes on past a damaged one, if only to learn that another is sound. */
+static fovea_status decode_blocks(const page *p, const fv_picture_info *info, uint8_t *out, bool *partial,
+                                  fovea_error *err)
 {
     uint8_t *block = calloc(1, p->block_bytes); /* some codecs only warn of a short block */
     if (!block)
         return fv_fail_memory(err);
     fovea_status status = FOVEA_OK;
-    for (uint32_t y = 0; y < p->height && status == FOVEA_OK; y += p->block_height)
-        for (uint32_t x = 0; x < p->width && status == FOVEA_OK; x += p->block_width)
-            if (!decode_block(p, x, y, block, out, channels))
-                status = fv_fail(err, FOVEA_BAD_MEDIA, "TIFF is damaged or cut at row %u of %u: %s", y,
-                                 p->height, fv_tiff_complaint());
+    for (uint32_t y = 0; y < p->height; y += p->block_height) {
+        for (uint32_t x = 0; x < p->width && (status == FOVEA_OK || !*partial || info->salvage);
+             x += p->block_width) {
+            if (decode_block(p, x, y, block, out, fv_picture_channels(info)))
+                *partial = true;
+            else if (status == FOVEA_OK)
+                status = damaged_at(p, y, err);
+        }
+    }
     free(block);
-    if (status == FOVEA_OK && p->premultiplied)
+    if (p->premultiplied && (status == FOVEA_OK || info->salvage))
         fv_unpremultiply(out, (size_t)p->width * p->height);
     return status;
 }
 
-static fovea_status decode_subsampled(const page *p, uint8_t *out, fovea_error *err)
+static fovea_status decode_subsampled(const page *p, uint8_t *out, bool *partial, fovea_error *err)
 {
     char reason[1024];
     TIFFRGBAImage image;
@@ -259,8 +274,11 @@ static fovea_status decode_subsampled(const page *p, uint8_t *out, fovea_error *
     for (uint32_t y = 0; y < p->height && status == FOVEA_OK; y += p->block_height) {
         const uint32_t rows = FV_MIN(p->block_height, p->height - y);
         image.row_offset = (int)y;
-        if (!TIFFRGBAImageGet(&image, band, p->width, rows))
-            status = damaged(err);
+        if (!TIFFRGBAImageGet(&image, band, p->width, rows)) {
+            status = damaged_at(p, y, err);
+            break;
+        }
+        *partial = true;
         for (size_t i = 0; i < (size_t)p->width * rows; i++) {
             *out++ = (uint8_t)TIFFGetR(band[i]);
             *out++ = (uint8_t)TIFFGetG(band[i]);
@@ -273,14 +291,14 @@ static fovea_status decode_subsampled(const page *p, uint8_t *out, fovea_error *
 }
 
 static fovea_status decode(const uint8_t *file, size_t bytes, const fv_picture_info *info, uint8_t *out,
-                           fovea_error *err)
+                           bool *partial, fovea_error *err)
 {
     fv_tiff_source source = {file, bytes, 0};
     page p;
     fovea_status status = open_page(&p, &source, err);
     if (status == FOVEA_OK)
-        status = p.subsampled ? decode_subsampled(&p, out, err)
-                              : decode_blocks(&p, out, fv_picture_channels(info), err);
+        status = p.subsampled ? decode_subsampled(&p, out, partial, err)
+                              : decode_blocks(&p, info, out, partial, err);
     close_page(&p);
     return status;
 }

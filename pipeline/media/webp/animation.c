@@ -61,6 +61,7 @@ static fovea_status open_animation(const uint8_t *file, size_t bytes, const fv_v
         return fv_fail_memory(err);
     a->data = (WebPData){file, bytes};
     a->salvage = limits->salvage;
+    FV_TRY(fv_webp_check_complete(file, bytes, err));
     FV_TRY(fv_webp_codec.probe(file, bytes, &a->canvas, err));
     const fv_pixels shape = fv_picture_pixels(&a->canvas, NULL);
     info->codec = "webp";

@@ -138,7 +138,7 @@ static atomic_int held_decodings;
 /* The linker puts this in the place of fv_picture_decode. NOLINTBEGIN(bugprone-reserved-identifier) */
 __typeof__(fv_picture_decode) __real_fv_picture_decode, __wrap_fv_picture_decode;
 
-fovea_status __wrap_fv_picture_decode(const uint8_t *file, size_t bytes, const fv_picture_info *info,
+fovea_status __wrap_fv_picture_decode(const uint8_t *file, size_t bytes, fv_picture_info *info,
                                       uint8_t *buffer, fv_pixels *pixels, fovea_error *err)
 {
     held_decodings += holds_decoder;

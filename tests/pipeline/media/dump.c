@@ -6,6 +6,8 @@
  * The keys are the fields of fv_sampling and fv_video_limits, and:
  *     pixels=0    decode but print no pixels, and report the growth of peak memory on a second line
  *     decode=0    read only a picture's headers
+ *     halvings=N  decode a JPEG smaller
+ *     salvage=1   use what decodes of a damaged file
  *     mangle=N    instead decode N seeded cuts and corruptions of the file, and count the outcomes */
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,6 +78,9 @@ static fovea_status dump_picture(const uint8_t *file, size_t bytes, fovea_error 
     fv_picture_info info;
     const double started = fv_now_ms();
     FV_TRY(fv_picture_probe(file, bytes, &info, err));
+    info.salvage = option("salvage", 0) != 0;
+    if (option("halvings", 0) > 0 && fv_picture_most_halvings(&info))
+        fv_picture_reduce(&info, (int)option("halvings", 0));
     const fv_pixels shape = {.width = info.width, .height = info.height, .orientation = info.orientation};
     if (!mangling)
         printf("{\"width\":%d,\"height\":%d,\"decoding_bytes\":%zu,\"probe_ms\":%.3f}\n",

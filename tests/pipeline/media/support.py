@@ -18,6 +18,11 @@ def by_heif_convert(path: Path, folder: Path) -> Pixels:
         return over_white(np.asarray(primary.convert("RGBA")))
 
 
+def jpeg_xl(source: Path, *options: object) -> Path:
+    run_tool("cjxl", source, source.with_suffix(".jxl"), "--effort=3", "--num_threads=0", *options)
+    return source.with_suffix(".jxl")
+
+
 def by_ffmpeg(path: Path) -> bytes:
     """Every frame as RGB, end to end."""
     output = ["-an", "-fps_mode", "passthrough", "-f", "rawvideo", "-pix_fmt", "rgb24", "-"]

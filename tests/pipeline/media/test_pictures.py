@@ -7,21 +7,13 @@ from PIL import Image
 
 from tests.pipeline.media.support import by_heif_convert, mean_error
 from tests.support import media, pictures
+from tests.support.heif import with_hdr_image
 from tests.support.media import Refused, picture
 from tests.support.needs import run_tool, samples
 from tests.support.pictures import PICTURES
 from tools.reference.pictures import decode
 
 HEIF = (".heic", ".avif")
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(name, data=None):
-        (tmp_path / name).write_bytes(PICTURES[name]() if data is None else data)
-        return tmp_path / name
-
-    return write
 
 
 def assert_like_heif_convert(path, tmp_path):
@@ -76,6 +68,22 @@ def test_heif_memory_follows_the_coded_size(suffix, write):
 def test_damaged_heif_headers_are_survived(suffix, write):
     path = encode_heif(write("RGBA.png"), suffix)
     assert media.dump("picture", path, mangle=300, decode=0)[0]["bad_media"] > 0
+
+
+@pytest.mark.parametrize("name", ["RGB.png", "RGBA.png"])
+def test_heic_with_an_iphones_references_gives_its_primary_image(name, write):
+    path = encode_heif(write(name), ".heic")
+    np.testing.assert_array_equal(
+        picture(write("ios.heic", with_hdr_image(path.read_bytes()))), picture(path)
+    )
+
+
+@pytest.mark.parametrize("name", ["RGB.jpg", "progressive.jpg", "CMYK.jpg", "L.jpg"])
+@pytest.mark.parametrize("halvings", [1, 3])
+def test_a_reduced_jpeg_equals_pillows_draft(name, halvings, write):
+    with Image.open(write(name)) as image:
+        image.draft(None, (image.width >> halvings, image.height >> halvings))
+        np.testing.assert_array_equal(picture(write(name), halvings=halvings), image.convert("RGB"))
 
 
 def test_png_key_is_compared_at_16_bits(write):
@@ -135,6 +143,68 @@ def test_huge_header_is_refused(name, layout, write):
 def test_tiff_refusals(tags, message, write):
     with pytest.raises(Refused, match=message):
         picture(write("x.tiff", pictures.tiff([bytes(64)], {258: [8], 259: [8], 262: [1], **tags})))
+
+
+THUMBNAIL = {0: pictures.scene(size=(8, 6)), 254: 1}
+FULL, SUBIFD = {0: pictures.scene()}, {-1: True}
+
+
+@pytest.mark.parametrize("big", [False, True])
+@pytest.mark.parametrize(
+    "directories",
+    [
+        [THUMBNAIL, FULL],
+        [THUMBNAIL, FULL | SUBIFD],
+        [THUMBNAIL, THUMBNAIL | SUBIFD, FULL | SUBIFD, THUMBNAIL | {254: 0}],
+        [THUMBNAIL | {254: 0, 255: 2}, THUMBNAIL | {254: 4}, FULL | {254: 2}],
+        [FULL, THUMBNAIL | {254: 0} | SUBIFD],
+    ],
+)
+def test_tiff_thumbnails_are_passed_over(directories, big, write):
+    path = write("x.tiff", pictures.tiff_of_directories(*directories, big=big))
+    np.testing.assert_array_equal(picture(path), FULL[0])
+
+
+def test_tiff_subifd_is_turned_as_its_thumbnail_is(write):
+    path = write("x.tiff", pictures.tiff_of_directories(THUMBNAIL | {274: 8}, FULL | SUBIFD))
+    np.testing.assert_array_equal(picture(path), np.rot90(FULL[0]))
+
+
+@pytest.mark.parametrize(
+    ("directories", "message"),
+    [
+        ([THUMBNAIL, THUMBNAIL], "TIFF has only thumbnails"),
+        ([THUMBNAIL | {50706: 1}, FULL | SUBIFD | {262: 34892}], r"camera RAW \(DNG\)"),
+        ([THUMBNAIL | {254: 0}, FULL | SUBIFD | {262: 32803}], "camera RAW"),
+        ([FULL | {262: 32803, 258: 14}], "camera RAW"),
+    ],
+)
+def test_tiff_without_a_picture_is_refused_by_name(directories, message, write):
+    with pytest.raises(Refused, match="unsupported: " + message):
+        picture(write("x.tiff", pictures.tiff_of_directories(*directories)))
+
+
+@pytest.mark.parametrize(
+    ("start", "name"),
+    [
+        (b"8BPS\0\1", "Photoshop PSD"),
+        (b"\0\0\0\x18ftypcrx \0\0\0\1crx isom", r"camera RAW \(Canon CR3\)"),
+        (b"II*\0\x10\0\0\0CR\2\0", r"camera RAW \(Canon CR2\)"),
+        (b"FUJIFILMCCD-RAW 0201", r"camera RAW \(Fujifilm RAF\)"),
+        (b"\xff\xd8\xff\xf7\0\x0b\x08\0\1\0\1\1\1\x11\0\xff\xda\0\x08", "JPEG-LS"),
+        (b'<?xml version="1.0"?>\n<svg width="1">', "SVG"),
+        *((pictures.save(pictures.scene(), kind), kind) for kind in ("PDF", "ICO", "TGA", "DDS", "SGI")),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_known_format_is_refused_by_name(start, name, write):
+    with pytest.raises(Refused, match=f"unsupported: {name} is not supported"):
+        picture(write("x.tiff", start.ljust(256, b"\0")))
+
+
+def test_a_web_page_is_no_picture(write):
+    with pytest.raises(Refused, match="bad_media: these 24 bytes are not a JPEG"):
+        picture(write("x.jpg", b"<html><svg></svg></html>"))
 
 
 def test_thousands_of_scans_are_refused(write):
