@@ -16,6 +16,7 @@ add_library(fovea_engine OBJECT
     measure/losses.c
     measure/timing.c
     plan/bounds.c
+    plan/decoding.c
     plan/item.c
     plan/request.c
     plan/segments.c

@@ -44,7 +44,7 @@ static const curve CURVES[] = {
 typedef struct resampler {
     curve curve;
     int source;
-    double scale, support, step;
+    double origin, scale, support, step;
 } resampler;
 
 /* The inputs of one output. */
@@ -55,13 +55,14 @@ typedef struct footprint {
 
 static resampler resampler_for(const fv_axis *axis, fv_filter filter)
 {
-    const double scale = (double)axis->source / axis->resized, stretch = FV_MAX(scale, 1);
-    return (resampler){CURVES[filter], axis->source, scale, CURVES[filter] * stretch, 1 / stretch};
+    const double overhang = axis->overhang, origin = FV_MAX(-overhang, 0);
+    const double scale = (axis->source - fabs(overhang)) / axis->resized, stretch = FV_MAX(scale, 1);
+    return (resampler){CURVES[filter], axis->source, origin, scale, CURVES[filter] * stretch, 1 / stretch};
 }
 
 static inline footprint footprint_of(const resampler *r, int output)
 {
-    const double centre = r->scale * (output + 0.5);
+    const double centre = r->origin + r->scale * (output + 0.5);
     const int64_t first = FV_MAX((int64_t)(centre - r->support + 0.5), 0);
     const int64_t end = FV_MIN((int64_t)(centre + r->support + 0.5), r->source);
     return (footprint){(int)first, (int)(end - first), centre};
@@ -209,7 +210,7 @@ size_t fv_table_taps_size(int source, int count, fv_table_filter filter)
 {
     fv_filter picture_filter;
     if (as_picture(filter, &picture_filter))
-        return fv_pixel_taps_size(&(fv_axis){source, count, 0, count, 0}, picture_filter);
+        return fv_pixel_taps_size(&(fv_axis){source, count, 0, count, 0, 0}, picture_filter);
     return taps_size(count, table_width(source, count, filter), sizeof(float));
 }
 
@@ -217,7 +218,7 @@ fv_taps fv_table_taps(int source, int count, fv_table_filter filter, fv_staging 
 {
     fv_filter picture_filter;
     if (as_picture(filter, &picture_filter))
-        return fv_pixel_taps(&(fv_axis){source, count, 0, count, 0}, picture_filter, staging);
+        return fv_pixel_taps(&(fv_axis){source, count, 0, count, 0, 0}, picture_filter, staging);
 
     const int width = table_width(source, count, filter);
     const blank_taps blank = take_taps(count, width, sizeof(float), staging);

@@ -24,6 +24,9 @@ static inline bool fv_filter_is_float(fv_filter filter)
 typedef struct fv_axis {
     int source, resized, crop, count;
     int padding; /* this many of the last of `count` are black instead */
+    /* This fraction of the last source pixel lies beyond the picture's edge; if negative, of the first. That
+     * happens when a decoder shrinks a picture, and rounds its size up. */
+    float overhang;
 } fv_axis;
 
 /* The taps of torchvision's antialiased resize, which is exact in 8 bits. They are written to the staging,

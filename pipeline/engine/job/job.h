@@ -57,7 +57,7 @@ typedef struct fv_job_segment {
     size_t serial; /* within its job */
     struct fv_lane *lane;
     int64_t tag;   /* FV_NO_TAG until a worker takes it */
-    bool salvaged; /* set by decoding, and passed on to the item's result */
+    bool salvaged; /* by decoding a damaged video; a picture's frame says so itself */
     bool encoded;  /* only the completer uses this */
     double decode_started, decode_ended, encode_started;
     struct fv_queue *queue; /* null unless it waits in one */
@@ -130,6 +130,14 @@ static inline int fv_frame_number(const fv_job_segment *segment, const fv_frame 
 {
     const fv_job_segment *first = segment->item->segments;
     return (int)(segment - first) * first->frame_count + (int)(frame - segment->frames);
+}
+
+static inline bool fv_is_salvaged(const fv_job_segment *segment)
+{
+    bool salvaged = segment->salvaged;
+    for (int i = 0; i < segment->frame_count; i++)
+        salvaged |= segment->frames[i].picture.salvaged;
+    return salvaged;
 }
 
 static inline int fv_patch_count(const fv_geometry *geometry)

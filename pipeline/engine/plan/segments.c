@@ -6,6 +6,7 @@
 #include "pipeline/engine/decode/decode.h"
 #include "pipeline/engine/decode/readers.h"
 #include "pipeline/engine/device/usage.h"
+#include "pipeline/engine/plan/decoding.h"
 #include "pipeline/media/raw.h"
 
 enum { MAX_JOB_SEGMENTS = 1 << 16 }; /* even a tiny video file can ask for hundreds */
@@ -78,6 +79,8 @@ fovea_status fv_plan_segment(const fv_settings *settings, fv_job_segment *segmen
     bounds.width = fv_upright_width(&stored);
     bounds.height = fv_upright_height(&stored);
     FV_TRY(fv_model_geometry(settings->model, &bounds, &segment->geometry, err));
+    if (segment->source == FV_SOURCE_FILE)
+        fv_plan_decoding(&segment->job->request, segment);
     FV_TRY(fv_check_batch_fit(settings, segment, err));
 
     const fv_output_form *form = &segment->form;

@@ -281,7 +281,7 @@ void fv_jobs_segment_decoded(fv_jobs *jobs, fv_job_segment *segment, const fovea
         drop_segment(jobs, segment);
         return;
     }
-    segment->item->result->salvaged |= segment->salvaged;
+    segment->item->result->salvaged |= fv_is_salvaged(segment);
     if (job->request.stream && segment->serial == 0) {
         /* The job's other segments are already sorted by its arrival, which must therefore stay. */
         const uint64_t arrival = job->arrival;

@@ -130,15 +130,15 @@ static fovea_status fit_area(const fv_model *m, const fv_sizing *s, fv_geometry 
         return fv_fail(err, FOVEA_TOO_LARGE, "the picture would become %.0f x %.0f; the limit is %d patches",
                        e.across * unit, e.down * unit, MAX_ROWS);
     const int width = (int)(e.across * unit), height = (int)(e.down * unit);
-    g->x = (fv_axis){s->width, width, 0, width, 0};
-    g->y = (fv_axis){s->height, height, 0, height, 0};
+    g->x = (fv_axis){s->width, width, 0, width, 0, 0};
+    g->y = (fv_axis){s->height, height, 0, height, 0, 0};
     return FOVEA_OK;
 }
 
 static fv_axis centre_crop(const fv_model *m, int source, int resized, int crop)
 {
     const int count = fv_patches_along(m, crop) * m->info.patch;
-    return (fv_axis){source, resized, (resized - crop) / 2, count, FV_MAX(count - crop, 0)};
+    return (fv_axis){source, resized, (resized - crop) / 2, count, FV_MAX(count - crop, 0), 0};
 }
 
 static fovea_status fit_fixed(const fv_model *m, const fv_sizing *s, fv_geometry *g, fovea_error *err)

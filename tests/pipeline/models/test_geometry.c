@@ -45,8 +45,8 @@ static void qwen_sizes_are_those_of_transformers(void **state)
                                  &height, "bounds", &least, &most, "resized", &across, &down));
         fv_geometry g;
         assert_int_equal(size_up(MODELS "qwen3_vl", still(width, height, least, most), &g, NULL), FOVEA_OK);
-        assert_axis(&g.x, (fv_axis){width, across, 0, across, 0});
-        assert_axis(&g.y, (fv_axis){height, down, 0, down, 0});
+        assert_axis(&g.x, (fv_axis){width, across, 0, across, 0, 0});
+        assert_axis(&g.y, (fv_axis){height, down, 0, down, 0, 0});
         assert_int_equal(g.rows, across * down / 256);
         assert_int_equal(g.tokens, across * down / 1024);
     }
@@ -66,8 +66,8 @@ static void clip_sizes_are_those_of_transformers(void **state)
         s.total_pixels = total;
         fv_geometry g;
         assert_int_equal(size_up(MODELS "qwen3_vl", s, &g, NULL), FOVEA_OK);
-        assert_axis(&g.x, (fv_axis){s.width, across, 0, across, 0});
-        assert_axis(&g.y, (fv_axis){s.height, down, 0, down, 0});
+        assert_axis(&g.x, (fv_axis){s.width, across, 0, across, 0, 0});
+        assert_axis(&g.y, (fv_axis){s.height, down, 0, down, 0, 0});
     }
     json_decref(cases);
 }
@@ -132,8 +132,8 @@ static void naflex_sizes_are_those_of_transformers(void **state)
         fv_geometry g;
         assert_int_equal(size_up(MODELS "naflex", still(width, height, 0, 64LL * patches), &g, NULL),
                          FOVEA_OK);
-        assert_axis(&g.x, (fv_axis){width, across, 0, across, 0});
-        assert_axis(&g.y, (fv_axis){height, down, 0, down, 0});
+        assert_axis(&g.x, (fv_axis){width, across, 0, across, 0, 0});
+        assert_axis(&g.y, (fv_axis){height, down, 0, down, 0, 0});
     }
     json_decref(cases);
 }
@@ -156,8 +156,8 @@ static void stretching_keeps_the_whole_picture(void **state)
     const fv_sizing s = {.width = 100, .height = 200, .stretch = true};
     fv_geometry g;
     assert_int_equal(size_up(MODELS "dinov2", s, &g, NULL), FOVEA_OK);
-    assert_axis(&g.x, (fv_axis){100, 56, 0, 56, 0});
-    assert_axis(&g.y, (fv_axis){200, 56, 0, 56, 0});
+    assert_axis(&g.x, (fv_axis){100, 56, 0, 56, 0, 0});
+    assert_axis(&g.y, (fv_axis){200, 56, 0, 56, 0, 0});
 }
 
 static void a_crop_keeps_whole_patches_from_the_centre(void **state)
@@ -165,8 +165,8 @@ static void a_crop_keeps_whole_patches_from_the_centre(void **state)
     (void)state;
     fv_geometry g;
     assert_int_equal(size_up(MODELS "dinov2_registers", still(100, 200, 0, 0), &g, NULL), FOVEA_OK);
-    assert_axis(&g.x, (fv_axis){100, 61, 0, 56, 0});
-    assert_axis(&g.y, (fv_axis){200, 122, 40, 42, 0});
+    assert_axis(&g.x, (fv_axis){100, 61, 0, 56, 0, 0});
+    assert_axis(&g.y, (fv_axis){200, 122, 40, 42, 0, 0});
     assert_int_equal(g.rows, 1 + 4 + 4 * 3);
     assert_int_equal(g.tokens, g.rows);
 }
@@ -176,8 +176,8 @@ static void vit_stretches(void **state)
     (void)state;
     fv_geometry g;
     assert_int_equal(size_up(MODELS "vit", still(1000, 1, 0, 0), &g, NULL), FOVEA_OK);
-    assert_axis(&g.x, (fv_axis){1000, 48, 0, 48, 0});
-    assert_axis(&g.y, (fv_axis){1, 48, 0, 48, 0});
+    assert_axis(&g.x, (fv_axis){1000, 48, 0, 48, 0, 0});
+    assert_axis(&g.y, (fv_axis){1, 48, 0, 48, 0, 0});
     assert_int_equal(g.filter, FV_FILTER_BILINEAR);
 }
 
