@@ -1,10 +1,10 @@
 #include "server/support/descriptors.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -38,8 +38,7 @@ void fv_descriptors_exempt(int listener)
  * ECONNABORTED for a client that has changed its mind, and go on. */
 FOVEA_API int accept4(int listener, __SOCKADDR_ARG address, socklen_t *restrict length, int flags)
 {
-    const __typeof__(&accept4) usual = (__typeof__(&accept4))dlsym(RTLD_NEXT, "accept4");
-    const int fd = usual(listener, address, length, flags);
+    const int fd = (int)syscall(SYS_accept4, listener, address.__sockaddr__, length, flags);
     if (fd >= ceiling && listener != exempt_listener)
         close(fd);
     else if (fd < 0 && (errno == EMFILE || errno == ENFILE))

@@ -137,7 +137,10 @@ def test_a_stuck_event_loop_fails_the_probes_and_cannot_prevent_the_exit(serve):
     server.expected_status = 1
 
 
-def test_a_thread_that_does_not_come_back_cannot_prevent_the_exit(serve, tmp_path):
+def test_a_thread_that_does_not_come_back_cannot_prevent_the_exit(serve, tmp_path, monkeypatch):
+    monkeypatch.setenv(
+        "TSAN_OPTIONS", "report_thread_leaks=0"
+    )  # the process ends without joining its threads
     server = serve("mock", drain_timeout_ms=50, bind=f"ipc://{tmp_path}/s", shm_socket=tmp_path / "shm")
     client = server.client()
     client.send(b"wait")
