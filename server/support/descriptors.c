@@ -36,6 +36,7 @@ void fv_descriptors_exempt(int listener)
 
 /* A new descriptor is always the lowest that is free, so its number tells how many are in use. Callers take
  * ECONNABORTED for a client that has changed its mind, and go on. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 FOVEA_API int accept4(int listener, __SOCKADDR_ARG address, socklen_t *restrict length, int flags)
 {
     const int fd = (int)syscall(SYS_accept4, listener, address.__sockaddr__, length, flags);
