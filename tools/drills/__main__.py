@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support.program import QWEN
-from tools.drills import faults, load, memory, transport
+from tools.drills import faults, load, memory, priority, transport
 from tools.drills.rig import Drill, Rig
 
 DRILLS: list[Drill] = [
@@ -18,9 +18,12 @@ DRILLS: list[Drill] = [
     load.overload,
     load.neighbours,
     load.streams,
+    priority.videos,
+    priority.admission,
     faults.sigterm,
     faults.injected,
     faults.bombs,
+    memory.container,
     memory.scaling,
     memory.soak,
     transport.replies,

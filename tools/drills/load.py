@@ -20,8 +20,11 @@ def burst(rig: Rig) -> Findings:
 
 
 def overload(rig: Rig) -> Findings:
-    """The queue is small enough to fill. The peak is measured before and after."""
-    with rig.serve(queue_bytes=200 * len(picture())) as server:
+    """The queue is small enough to fill. The peak is measured before and after.
+
+    The clients work five times as hard under the overload, so on shared cores they would slow the server.
+    """
+    with rig.apart() as parted, parted.serve(queue_bytes=200 * len(picture())) as server:
         before = peak_rate(server, rig.seconds / 3)
         traffic = Traffic([server.client() for _ in range(20)])
         rate = useful_rate(server, traffic, lambda: traffic.at_rate(5 * before.per_second, rig.seconds))
@@ -29,11 +32,17 @@ def overload(rig: Rig) -> Findings:
         after = peak_rate(server, rig.seconds / 3)
     share = 2 * rate.per_second / (before.per_second + after.per_second)
     cpu_share = 2 * rate.per_cpu_second / (before.per_cpu_second + after.per_cpu_second)
+    cause = ""
+    if share < 0.9 and max(rate.foreign_share, before.foreign_share, after.foreign_share) > 0.05:
+        cause = (
+            f"; the bound needs cores of the server's own, but other processes took {rate.foreign_share:.0%} "
+            f"of them, and {before.foreign_share:.0%} and {after.foreign_share:.0%} during the peaks"
+        )
     yield (
         share >= 0.9,
         (
             f"{rate.per_second:.1f}/s against peaks of {before.per_second:.1f} and {after.per_second:.1f}: "
-            f"{share:.0%}, or {cpu_share:.0%} for each CPU second (at least 90%)"
+            f"{share:.0%}, or {cpu_share:.0%} for each CPU second (at least 90%){cause}"
         ),
     )
 

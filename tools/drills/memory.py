@@ -9,11 +9,42 @@ from collections.abc import Callable
 import numpy as np
 import zmq
 
+from tests.support.cgroups import confined
 from tests.support.server import Client, Region, Server
 from tests.support.waiting import PATIENCE, wait_until
 from tools.drills.rig import Findings, Rig, cpu_seconds, picture
 
 MB = 1e6
+
+# ---- A small container ----
+
+CAMERAS = [(4000, 3000), (4032, 3024), (5472, 3648), (6000, 4000), (8000, 6000)]
+
+
+def container(rig: Rig) -> Findings:
+    """The server reads its limit from files that stand for a cgroup's, and nothing enforces it."""
+    limit = 512 << 20
+    photos = [picture(*size, quality=95) for size in CAMERAS] * 2
+    with rig.serve(wrapper=confined(rig.folder, "0::/fovea", {"fovea/memory.max": limit})) as server:
+        fresh, done = server.memory("VmRSS"), 0
+        waiting = [(server.client(), photo) for photo in photos]
+        while waiting:
+            for client, photo in waiting:
+                client.send(photo)
+            replies = [client.receive() for client, _ in waiting]
+            done += sum(reply.code == "ok" and reply.item_codes == ["ok"] for reply in replies)
+            waiting = [each for each, reply in zip(waiting, replies, strict=True) if reply.code == "busy"]
+        time.sleep(11)
+        peak, idle = server.memory("VmHWM"), server.memory("VmRSS")
+    yield (
+        done == len(photos) and peak < limit and idle < fresh + 64 * MB,
+        (
+            f"{done} of {len(photos)} photos of 12 to 48 megapixels, sent at once: "
+            f"{fresh / MB:.0f} MB at the start, a peak of {peak / MB:.0f} MB (at most {limit / MB:.0f}), "
+            f"and {idle / MB:.0f} MB when idle (at most 64 more than at the start)"
+        ),
+    )
+
 
 # ---- Ten times the work ----
 

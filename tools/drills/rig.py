@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -41,14 +41,24 @@ class Rig:
     server_cores: set[int]
 
     @contextmanager
-    def serve(self, model: str = "", **settings: object) -> Iterator[Server]:
+    def serve(self, model: str = "", wrapper: Sequence[str] = (), **settings: object) -> Iterator[Server]:
         usual = {"device": self.device, "threads": "auto"}
         with ExitStack() as stack:
             with running_on(self.server_cores):
                 server = stack.enter_context(
-                    serving(self.folder / "log", model or str(self.model), usual | settings)
+                    serving(self.folder / "log", model or str(self.model), usual | settings, wrapper=wrapper)
                 )
             yield server
+
+    @contextmanager
+    def apart(self) -> Iterator["Rig"]:
+        """Keeps the clients to one core and servers to the others, if there are two and they share them."""
+        own = os.sched_getaffinity(0)
+        if len(own) < 2 or not own & self.server_cores:
+            yield self
+            return
+        with running_on({min(own)}):
+            yield replace(self, server_cores=self.server_cores - {min(own)})
 
 
 Drill = Callable[[Rig], Findings]
@@ -65,6 +75,14 @@ def picture(width: int = 640, height: int = 480, kind: str = "JPEG", **options: 
 def cpu_seconds(server: Server) -> float:
     fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def busy_seconds(cores: set[int]) -> float:
+    """The time that these cores have spent on any process, or that the hypervisor has taken from them."""
+    rows = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+    names = {f"cpu{core}" for core in cores}
+    ticks = sum(int(row[column]) for row in rows if row[0] in names for column in (1, 2, 3, 6, 7, 8))
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 @dataclass
@@ -138,15 +156,19 @@ class Traffic:
 class Rate:
     per_second: float
     per_cpu_second: float  # the server's, which a busy machine disturbs less
+    foreign_share: float  # of the server's cores, that went to other processes
 
 
 def useful_rate(server: Server, traffic: Traffic, offer: Callable[[], None]) -> Rate:
     """Of the good answers, from the start of `offer` until the last one."""
-    start, cpu = time.monotonic(), cpu_seconds(server)
+    cores = os.sched_getaffinity(server.process.pid)
+    start, cpu, busy = time.monotonic(), cpu_seconds(server), busy_seconds(cores)
     offer()
     traffic.finish()
     good = traffic.good()
-    return Rate(len(good) / (good[-1].received - start), len(good) / (cpu_seconds(server) - cpu))
+    cpu, busy = cpu_seconds(server) - cpu, busy_seconds(cores) - busy
+    foreign_share = max(busy - cpu, 0) / len(cores) / (time.monotonic() - start)
+    return Rate(len(good) / (good[-1].received - start), len(good) / cpu, foreign_share)
 
 
 def peak_rate(server: Server, seconds: float) -> Rate:
