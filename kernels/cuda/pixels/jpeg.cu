@@ -1,10 +1,11 @@
 /* The JPEG decoder: a kernel for each step of kernels/ops/jpeg.h. blockIdx.y picks the picture. */
 #include "kernels/cuda/pixels/launchers.h"
+#include "kernels/cuda/primitives/warp.cuh"
 #include "kernels/cuda/runtime/launch.cuh"
 #include "kernels/jpeg/block.h"
 #include "kernels/jpeg/subsequence.h"
 
-constexpr int SUM_THREADS = 1024, TRANSFORM_THREADS = 160;
+constexpr int SUM_THREADS = 32 * 32, TRANSFORM_THREADS = 160;
 
 /* Lanes look up unrelated codes, which shared memory serves several times faster than the cache does. */
 DEVICE const fv_jpeg_tables *share_tables(const fv_jpeg_job &job)
@@ -17,10 +18,21 @@ DEVICE const fv_jpeg_tables *share_tables(const fv_jpeg_job &job)
     return reinterpret_cast<const fv_jpeg_tables *>(copy);
 }
 
-/* Each round settles at least one more thread, so there are at most FV_SEQUENCE. Photos take about ten. */
-static __global__
-__launch_bounds__(FV_SEQUENCE) void jpeg_synchronise_kernel(const __grid_constant__ Jobs<fv_jpeg_job> jobs,
-                                                            int pass)
+/* Brings a subsequence into the first-level cache. A warp would otherwise wait whenever any of its lanes
+ * reached a new sector, which is at most codes. */
+DEVICE void fetch_subsequence(const fv_jpeg_job &job, int number)
+{
+    const fv_subsequence *subsequence = fv_jpeg_subsequences(&job) + number;
+    const uint8_t *scan = job.input + fv_jpeg_scan_offset(&job);
+#pragma unroll
+    for (int i = 0; i <= FV_SUBSEQUENCE_BYTES; i += 32)
+        asm volatile(
+            "prefetch.global.L1 [%0];" ::"l"(scan + min(subsequence->start + i, subsequence[1].start)));
+}
+
+/* Each round settles at least one more thread, so there are at most FV_SEQUENCE. A photo takes 2 to 20. */
+static __global__ void __launch_bounds__(FV_SEQUENCE)
+    jpeg_synchronise_kernel(const __grid_constant__ Jobs<fv_jpeg_job> jobs, int pass)
 {
     __shared__ fv_scan_state entries[FV_SEQUENCE + 1]; /* [i + 1] is thread i's exit */
     await_previous_kernel();
@@ -28,8 +40,10 @@ __launch_bounds__(FV_SEQUENCE) void jpeg_synchronise_kernel(const __grid_constan
     const int sequence = blockIdx.x, number = sequence * FV_SEQUENCE + threadIdx.x;
     if (sequence >= fv_jpeg_sequences(&job))
         return;
-    const fv_jpeg_tables *tables = share_tables(job);
     const bool exists = number < job.subsequences, follows = exists && !fv_begins_interval(&job, number);
+    if (exists && !pass)
+        fetch_subsequence(job, number);
+    const fv_jpeg_tables *tables = share_tables(job);
     if (threadIdx.x == 0)
         entries[0] = pass && sequence ? fv_jpeg_seams(&job, pass - 1)[sequence - 1] : 0;
 
@@ -55,7 +69,7 @@ __launch_bounds__(FV_SEQUENCE) void jpeg_synchronise_kernel(const __grid_constan
 struct Total {
     uint64_t dc;
     int blocks;
-    bool restarted;
+    int restarted;
 };
 
 DEVICE Total operator+(Total before, Total after)
@@ -64,57 +78,68 @@ DEVICE Total operator+(Total before, Total after)
                            : Total{before.dc + after.dc, before.blocks + after.blocks, before.restarted};
 }
 
-/* One thread block sums a picture. Each thread has a run of subsequences. */
-static __global__
-__launch_bounds__(SUM_THREADS) void jpeg_sum_kernel(const __grid_constant__ Jobs<fv_jpeg_job> jobs)
+/* Gives each lane the total of its own and the lower lanes'. */
+DEVICE Total running_total(Total total)
 {
-    __shared__ Total totals[SUM_THREADS];
+#pragma unroll
+    for (int step = 1; step < 32; step *= 2) {
+        const Total before = {__shfl_up_sync(ALL_LANES, total.dc, step),
+                              __shfl_up_sync(ALL_LANES, total.blocks, step),
+                              __shfl_up_sync(ALL_LANES, total.restarted, step)};
+        if (threadIdx.x % 32 >= step)
+            total = before + total;
+    }
+    return total;
+}
+
+/* One thread block sums a picture, a thread for each subsequence, in as many steps as that takes. */
+static __global__ void __launch_bounds__(SUM_THREADS)
+    jpeg_sum_kernel(const __grid_constant__ Jobs<fv_jpeg_job> jobs)
+{
+    __shared__ Total warps[32];
     await_previous_kernel();
     const fv_jpeg_job &job = jobs.at[blockIdx.y];
-    fv_progress *progress = fv_jpeg_progress(&job);
-    const int run = FV_DIV_UP(job.subsequences, SUM_THREADS), first = threadIdx.x * run;
-    const int end = min(first + run, job.subsequences);
-    const auto own = [&](int i) {
-        return Total{progress[i].dc, progress[i].blocks, fv_begins_interval(&job, i)};
-    };
-
-    Total total = {};
-    for (int i = first; i < end; i++)
-        total = total + own(i);
-    totals[threadIdx.x] = total;
-    __syncthreads();
-    for (int step = 1; step < SUM_THREADS; step *= 2) {
-        if (threadIdx.x >= step)
-            total = totals[threadIdx.x - step] + total;
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    Total carried = {};
+    for (int first = 0; first < job.subsequences; first += SUM_THREADS) {
+        const int number = first + threadIdx.x;
+        fv_progress *progress = number < job.subsequences ? fv_jpeg_progress(&job) + number : nullptr;
+        const Total own =
+            progress ? Total{progress->dc, progress->blocks, fv_begins_interval(&job, number)} : Total{};
+        const Total in_warp = running_total(own);
+        if (lane == 31)
+            warps[warp] = in_warp;
         __syncthreads();
-        totals[threadIdx.x] = total;
+        if (warp == 0)
+            warps[lane] = carried + running_total(warps[lane]);
         __syncthreads();
-    }
-
-    total = threadIdx.x ? totals[threadIdx.x - 1] : Total{};
-    for (int i = first; i < end; i++) {
-        const Total added = own(i);
-        total = total + added;
-        progress[i].dc = total.dc - added.dc;
-        progress[i].blocks = total.blocks - added.blocks;
+        const Total total = (warp ? warps[warp - 1] : carried) + in_warp;
+        if (progress) {
+            progress->dc = total.dc - own.dc;
+            progress->blocks = total.blocks - own.blocks;
+        }
+        carried = warps[31];
+        __syncthreads();
     }
 }
 
-static __global__
-__launch_bounds__(FV_SEQUENCE) void jpeg_index_kernel(const __grid_constant__ Jobs<fv_jpeg_job> jobs)
+static __global__ void __launch_bounds__(FV_SEQUENCE)
+    jpeg_index_kernel(const __grid_constant__ Jobs<fv_jpeg_job> jobs)
 {
     await_previous_kernel();
     const fv_jpeg_job &job = jobs.at[blockIdx.y];
     if (blockIdx.x >= fv_jpeg_sequences(&job))
         return;
-    const fv_jpeg_tables *tables = share_tables(job);
     const int number = blockIdx.x * FV_SEQUENCE + threadIdx.x;
+    if (number < job.subsequences)
+        fetch_subsequence(job, number);
+    const fv_jpeg_tables *tables = share_tables(job);
     if (number < job.subsequences && !fv_index_subsequence(&job, tables, number))
         *job.failed = 1;
 }
 
-static __global__ __launch_bounds__(TRANSFORM_THREADS) void jpeg_transform_kernel(
-    const __grid_constant__ Jobs<fv_jpeg_job> jobs)
+static __global__ void __launch_bounds__(TRANSFORM_THREADS)
+    jpeg_transform_kernel(const __grid_constant__ Jobs<fv_jpeg_job> jobs)
 {
     __shared__ fv_coefficients room[TRANSFORM_THREADS];
     await_previous_kernel();

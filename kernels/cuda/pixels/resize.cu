@@ -18,42 +18,76 @@ DEVICE uint8_t round_to_u8(int sum, int shift)
 
 constexpr int TILE_ROWS = 32, WARP_COLUMNS = 4, TILE_COLUMNS = RESIZE_WARPS * WARP_COLUMNS, WINDOW = 128;
 
-using Window =
-    uchar4[WINDOW][TILE_ROWS + 1]; /* by upright column and row; the padding spreads it over banks */
+/* A window has a column after a column, of the upright picture. The padding spreads a row over the banks. */
+constexpr int PITCH = TILE_ROWS + 1;
+using Window = uchar4[WINDOW * PITCH];
 
-/* Neighbouring threads read neighbouring bytes, whichever way the picture is stored. */
-DEVICE void convert_window(const fv_pixels &source, fv_rectangle part, Window &window)
+/* Works in stored order, so that neighbouring threads read neighbouring bytes. A thread takes four pixels of
+ * a row, for which the compiler then fetches each chroma sample once. */
+DEVICE void convert_window(const fv_pixels &source, fv_rectangle upright, Window &window)
 {
+    const fv_rectangle part = fv_stored_rectangle(&source, upright);
+    const fv_rectangle origin = fv_stored_rectangle(&source, {upright.x, upright.y, 1, 1});
     const bool sideways = source.orientation >= 5;
-#pragma unroll 4
-    for (int i = threadIdx.x; i < WINDOW * TILE_ROWS; i += RESIZE_THREADS) {
-        const int x = sideways ? i / TILE_ROWS : i % WINDOW, y = sideways ? i % TILE_ROWS : i / WINDOW;
-        if (x >= part.width || y >= part.height)
-            continue;
-        const fv_rgb pixel = fv_upright_pixel(&source, part.x + x, part.y + y);
-        window[x][y] = make_uchar4(pixel.r, pixel.g, pixel.b, 0);
+    const int x_step = (origin.x == part.x ? 1 : -1) * (sideways ? 1 : PITCH);
+    const int y_step = (origin.y == part.y ? 1 : -1) * (sideways ? PITCH : 1);
+    const unsigned left = part.x, right = left + part.width, quads = FV_DIV_UP(right, 4) - left / 4;
+
+    for (unsigned i = threadIdx.x; i < quads * part.height; i += RESIZE_THREADS) {
+        const unsigned x = (left / 4 + i % quads) * 4, y = part.y + i / quads;
+        __builtin_assume(x < 1 << 30 && y < 1 << 30);
+        const int place = ((int)x - origin.x) * x_step + ((int)y - origin.y) * y_step;
+        const auto convert = [&](int k) {
+            const fv_rgb pixel = fv_stored_pixel(&source, x + k, y);
+            return make_uchar4(pixel.r, pixel.g, pixel.b, 0);
+        };
+        if (x >= left && x + 4 <= right) {
+            const uchar4 quad[] = {convert(0), convert(1), convert(2), convert(3)};
+#pragma unroll
+            for (int k = 0; k < 4; k++)
+                window[place + k * x_step] = quad[k];
+        } else {
+#pragma unroll 1
+            for (int k = max(x, left) - x; k < min(right - x, 4); k++)
+                window[place + k * x_step] = convert(k);
+        }
     }
 }
 
 /* The usual formats each get a loop in which the format is a constant. */
-DEVICE void fill_window(fv_pixels source, fv_rectangle part, Window &window)
+DEVICE void fill_window(fv_pixels source, fv_rectangle upright, Window &window)
 {
-    const auto as = [&](fv_pixel_format format) {
+    const auto as = [&](fv_pixel_format format, bool half_width = false, bool half_height = false) {
         source.format = format;
-        convert_window(source, part, window);
+        source.half_width = half_width;
+        source.half_height = half_height;
+        convert_window(source, upright, window);
     };
-    switch (source.format) {
-    case FV_RGB: return as(FV_RGB);
-    case FV_NV12: return as(FV_NV12);
-    case FV_I420: return as(FV_I420);
-    case FV_JFIF: return as(FV_JFIF);
-    default: return convert_window(source, part, window);
-    }
+    if (source.format == FV_JFIF && source.half_width && source.width > 4)
+        source.half_height ? as(FV_JFIF, true, true) : as(FV_JFIF, true, false);
+    else if (source.format == FV_JFIF && !source.half_width && !source.half_height)
+        as(FV_JFIF);
+    else if (source.format == FV_RGB)
+        as(FV_RGB);
+    else if (source.format == FV_NV12)
+        as(FV_NV12);
+    else if (source.format == FV_I420)
+        as(FV_I420);
+    else
+        convert_window(source, upright, window);
 }
 
-DEVICE void add_tap(int3 &sum, int weight, uchar4 pixel)
+/* dp2a adds the products of two signed 16-bit weights with two of a word's bytes, so the channels need not be
+ * unpacked. The fourth byte is 0. */
+DEVICE void add_tap(int3 &sum, int16_t weight, uchar4 pixel)
 {
-    sum = {sum.x + weight * pixel.x, sum.y + weight * pixel.y, sum.z + weight * pixel.z};
+    const unsigned first = (uint16_t)weight, second = first << 16,
+                   bytes = reinterpret_cast<unsigned &>(pixel);
+    asm("dp2a.lo.s32.u32 %0, %3, %5, %0;\n"
+        "dp2a.lo.s32.u32 %1, %4, %5, %1;\n"
+        "dp2a.hi.s32.u32 %2, %3, %5, %2;"
+        : "+r"(sum.x), "+r"(sum.y), "+r"(sum.z)
+        : "r"(first), "r"(second), "r"(bytes));
 }
 
 DEVICE void add_tap(float3 &sum, float weight, uchar4 pixel)
@@ -89,7 +123,7 @@ DEVICE void resample_across(const fv_resize_job &job, int left, int top, int row
             const Weight *weights = static_cast<const Weight *>(job.x.weights) + (size_t)x * taps;
             const int first = job.x.first[x] - at;
             for (int k = max(-first, 0); k < min(taps, WINDOW - first); k++)
-                add_tap(sums[i], weights[k], window[first + k][lane]);
+                add_tap(sums[i], weights[k], window[(first + k) * PITCH + lane]);
         }
         __syncthreads();
     }
@@ -112,8 +146,8 @@ static __host__ __device__ int tiles_across(const fv_resize_job &job)
 }
 
 template <bool FLOATS>
-static __global__
-__launch_bounds__(RESIZE_THREADS) void resize_across_kernel(const __grid_constant__ Jobs<fv_resize_job> jobs)
+static __global__ void __launch_bounds__(RESIZE_THREADS)
+    resize_across_kernel(const __grid_constant__ Jobs<fv_resize_job> jobs)
 {
     __shared__ Window window;
     await_previous_kernel();
