@@ -82,16 +82,27 @@ FV_INLINE int fv_farther_sample(int pixel, int pixels)
     return FV_CLAMP(farther, 0, (pixels - 1) / 2);
 }
 
-/* Along each halved axis, the nearest sample weighs 3/4 and the next 1/4. libjpeg rounds neighbouring pixels
- * differently, so that errors cancel, and does not interpolate in a picture that is two samples wide. */
-FV_INLINE fv_rgb fv_jfif_pixel(const fv_pixels *p, int x, int y)
+/* What is added to 16 times a pixel's chroma, to round it. Neighbours differ, so that their errors cancel. */
+FV_INLINE int fv_jfif_bias(const fv_pixels *p, int x, int y)
+{
+    return p->half_width && p->half_height ? 8 - (x & 1) : 4 + 4 * ((p->half_width ? x : y) & 1);
+}
+
+FV_INLINE fv_rgb fv_jfif_to_rgb(int y, int cb, int cr)
 {
     const fv_yuv_matrix matrix = {0, 65536, 91881, 22554, 46802, 116130};
+    return fv_yuv_to_rgb(&matrix, y, cb, cr);
+}
+
+/* Along each halved axis, the nearest sample weighs 3/4 and the next 1/4. libjpeg does not interpolate
+ * in a picture that is two samples wide. */
+FV_INLINE fv_rgb fv_jfif_pixel(const fv_pixels *p, int x, int y)
+{
     const bool narrow = p->half_width && p->width <= 4;
     const int near_x = x >> p->half_width, near_y = y >> p->half_height;
     const int far_x = p->half_width && !narrow ? fv_farther_sample(x, p->width) : near_x;
     const int far_y = p->half_height && !narrow ? fv_farther_sample(y, p->height) : near_y;
-    const int bias = p->half_width && p->half_height ? 8 - x % 2 : 4 + 4 * ((p->half_width ? x : y) % 2);
+    const int bias = fv_jfif_bias(p, x, y);
     int chroma[2];
     FV_UNROLL
     for (int c = 0; c < 2; c++) {
@@ -99,7 +110,7 @@ FV_INLINE fv_rgb fv_jfif_pixel(const fv_pixels *p, int x, int y)
         const uint8_t *far = p->plane[1 + c] + far_y * p->stride[1];
         chroma[c] = (9 * near[near_x] + 3 * (near[far_x] + far[near_x]) + far[far_x] + bias) >> 4;
     }
-    return fv_yuv_to_rgb(&matrix, p->plane[0][y * p->stride[0] + x], chroma[0], chroma[1]);
+    return fv_jfif_to_rgb(p->plane[0][y * p->stride[0] + x], chroma[0], chroma[1]);
 }
 
 /* The colour at a stored position. Except in FV_JFIF, chroma is that of the nearest sample. */

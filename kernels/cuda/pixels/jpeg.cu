@@ -18,18 +18,6 @@ DEVICE const fv_jpeg_tables *share_tables(const fv_jpeg_job &job)
     return reinterpret_cast<const fv_jpeg_tables *>(copy);
 }
 
-/* Brings a subsequence into the first-level cache. A warp would otherwise wait whenever any of its lanes
- * reached a new sector, which is at most codes. */
-DEVICE void fetch_subsequence(const fv_jpeg_job &job, int number)
-{
-    const fv_subsequence *subsequence = fv_jpeg_subsequences(&job) + number;
-    const uint8_t *scan = job.input + fv_jpeg_scan_offset(&job);
-#pragma unroll
-    for (int i = 0; i <= FV_SUBSEQUENCE_BYTES; i += 32)
-        asm volatile(
-            "prefetch.global.L1 [%0];" ::"l"(scan + min(subsequence->start + i, subsequence[1].start)));
-}
-
 /* Each round settles at least one more thread, so there are at most FV_SEQUENCE. A photo takes 2 to 20. */
 static __global__ void __launch_bounds__(FV_SEQUENCE)
     jpeg_synchronise_kernel(const __grid_constant__ Jobs<fv_jpeg_job> jobs, int pass)
@@ -41,8 +29,6 @@ static __global__ void __launch_bounds__(FV_SEQUENCE)
     if (sequence >= fv_jpeg_sequences(&job))
         return;
     const bool exists = number < job.subsequences, follows = exists && !fv_begins_interval(&job, number);
-    if (exists && !pass)
-        fetch_subsequence(job, number);
     const fv_jpeg_tables *tables = share_tables(job);
     if (threadIdx.x == 0)
         entries[0] = pass && sequence ? fv_jpeg_seams(&job, pass - 1)[sequence - 1] : 0;
@@ -131,8 +117,6 @@ static __global__ void __launch_bounds__(FV_SEQUENCE)
     if (blockIdx.x >= fv_jpeg_sequences(&job))
         return;
     const int number = blockIdx.x * FV_SEQUENCE + threadIdx.x;
-    if (number < job.subsequences)
-        fetch_subsequence(job, number);
     const fv_jpeg_tables *tables = share_tables(job);
     if (number < job.subsequences && !fv_index_subsequence(&job, tables, number))
         *job.failed = 1;

@@ -20,10 +20,47 @@ constexpr int TILE_ROWS = 32, WARP_COLUMNS = 4, TILE_COLUMNS = RESIZE_WARPS * WA
 
 /* A window has a column after a column, of the upright picture. The padding spreads a row over the banks. */
 constexpr int PITCH = TILE_ROWS + 1;
-using Window = uchar4[WINDOW * PITCH];
+using Window = uint32_t[WINDOW * PITCH];
 
-/* Works in stored order, so that neighbouring threads read neighbouring bytes. A thread takes four pixels of
- * a row, for which the compiler then fetches each chroma sample once. */
+DEVICE uint32_t packed(fv_rgb pixel)
+{
+    return pixel.r | pixel.g << 8 | pixel.b << 16;
+}
+
+/* fv_jfif_pixel for four pixels that share four chroma samples of each row. Cb and Cr travel in a word's
+ * halves. */
+DEVICE void convert_jfif_quad(const fv_pixels &source, int x, int y, uint32_t (&quad)[4])
+{
+    const size_t near = (y >> source.half_height) * source.stride[1];
+    const size_t far = source.half_height ? fv_farther_sample(y, source.height) * source.stride[1] : near;
+    const int columns[] = {max(x / 2 - 1, 0), x / 2, x / 2 + 1, min(x / 2 + 2, (source.width - 1) / 2)};
+    const auto chroma = [&](size_t at) { return source.plane[1][at] | source.plane[2][at] << 16; };
+    uint32_t blended[4];
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        blended[i] = 3 * chroma(near + columns[i]) + chroma(far + columns[i]);
+
+    const uint8_t *luma = source.plane[0] + y * source.stride[0] + x;
+#pragma unroll
+    for (int k = 0; k < 4; k++) {
+        const uint32_t sums =
+            3 * blended[1 + k / 2] + blended[k / 2 + k % 2 * 2] + fv_jfif_bias(&source, k, y) * 0x10001;
+        quad[k] = packed(fv_jfif_to_rgb(luma[k], sums >> 4 & 255, sums >> 20));
+    }
+}
+
+/* Converts four pixels of a stored row. `x` is a multiple of 4. */
+DEVICE void convert_quad(const fv_pixels &source, unsigned x, unsigned y, uint32_t (&quad)[4])
+{
+    __builtin_assume(x < 1 << 30 && y < 1 << 30);
+    if (source.format == FV_JFIF && source.half_width && source.width > 4)
+        return convert_jfif_quad(source, x, y, quad);
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+        quad[k] = packed(fv_stored_pixel(&source, (size_t)x + k, y));
+}
+
+/* Works in stored order, so that neighbouring threads read neighbouring bytes. */
 DEVICE void convert_window(const fv_pixels &source, fv_rectangle upright, Window &window)
 {
     const fv_rectangle part = fv_stored_rectangle(&source, upright);
@@ -35,21 +72,18 @@ DEVICE void convert_window(const fv_pixels &source, fv_rectangle upright, Window
 
     for (unsigned i = threadIdx.x; i < quads * part.height; i += RESIZE_THREADS) {
         const unsigned x = (left / 4 + i % quads) * 4, y = part.y + i / quads;
-        __builtin_assume(x < 1 << 30 && y < 1 << 30);
         const int place = ((int)x - origin.x) * x_step + ((int)y - origin.y) * y_step;
-        const auto convert = [&](int k) {
-            const fv_rgb pixel = fv_stored_pixel(&source, x + k, y);
-            return make_uchar4(pixel.r, pixel.g, pixel.b, 0);
-        };
-        if (x >= left && x + 4 <= right) {
-            const uchar4 quad[] = {convert(0), convert(1), convert(2), convert(3)};
+        if (x + 4 <= source.width) {
+            uint32_t quad[4];
+            convert_quad(source, x, y, quad);
 #pragma unroll
             for (int k = 0; k < 4; k++)
-                window[place + k * x_step] = quad[k];
+                if (x + k - left < part.width)
+                    window[place + k * x_step] = quad[k];
         } else {
 #pragma unroll 1
-            for (int k = max(x, left) - x; k < min(right - x, 4); k++)
-                window[place + k * x_step] = convert(k);
+            for (int k = max(x, left) - x; x + k < right; k++)
+                window[place + k * x_step] = packed(fv_stored_pixel(&source, x + k, y));
         }
     }
 }
@@ -79,20 +113,20 @@ DEVICE void fill_window(fv_pixels source, fv_rectangle upright, Window &window)
 
 /* dp2a adds the products of two signed 16-bit weights with two of a word's bytes, so the channels need not be
  * unpacked. The fourth byte is 0. */
-DEVICE void add_tap(int3 &sum, int16_t weight, uchar4 pixel)
+DEVICE void add_tap(int3 &sum, int16_t weight, uint32_t pixel)
 {
-    const unsigned first = (uint16_t)weight, second = first << 16,
-                   bytes = reinterpret_cast<unsigned &>(pixel);
+    const unsigned first = (uint16_t)weight, second = first << 16;
     asm("dp2a.lo.s32.u32 %0, %3, %5, %0;\n"
         "dp2a.lo.s32.u32 %1, %4, %5, %1;\n"
         "dp2a.hi.s32.u32 %2, %3, %5, %2;"
         : "+r"(sum.x), "+r"(sum.y), "+r"(sum.z)
-        : "r"(first), "r"(second), "r"(bytes));
+        : "r"(first), "r"(second), "r"(pixel));
 }
 
-DEVICE void add_tap(float3 &sum, float weight, uchar4 pixel)
+DEVICE void add_tap(float3 &sum, float weight, uint32_t pixel)
 {
-    sum = {fmaf(weight, pixel.x, sum.x), fmaf(weight, pixel.y, sum.y), fmaf(weight, pixel.z, sum.z)};
+    sum = {fmaf(weight, pixel & 255, sum.x), fmaf(weight, pixel >> 8 & 255, sum.y),
+           fmaf(weight, pixel >> 16, sum.z)};
 }
 
 DEVICE uchar3 finished(int3 sum, int shift)
@@ -122,8 +156,11 @@ DEVICE void resample_across(const fv_resize_job &job, int left, int top, int row
                 break;
             const Weight *weights = static_cast<const Weight *>(job.x.weights) + (size_t)x * taps;
             const int first = job.x.first[x] - at;
-            for (int k = max(-first, 0); k < min(taps, WINDOW - first); k++)
-                add_tap(sums[i], weights[k], window[(first + k) * PITCH + lane]);
+            const int skipped = max(-first, 0), count = min(taps, WINDOW - first) - skipped;
+            const Weight *weight = weights + skipped;
+            const uint32_t *pixel = window + (first + skipped) * PITCH + lane;
+            for (int k = 0; k < count; k++)
+                add_tap(sums[i], weight[k], pixel[k * PITCH]);
         }
         __syncthreads();
     }
