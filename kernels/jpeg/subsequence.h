@@ -48,18 +48,18 @@ FV_INLINE void fv_advance(fv_scan_cursor *at, const fv_jpeg_job *job, fv_code co
     at->component = fv_block_component(job, at->block);
 }
 
-FV_INLINE void fv_begin_block(fv_progress *progress, int component, fv_code code)
+FV_INLINE void fv_begin_block(fv_scan_progress *progress, int component, fv_code code)
 {
     progress->dc += (uint64_t)(int64_t)fv_code_value(code) << (FV_DC_BITS * component);
     progress->blocks++;
 }
 
 /* Decodes from a state that may be wrong, so it takes any bits without complaint. */
-FV_INLINE fv_progress fv_try_subsequence(const fv_jpeg_job *job, const fv_jpeg_tables *tables, int number,
-                                         fv_scan_state entry)
+FV_INLINE fv_scan_progress fv_try_subsequence(const fv_jpeg_job *job, const fv_jpeg_tables *tables,
+                                              int number, fv_scan_state entry)
 {
     fv_scan_cursor at = fv_enter_subsequence(job, number, entry);
-    fv_progress progress = {0, 0, entry, 0};
+    fv_scan_progress progress = {0, 0, entry, 0};
     while (at.reader.bit < at.end) {
         const fv_code code = fv_next_code(&at, tables);
         if (!at.zigzag)
@@ -81,8 +81,8 @@ FV_INLINE int fv_dc_value(uint64_t sums, int component)
  * they have together read each interval as one decoder would, and the index is complete. */
 FV_INLINE bool fv_index_subsequence(const fv_jpeg_job *job, const fv_jpeg_tables *tables, int number)
 {
-    const fv_progress *all = fv_jpeg_progress(job);
-    fv_progress progress = all[number];
+    const fv_scan_progress *all = fv_jpeg_progress(job);
+    fv_scan_progress progress = all[number];
     const int first = (int)fv_jpeg_subsequences(job)[number].interval * job->interval_blocks;
     const int blocks = FV_MIN(job->interval_blocks, fv_jpeg_block_count(job) - first);
     if (!fv_begins_interval(job, number) && progress.entry != all[number - 1].exit)

@@ -112,11 +112,11 @@ typedef struct fv_block_start {
 } fv_block_start;
 
 /* `dc` and `blocks` are at first the subsequence's own, and after the sum those before it in its interval. */
-typedef struct fv_progress {
+typedef struct fv_scan_progress {
     uint64_t dc;    /* the sum of DC differences, each shifted left by FV_DC_BITS times its component */
     int32_t blocks; /* that have begun */
     fv_scan_state entry, exit;
-} fv_progress;
+} fv_scan_progress;
 
 enum { FV_DC_BITS = 20 };
 
@@ -145,9 +145,9 @@ FV_INLINE fv_block_start *fv_jpeg_index(const fv_jpeg_job *job)
     return (fv_block_start *)(job->scratch + (size_t)fv_jpeg_block_count(job) * 64);
 }
 
-FV_INLINE fv_progress *fv_jpeg_progress(const fv_jpeg_job *job)
+FV_INLINE fv_scan_progress *fv_jpeg_progress(const fv_jpeg_job *job)
 {
-    return (fv_progress *)(fv_jpeg_index(job) + fv_jpeg_block_count(job));
+    return (fv_scan_progress *)(fv_jpeg_index(job) + fv_jpeg_block_count(job));
 }
 
 /* The state in which each sequence ended in a pass. The next pass reads it while it writes its own. */
@@ -160,7 +160,7 @@ FV_INLINE fv_scan_state *fv_jpeg_seams(const fv_jpeg_job *job, int pass)
 FV_INLINE size_t fv_jpeg_scratch_bytes(const fv_jpeg_job *job)
 {
     return (size_t)fv_jpeg_block_count(job) * (64 + sizeof(fv_block_start)) +
-           (size_t)job->subsequences * sizeof(fv_progress) +
+           (size_t)job->subsequences * sizeof(fv_scan_progress) +
            (size_t)fv_jpeg_sequences(job) * FV_SYNC_PASSES * sizeof(fv_scan_state);
 }
 

@@ -6,7 +6,7 @@
 
 static void synchronise(const fv_jpeg_job *job, const fv_jpeg_tables *tables, int sequence, int pass)
 {
-    fv_progress *progress = fv_jpeg_progress(job);
+    fv_scan_progress *progress = fv_jpeg_progress(job);
     const int first = sequence * FV_SEQUENCE, last = FV_MIN(first + FV_SEQUENCE, job->subsequences) - 1;
     const fv_scan_state seam = pass && sequence ? fv_jpeg_seams(job, pass - 1)[sequence - 1] : 0;
     for (int i = first; !pass && i <= last; i++)
@@ -29,11 +29,11 @@ static void synchronise(const fv_jpeg_job *job, const fv_jpeg_tables *tables, in
 
 static void sum(const fv_jpeg_job *job)
 {
-    fv_progress *progress = fv_jpeg_progress(job), total = {0};
+    fv_scan_progress *progress = fv_jpeg_progress(job), total = {0};
     for (int i = 0; i < job->subsequences; i++) {
-        const fv_progress own = progress[i];
+        const fv_scan_progress own = progress[i];
         if (fv_begins_interval(job, i))
-            total = (fv_progress){0};
+            total = (fv_scan_progress){0};
         progress[i].dc = total.dc;
         progress[i].blocks = total.blocks;
         total.dc += own.dc;

@@ -46,8 +46,8 @@ def exifs() -> Iterator[bytes]:
 
 def jpegs() -> Iterator[bytes]:
     yield from (pictures.PICTURES[f"{name}.jpg"]() for name in ("RGB", "L", "444", "422"))
-    for options in ({"optimize": True, "quality": 100}, {"restart_marker_blocks": 3, "quality": 5}):
-        yield pictures.saved("JPEG", **options)() + b"\x35\x82"
+    yield pictures.saved("JPEG", optimize=True, quality=100)()
+    yield pictures.saved("JPEG", restart_marker_blocks=3, quality=5)() + b"\x35\x82"  # a crop
 
 
 def keys() -> Iterator[bytes]:

@@ -33,7 +33,7 @@ static __global__ void __launch_bounds__(FV_SEQUENCE)
     if (threadIdx.x == 0)
         entries[0] = pass && sequence ? fv_jpeg_seams(&job, pass - 1)[sequence - 1] : 0;
 
-    fv_progress progress = exists && pass ? fv_jpeg_progress(&job)[number] : fv_progress{};
+    fv_scan_progress progress = exists && pass ? fv_jpeg_progress(&job)[number] : fv_scan_progress{};
     bool stale = exists && !pass;
     do {
         if (stale)
@@ -89,7 +89,7 @@ static __global__ void __launch_bounds__(SUM_THREADS)
     Total carried = {};
     for (int first = 0; first < job.subsequences; first += SUM_THREADS) {
         const int number = first + threadIdx.x;
-        fv_progress *progress = number < job.subsequences ? fv_jpeg_progress(&job) + number : nullptr;
+        fv_scan_progress *progress = number < job.subsequences ? fv_jpeg_progress(&job) + number : nullptr;
         const Total own =
             progress ? Total{progress->dc, progress->blocks, fv_begins_interval(&job, number)} : Total{};
         const Total in_warp = running_total(own);
