@@ -176,7 +176,7 @@ static inline fv_pixels fv_jpeg_pixels(const fv_jpeg_job *job, int orientation)
                         .orientation = orientation,
                         .half_width = job->blocks_across[0] > job->blocks_across[job->components - 1],
                         .half_height = job->blocks_down[0] > job->blocks_down[job->components - 1]};
-    for (int c = 0; c < job->components; c++) {
+    for (int c = 0; c < (pixels.format == FV_GRAY ? 1 : 3); c++) {
         pixels.plane[c] = fv_jpeg_plane(job, c);
         pixels.stride[c] = fv_jpeg_stride(job, c);
     }
