@@ -24,5 +24,7 @@ fovea_options fv_engine_options(const fv_config *config)
         .max_sampled_frames = (int)config->max_sampled_frames,
         .watchdog_ms = config->watchdog_ms,
         .fault = config->fault,
+        .video_decoder = config->video_decoder,
+        .video_decoder_bytes = (uint64_t)config->video_decoder_bytes,
     };
 }

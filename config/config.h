@@ -9,9 +9,9 @@
 /* Owns its strings. A null string or a zero leaves the choice to the engine or the server. */
 typedef struct fv_config {
     /* The engine's: see fovea_options. */
-    char *model, *device, *precision, *kernels, *jpeg_decoder;
+    char *model, *device, *precision, *kernels, *jpeg_decoder, *video_decoder;
     int64_t threads, decode_threads, batch_patches, max_pixels, max_source_pixels;
-    int64_t decode_bytes, staging_bytes;
+    int64_t decode_bytes, staging_bytes, video_decoder_bytes;
     double batch_wait_ms, watchdog_ms;
     char *keep_layers, *fault;
     bool quantize_activations;

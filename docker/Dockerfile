@@ -45,7 +45,7 @@ CMD ["serve"]
 
 FROM runtime AS cuda
 COPY --from=cuda-module /out /usr/local
-ENV FOVEA_DEVICE=cuda NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENV FOVEA_DEVICE=cuda NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility,video
 
 FROM runtime AS jetson
 COPY --from=jetson-module /out /usr/local

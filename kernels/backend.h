@@ -23,6 +23,7 @@
 #include "kernels/ops/output.h"
 #include "kernels/ops/pixels.h"
 #include "kernels/ops/rows.h"
+#include "kernels/ops/video.h"
 
 FV_BEGIN_C
 
@@ -32,6 +33,7 @@ typedef struct fv_backend fv_backend;
 typedef struct fv_stream fv_stream;
 typedef struct fv_event fv_event;
 typedef struct fv_graph fv_graph;
+typedef struct fv_video_decoder fv_video_decoder;
 typedef struct fv_segments fv_segments; /* a batch's spans, in the form that attention needs */
 
 typedef enum fv_memory_kind {
@@ -112,16 +114,36 @@ typedef struct fv_backend_ops {
     void (*write_output)(fv_stream *s, const fv_output_job *jobs, int count);
 } fv_backend_ops;
 
+/* A device's own video decoders. Each takes one stream at a time, from one thread at a time, and gives
+ * exactly the samples that the standard defines. A call returns false if it cannot vouch for that, with no
+ * harm done to the device, and the decoder then takes only `begin` and `destroy`. These calls may block. */
+typedef struct fv_video_ops {
+    /* Fails if the driver lacks its part. Without this call, `begin` finds that out. */
+    fovea_status (*check)(fovea_error *err);
+    fv_video_decoder *(*create)(fv_backend *b, fovea_error *err);
+    void (*destroy)(fv_video_decoder *d);
+
+    /* Ends the last stream. The decoder allocates device memory as it needs it, up to `most_bytes`. */
+    bool (*begin)(fv_video_decoder *d, const fv_coded_video *video, size_t most_bytes);
+    bool (*decode)(fv_video_decoder *d, const fv_coded_frame *frame);
+    /* Sets the format, planes and strides of a frame, for later work on `s`. A frame can be had from when it
+     * is decoded until the stream has displayed it and moved on. Only `unmap` may follow, once that work is
+     * done. */
+    bool (*map)(fv_stream *s, fv_video_decoder *d, int number, fv_pixels *pixels);
+    void (*unmap)(fv_video_decoder *d);
+} fv_video_ops;
+
 /* The first member of each back end's own state. */
 struct fv_backend {
     const fv_backend_ops *ops;
-    char name[128];          /* "NVIDIA H100 80GB HBM3", "CPU" */
-    const char *kernels;     /* the set in use, named as in the options */
-    fv_dtype activations;    /* the type of every fv_matrix: the precision on a GPU, fp32 on a CPU */
-    unsigned weight_formats; /* bit n is set if it takes quantized fv_weight_format n */
-    bool host_memory;        /* device memory is ordinary memory, so nothing needs copying */
-    bool integrated;         /* a GPU that shares the host's memory pool, as on a Jetson */
-    size_t total_memory;     /* bytes */
+    const fv_video_ops *video; /* null if it has no video decoder */
+    char name[128];            /* "NVIDIA H100 80GB HBM3", "CPU" */
+    const char *kernels;       /* the set in use, named as in the options */
+    fv_dtype activations;      /* the type of every fv_matrix: the precision on a GPU, fp32 on a CPU */
+    unsigned weight_formats;   /* bit n is set if it takes quantized fv_weight_format n */
+    bool host_memory;          /* device memory is ordinary memory, so nothing needs copying */
+    bool integrated;           /* a GPU that shares the host's memory pool, as on a Jetson */
+    size_t total_memory;       /* bytes */
 };
 
 extern const fv_backend_ops fv_reference_backend, fv_cpu_backend; /* CUDA's is the table of module "cuda" */

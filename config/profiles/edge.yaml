@@ -6,6 +6,7 @@ precision: bf16
 max_pixels: 1024x1024
 batch_patches: 4096 # the patches of one megapixel
 staging_bytes: 16MiB
+video_decoder_bytes: 96MiB # one decoder, for 1080p; larger frames are decoded on the host
 
 # A 200-megapixel photo decodes to 600 MB, and is decoded alone.
 max_source_pixels: 210MP

@@ -75,6 +75,16 @@ if(FOVEA_WERROR)
     target_compile_options(fovea_cuda_objects PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
 
+# Only the headers are needed, since the library comes with the driver.
+pkg_check_modules(FFNVCODEC QUIET ffnvcodec>=11.0)
+if(FFNVCODEC_FOUND)
+    target_sources(fovea_cuda_objects PRIVATE video/nvdec.c)
+    target_include_directories(fovea_cuda_objects SYSTEM PRIVATE ${FFNVCODEC_INCLUDE_DIRS})
+    target_compile_definitions(fovea_cuda_objects PRIVATE FV_HAVE_NVDEC)
+else()
+    message(STATUS "No ffnvcodec headers: building without the NVDEC video decoder")
+endif()
+
 fovea_add_module(cuda $<TARGET_OBJECTS:fovea_cuda_objects>)
 
 # This tool is defined here because CMake can link CUDA objects only in the folder that enabled the language.

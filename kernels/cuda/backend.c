@@ -11,12 +11,18 @@
 #include "kernels/cuda/runtime/event.h"
 #include "kernels/cuda/runtime/graph.h"
 #include "kernels/cuda/runtime/stream.h"
+#include "kernels/cuda/video/nvdec.h"
 
 static const fv_backend_ops ops;
 
 static fv_backend *open_backend(const fv_backend_options *options, fovea_error *err)
 {
-    return fv_cuda_open(&ops, options, err);
+    fv_backend *b = fv_cuda_open(&ops, options, err);
+#ifdef FV_HAVE_NVDEC
+    if (b)
+        b->video = &fv_nvdec;
+#endif
+    return b;
 }
 
 static const fv_backend_ops ops = {

@@ -3,6 +3,8 @@ add_library(fovea_engine OBJECT
     released.c
     decode/decode.c
     decode/readers.c
+    decode/session.c
+    decode/sessions.c
     device/batch.c
     device/encoder.c
     device/input.c

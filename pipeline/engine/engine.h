@@ -25,6 +25,7 @@ struct fovea_engine {
     fv_fault fault;
     fv_budget *budget;
     fv_encoder *encoder;
+    fv_sessions *sessions;
     fv_scheduler *scheduler;
     struct fv_description *description;
 };

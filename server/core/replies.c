@@ -184,11 +184,13 @@ static json_t *describe_defaults(const fovea_info *info)
                      "total_pixels", INTEGER(info->default_total_pixels));
 }
 
-static json_t *describe_memory(const fovea_memory_plan *plan)
+static json_t *describe_memory(const fovea_info *info)
 {
-    return json_pack("{sI sI sI sI sI}", "weights", INTEGER(plan->weights), "activations",
-                     INTEGER(plan->activations), "transfers", INTEGER(plan->transfers), "pinned",
-                     INTEGER(plan->pinned), "decoding", INTEGER(plan->decoding));
+    const fovea_memory_plan *plan = &info->memory;
+    return json_pack("{sI sI sI sI sI sI}", "weights", INTEGER(plan->weights), "activations",
+                     INTEGER(plan->activations), "transfers", INTEGER(plan->transfers), "video_decoders",
+                     INTEGER(info->options.video_decoder_bytes), "pinned", INTEGER(plan->pinned), "decoding",
+                     INTEGER(plan->decoding));
 }
 
 static json_t *describe_features(const fv_server_facts *facts)
@@ -213,7 +215,7 @@ char *fv_reply_info(json_t *id, const fv_server_facts *facts)
     body = with(body, "fixed_size", json_boolean(info->fixed_size));
     body = with(body, "defaults", describe_defaults(info));
     body = with(body, "limits", describe_limits(facts));
-    body = with(body, "memory", describe_memory(&info->memory));
+    body = with(body, "memory", describe_memory(info));
     body = with(body, "features", describe_features(facts));
     body = with(body, "queued_patches", json_integer(facts->queued_patches));
     body = with(body, "draining", json_boolean(facts->draining));

@@ -27,6 +27,8 @@ void fv_metrics_read_engine(fv_metrics *metrics, fovea_engine *engine)
     metrics->patches = stats.patches;
     metrics->device_jpegs = stats.device_jpegs;
     metrics->returned_jpegs = stats.returned_jpegs;
+    metrics->device_frames = stats.device_frames;
+    metrics->returned_videos = stats.returned_videos;
     metrics->compute_us = (uint64_t)(stats.compute_ms * 1e3);
     for (int i = 0; i < FOVEA_FILL_BUCKETS; i++)
         metrics->batch_fill[i] = stats.batch_fill[i];
@@ -97,6 +99,10 @@ static void print_counters(const fv_metrics *m, FILE *out)
     print_one(out, "device_jpegs_total", "counter", "JPEGs given to the GPU's decoder.", m->device_jpegs);
     print_one(out, "returned_jpegs_total", "counter", "JPEGs that it returned to the host.",
               m->returned_jpegs);
+    print_one(out, "device_frames_total", "counter", "Sampled frames that the GPU decoded.",
+              m->device_frames);
+    print_one(out, "returned_videos_total", "counter", "Videos that it left to the host.",
+              m->returned_videos);
     print_one(out, "received_bytes_total", "counter", "Payloads received.", m->received_bytes);
     print_one(out, "socket_reply_bytes_total", "counter", "Arrays sent as frames.", m->socket_reply_bytes);
     print_one(out, "shm_reply_bytes_total", "counter", "Arrays left in shared memory.", m->shm_reply_bytes);

@@ -40,6 +40,7 @@ typedef struct fv_metrics {
 
     /* Copies of the engine's statistics, which fv_metrics_read_engine refreshes. */
     fv_count queued_patches, decoding_bytes, batch_patches, patches, compute_us, device_jpegs, returned_jpegs;
+    fv_count device_frames, returned_videos;
     fv_count batch_fill[FOVEA_FILL_BUCKETS];
 } fv_metrics;
 

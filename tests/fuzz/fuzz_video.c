@@ -28,6 +28,28 @@ static void read_frames(const fv_video *video, const fv_frame_choice *choice)
     fv_video_reader_close(reader);
 }
 
+static void feed_frames(const fv_video *video, const fv_frame_choice *choice)
+{
+    fv_coded_video coded;
+    fv_video_feed *feed = fv_video_describe_coding(video, &coded)
+                              ? fv_video_feed_open(video, choice->indexes, choice->count)
+                              : NULL;
+    if (!feed)
+        return;
+    fv_feed_step step;
+    fv_feed_action action;
+    for (int i = 0; i < choice->count && (action = feed->ops->step(feed, &step)) != FV_FEED_DECLINED;) {
+        if (action == FV_FEED_DECODE) {
+            fuzz_touch(step.coded.data, step.coded.bytes);
+        } else {
+            assert(step.coded.number == choice->indexes[i]);
+            assert(step.pixels.width == coded.width && step.pixels.height == coded.height);
+            i++;
+        }
+    }
+    feed->ops->close(feed);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     const fv_video_limits limits = {
@@ -40,6 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     const fv_sampling sampling = {.max_frames = 6, .end = bytes % 4 < 2 ? 0 : 0.5};
     if (fuzz_succeeded(fv_video_sample(video, &sampling, &choice, &err), &err)) {
         read_frames(video, &choice);
+        feed_frames(video, &choice);
         fv_frame_choice_free(&choice);
     }
     fv_video_close(video);

@@ -61,6 +61,7 @@ static fv_backend *open_device(const fv_backend_options *options, fovea_error *e
     assert(d);
     d->cpu = cpu->open(&(fv_backend_options){.threads = 1}, err);
     d->base = (fv_backend){.ops = &mock_gpu,
+                           .video = mock.video,
                            .name = "Mock GPU",
                            .kernels = "mock",
                            .activations = FV_F32,

@@ -14,6 +14,7 @@ typedef struct mock_controls {
     /* Set before opening. */
     bool absent, integrated;
     size_t total_memory;
+    const fv_video_ops *video;     /* such as that of mock_video.h */
     bool survives_broken_promises; /* they set `broken_promise` instead of aborting */
 
     /* These count down, and the creation or command that takes one to zero fails. A failed command fails the

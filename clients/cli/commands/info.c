@@ -22,9 +22,10 @@ static json_t *model_json(const fovea_info *info)
                   (json_int_t)info->default_max_pixels, "max_pixels", (json_int_t)info->options.max_pixels,
                   "max_source_pixels", (json_int_t)info->options.max_source_pixels, "batch_patches",
                   info->options.batch_patches);
-    json_t *plan = json_pack("{sI sI sI sI sI}", "weights", (json_int_t)memory->weights, "activations",
+    json_t *plan = json_pack("{sI sI sI sI sI sI}", "weights", (json_int_t)memory->weights, "activations",
                              (json_int_t)memory->activations, "transfers", (json_int_t)memory->transfers,
-                             "pinned", (json_int_t)memory->pinned, "decoding", (json_int_t)memory->decoding);
+                             "video_decoders", (json_int_t)info->options.video_decoder_bytes, "pinned",
+                             (json_int_t)memory->pinned, "decoding", (json_int_t)memory->decoding);
     /* token_cols is what a server calls it. token_columns is the same, and stays for programs that read it.
      */
     return json_pack("{so ss ss ss si si si si si si sb so so}", "model", fv_json_text(info->model), "family",
@@ -59,7 +60,7 @@ static void print_fields(json_t *object)
     }
 }
 
-static void print_memory_plan(const fovea_memory_plan *plan)
+static void print_memory_plan(const fovea_memory_plan *plan, uint64_t video_decoders)
 {
     const struct {
         const char *name;
@@ -69,7 +70,8 @@ static void print_memory_plan(const fovea_memory_plan *plan)
         {"weights", plan->weights, ""},
         {"activations", plan->activations, "follows batch_patches and max_pixels"},
         {"transfers", plan->transfers, "follows staging_bytes too"},
-        {"device total", plan->weights + plan->activations + plan->transfers,
+        {"video decoders", video_decoders, "at most; set by video_decoder_bytes"},
+        {"device total", plan->weights + plan->activations + plan->transfers + video_decoders,
          "a GPU's context and libraries come on top"},
         {"pinned", plan->pinned, ""},
         {"decoding", plan->decoding, "at most; set by decode_bytes"},
@@ -87,12 +89,13 @@ static fovea_status describe_model(const fv_config *config, fovea_error *err)
     FV_TRY(fv_open_engine(fv_engine_options(config), &engine, err));
     json_t *object = model_json(fovea_describe(engine));
     const fovea_memory_plan plan = fovea_describe(engine)->memory;
+    const uint64_t video_decoders = fovea_describe(engine)->options.video_decoder_bytes;
     fovea_close(engine);
     if (as_json || !object)
         return fv_print_json(object, err);
     json_object_del(object, "memory");
     print_fields(object);
-    print_memory_plan(&plan);
+    print_memory_plan(&plan, video_decoders);
     json_decref(object);
     return FOVEA_OK;
 }

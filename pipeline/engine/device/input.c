@@ -48,6 +48,8 @@ static fv_pixels lay_out_jpeg(fv_batch_input *input, const fv_frame *frame, cons
 static const uint8_t *lay_out_frame(fv_batch_input *input, const fv_batch *batch, int number,
                                     const fv_frame *frame, area_offsets *at)
 {
+    if (frame->form == FV_FRAME_ON_DEVICE)
+        return frame->resize.out;
     const fv_geometry *geometry = &batch->segments[number]->geometry;
     uint8_t *original = frame->buffer->data;
     const size_t offset = fv_area_append(&at->input, frame->input_bytes);

@@ -10,9 +10,10 @@
 
 /* What a decoded frame's buffer holds, and so what is left for the device to do. */
 typedef enum fv_frame_form {
-    FV_FRAME_JPEG,    /* the input of `jpeg`, then the taps of `resize` */
-    FV_FRAME_SOURCE,  /* the source's pixels, then the taps of `resize` */
-    FV_FRAME_RESIZED, /* the resized picture */
+    FV_FRAME_JPEG,      /* the input of `jpeg`, then the taps of `resize` */
+    FV_FRAME_SOURCE,    /* the source's pixels, then the taps of `resize` */
+    FV_FRAME_RESIZED,   /* the resized picture */
+    FV_FRAME_ON_DEVICE, /* no buffer: the resized picture is at `resize.out`, in the frame pool */
 } fv_frame_form;
 
 typedef struct fv_frame {

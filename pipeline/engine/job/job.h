@@ -29,14 +29,23 @@ typedef struct fv_output_form {
 
 typedef enum fv_source { FV_SOURCE_FILE, FV_SOURCE_RAW, FV_SOURCE_VIDEO } fv_source;
 
-/* Consecutive segments of a video, which one reader decodes one at a time. Ranges decode in parallel. */
+/* Consecutive segments of a video, which one reader or session decodes one at a time. Ranges decode in
+ * parallel. */
 typedef struct fv_decode_range {
     int end; /* of its frames, as an index into the item's `choice` */
     fv_video_reader *reader;
+    struct fv_session *session;         /* on the device, in place of a reader */
     size_t reserved;                    /* of the budget, for the reader */
     bool busy;                          /* a worker is decoding one of its segments */
     LIST_ENTRY(fv_decode_range) parked; /* while it has a reservation and is not busy */
 } fv_decode_range;
+
+/* A segment's part of the frame pool, where frames that the device has decoded wait for their batch. */
+typedef struct fv_pool_block {
+    uint8_t *data;
+    size_t bytes; /* 0 if it has none */
+    LIST_ENTRY(fv_pool_block) link;
+} fv_pool_block;
 
 typedef struct fv_job_segment {
     /* Set by planning. */
@@ -56,6 +65,7 @@ typedef struct fv_job_segment {
     void *out;
     size_t serial; /* within its job */
     struct fv_lane *lane;
+    fv_pool_block block;
     int64_t tag;   /* FV_NO_TAG until a worker takes it */
     bool salvaged; /* by decoding a damaged video; a picture's frame says so itself */
     bool encoded;  /* only the completer uses this */
@@ -78,6 +88,7 @@ struct fv_job_item {
     fv_video *video;
     fv_decode_range *ranges;
     int range_count;
+    bool for_device; /* its ranges may take sessions, until one of them is declined */
 };
 
 struct fv_job {
@@ -138,6 +149,16 @@ static inline bool fv_is_salvaged(const fv_job_segment *segment)
     for (int i = 0; i < segment->frame_count; i++)
         salvaged |= segment->frames[i].picture.salvaged;
     return salvaged;
+}
+
+static inline struct fv_session *fv_session_of(const fv_job_segment *segment)
+{
+    return segment->range ? segment->range->session : NULL;
+}
+
+static inline size_t fv_block_bytes(const fv_job_segment *segment)
+{
+    return (size_t)segment->frame_count * fv_staging_size(fv_resized_bytes(&segment->geometry));
 }
 
 static inline int fv_patch_count(const fv_geometry *geometry)

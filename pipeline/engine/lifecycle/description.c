@@ -17,6 +17,7 @@ struct fv_description {
 static fovea_memory_plan plan_memory(const fovea_engine *engine)
 {
     fovea_memory_plan plan = fv_encoder_memory(engine->encoder);
+    plan.transfers += engine->settings.frame_pool_bytes;
     plan.decoding = engine->settings.options.decode_bytes;
     return plan;
 }
@@ -91,7 +92,8 @@ void fv_description_log(const fv_description *description)
            ", batch_patches %d, decode_threads %d",
            o->max_pixels, o->max_source_pixels, o->batch_patches, o->decode_threads);
     fv_log(FV_LOG_INFO,
-           "memory in MB: weights %.0f, activations %.0f, transfers %.0f, pinned %.0f, decoding up to %.0f",
+           "memory in MB: weights %.0f, activations %.0f, transfers %.0f, video decoders up to %.0f, pinned "
+           "%.0f, decoding up to %.0f",
            (double)m->weights / 1e6, (double)m->activations / 1e6, (double)m->transfers / 1e6,
-           (double)m->pinned / 1e6, (double)m->decoding / 1e6);
+           (double)o->video_decoder_bytes / 1e6, (double)m->pinned / 1e6, (double)m->decoding / 1e6);
 }

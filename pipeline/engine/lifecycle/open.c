@@ -104,8 +104,9 @@ static fovea_status pack_weights(fovea_engine *engine, fovea_error *err)
 static fovea_status allocate_buffers(fovea_engine *engine, fovea_error *err)
 {
     FV_TRY(fv_encoder_allocate(engine->encoder, err));
-    return fv_scheduler_create(&engine->settings, engine->encoder, engine->budget, &engine->fault,
-                               &engine->scheduler, err);
+    FV_TRY(fv_sessions_create(&engine->settings, engine->backend, &engine->sessions, err));
+    return fv_scheduler_create(&engine->settings, engine->encoder, engine->budget, engine->sessions,
+                               &engine->fault, &engine->scheduler, err);
 }
 
 static fovea_status record_graphs(fovea_engine *engine, fovea_error *err)
@@ -157,6 +158,7 @@ static void destroy(fovea_engine *engine)
 {
     fv_scheduler_destroy(engine->scheduler);
     fv_encoder_destroy(engine->encoder);
+    fv_sessions_destroy(engine->sessions);
     if (engine->backend)
         engine->backend->ops->close(engine->backend);
     fv_model_close(engine->model);

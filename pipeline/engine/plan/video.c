@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "pipeline/engine/decode/session.h"
+
 /* More would balance the workers no better, and each range may have to decode from the file's start. */
 enum { RANGES_PER_THREAD = 4 };
 
@@ -139,5 +141,7 @@ fovea_status fv_plan_video_file(const fv_item_planning *p, fovea_error *err)
             .width = video->width, .height = video->height, .pixel_bytes = video->frame_bytes};
     FV_TRY(fv_create_segments(p, pattern, p->item->choice.count, err));
     FV_TRY(cut_into_ranges(p->item, p->settings->options.decode_threads, err));
-    return plan_segments(p, err);
+    FV_TRY(plan_segments(p, err));
+    p->item->for_device = fv_session_suits(p->settings, p->item);
+    return FOVEA_OK;
 }

@@ -13,16 +13,19 @@ struct fv_backlog {
     fv_budget *budget;
     fv_lanes lanes;
     fv_readers readers;
-    int claimed[2]; /* segments that workers are decoding, by `is_video` */
+    fv_sessions *sessions;
+    int claimed[2]; /* segments that workers are decoding on the host, by `is_video` */
+    int claimed_on_device;
     fv_queue decoded;
 };
 
-fv_backlog *fv_backlog_create(const fv_settings *settings, fv_budget *budget)
+fv_backlog *fv_backlog_create(const fv_settings *settings, fv_budget *budget, fv_sessions *sessions)
 {
     fv_backlog *backlog = malloc(sizeof *backlog);
     if (!backlog)
         return NULL;
-    *backlog = (fv_backlog){.settings = settings, .budget = budget, .readers.budget = budget};
+    *backlog =
+        (fv_backlog){.settings = settings, .budget = budget, .readers.budget = budget, .sessions = sessions};
     fv_queue_init(&backlog->decoded);
     return backlog;
 }
@@ -34,6 +37,8 @@ void fv_backlog_destroy(fv_backlog *backlog)
 
 bool fv_backlog_join(fv_backlog *backlog, fv_job_segment *segment)
 {
+    if (segment->item->for_device && segment == segment->item->segments)
+        fv_sessions_expect(backlog->sessions, segment->item);
     return fv_lane_join(&backlog->lanes, segment);
 }
 
@@ -42,20 +47,51 @@ void fv_backlog_add(fv_job_segment *segment)
     fv_queue_add(&segment->lane->waiting, segment);
 }
 
-void fv_backlog_leave(fv_job_segment *segment)
+bool fv_backlog_leave(fv_backlog *backlog, fv_job_segment *segment)
 {
     fv_lane_leave(segment);
+    return fv_sessions_free_block(backlog->sessions, segment);
 }
 
-/* Neither pictures nor videos may have more than decode_threads workers: see workers.h. */
+/* Neither pictures nor videos may have all of the host's workers: see workers.h. */
+static bool has_core_for(const fv_backlog *backlog, const fv_lane *lane)
+{
+    const int threads = backlog->settings->options.decode_threads;
+    return backlog->claimed[lane->is_video] < threads &&
+           backlog->claimed[false] + backlog->claimed[true] <= threads;
+}
+
+static bool waits_for_device(const fv_backlog *backlog, const fv_job_segment *segment)
+{
+    return segment->range->session ||
+           (segment->item->for_device && backlog->settings->video_place == FV_VIDEO_ON_DEVICE);
+}
+
+/* The rest of a range waits right behind its first waiting segment. */
+static fv_job_segment *next_after_range(const fv_job_segment *segment)
+{
+    const fv_job_segment *first = segment->item->segments;
+    return fv_queue_next(segment->range ? first + (segment->range->end - 1) / first->frame_count : segment);
+}
+
+/* The host takes a lane's segments in order. A session may take one from further back. */
 static fv_job_segment *first_available(const fv_backlog *backlog, const fv_lane *lane)
 {
-    if (backlog->claimed[lane->is_video] == backlog->settings->options.decode_threads)
-        return NULL;
-    fv_job_segment *segment = fv_queue_first(&lane->waiting);
-    while (segment && segment->range && segment->range->busy)
-        segment = fv_queue_next(segment);
-    return segment && segment->range && !fv_reader_is_available(&backlog->readers, segment) ? NULL : segment;
+    bool host_is_free = has_core_for(backlog, lane);
+    const bool has_sessions = lane->is_video && backlog->settings->sessions;
+    for (fv_job_segment *segment = fv_queue_first(&lane->waiting); segment && (host_is_free || has_sessions);
+         segment = next_after_range(segment)) {
+        if (segment->range && segment->range->busy)
+            continue;
+        if (segment->range && fv_sessions_can_take(backlog->sessions, segment))
+            return segment;
+        if (!host_is_free || (segment->range && waits_for_device(backlog, segment)))
+            continue;
+        if (!segment->range || fv_reader_is_available(&backlog->readers, segment))
+            return segment;
+        host_is_free = false;
+    }
+    return NULL;
 }
 
 static fv_job_segment *next_segment(const fv_backlog *backlog, int64_t *tag)
@@ -96,21 +132,41 @@ fv_job_segment *fv_backlog_claim(fv_backlog *backlog, size_t *reserved)
     fv_job_segment *segment = next_segment(backlog, &tag);
     if (!segment || is_too_far_ahead(backlog, segment, tag))
         return NULL;
-    *reserved = fv_decode_need(backlog->settings, segment);
-    if (!fv_readers_reserve(&backlog->readers, segment, *reserved))
-        return NULL;
+    if (segment->range && fv_sessions_can_take(backlog->sessions, segment)) {
+        *reserved = 0;
+        fv_reader_evict(&backlog->readers, segment->range); /* the device is faster, even from the keyframe */
+        fv_sessions_take(backlog->sessions, segment);
+        backlog->claimed_on_device++;
+    } else {
+        *reserved = fv_decode_need(backlog->settings, segment);
+        if (!fv_readers_reserve(&backlog->readers, segment, *reserved))
+            return NULL;
+        backlog->claimed[segment->is_video]++;
+    }
     fv_lane_take(segment, tag);
     segment->job->decoding++;
-    backlog->claimed[segment->is_video]++;
     return segment;
 }
 
 void fv_backlog_unclaim(fv_backlog *backlog, fv_job_segment *segment)
 {
-    backlog->claimed[segment->is_video]--;
     segment->job->decoding--;
+    if (fv_session_of(segment)) {
+        backlog->claimed_on_device--;
+        fv_sessions_park(backlog->sessions, segment->range);
+        return;
+    }
+    backlog->claimed[segment->is_video]--;
     if (segment->range)
         fv_reader_park(&backlog->readers, segment->range);
+}
+
+void fv_backlog_decline(fv_backlog *backlog, fv_job_segment *segment)
+{
+    fv_sessions_free_block(backlog->sessions, segment);
+    segment->item->for_device = false;
+    segment->tag = FV_NO_TAG;
+    fv_backlog_add(segment);
 }
 
 void fv_backlog_add_decoded(fv_backlog *backlog, fv_job_segment *segment)
@@ -145,8 +201,10 @@ void fv_backlog_discard(fv_backlog *backlog, fv_job_segment *segment)
         fv_queue_remove(segment);
     segment->job->unstarted--;
     fv_free_pixels(segment, backlog->budget);
-    if (segment->range)
-        fv_reader_evict(&backlog->readers, segment->range);
+    if (!segment->range)
+        return;
+    fv_reader_evict(&backlog->readers, segment->range);
+    fv_sessions_evict(backlog->sessions, segment->range);
 }
 
 void fv_backlog_report(const fv_backlog *backlog, fovea_stats *stats)
@@ -155,6 +213,6 @@ void fv_backlog_report(const fv_backlog *backlog, fovea_stats *stats)
     const fv_lane *lane;
     LIST_FOREACH (lane, &backlog->lanes, link)
         stats->waiting_segments += lane->waiting.count;
-    stats->decoding_segments = backlog->claimed[false] + backlog->claimed[true];
+    stats->decoding_segments = backlog->claimed[false] + backlog->claimed[true] + backlog->claimed_on_device;
     stats->decoded_segments = backlog->decoded.count;
 }

@@ -5,13 +5,14 @@
 #ifndef FV_PIPELINE_ENGINE_SCHEDULE_BACKLOG_H
 #define FV_PIPELINE_ENGINE_SCHEDULE_BACKLOG_H
 
+#include "pipeline/engine/decode/sessions.h"
 #include "pipeline/engine/schedule/queue.h"
 #include "pipeline/engine/settings/settings.h"
 
 typedef struct fv_backlog fv_backlog;
 
 /* Null if memory ran out. */
-fv_backlog *fv_backlog_create(const fv_settings *settings, fv_budget *budget);
+fv_backlog *fv_backlog_create(const fv_settings *settings, fv_budget *budget, fv_sessions *sessions);
 /* Accepts null. */
 void fv_backlog_destroy(fv_backlog *backlog);
 
@@ -19,14 +20,16 @@ void fv_backlog_destroy(fv_backlog *backlog);
 bool fv_backlog_join(fv_backlog *backlog, fv_job_segment *segment);
 /* Lets a segment that has joined wait for a worker. */
 void fv_backlog_add(fv_job_segment *segment);
-/* Call it when a segment ends, however it does. */
-void fv_backlog_leave(fv_job_segment *segment);
+/* Call it when a segment ends, however it does. Returns whether that made room for another to be decoded. */
+bool fv_backlog_leave(fv_backlog *backlog, fv_job_segment *segment);
 
 /* The next segment to decode, or null if none may start now. *reserved is set to the bytes of the budget that
- * now belong to the caller. */
+ * now belong to the caller. If its range has a session, the caller must decode it with that. */
 fv_job_segment *fv_backlog_claim(fv_backlog *backlog, size_t *reserved);
 /* Call it when the worker has finished with the segment, whatever the outcome. */
 void fv_backlog_unclaim(fv_backlog *backlog, fv_job_segment *segment);
+/* Follows that if a session declined the segment. It waits again, and the host has the rest of its video. */
+void fv_backlog_decline(fv_backlog *backlog, fv_job_segment *segment);
 
 void fv_backlog_add_decoded(fv_backlog *backlog, fv_job_segment *segment);
 const fv_queue *fv_backlog_decoded(const fv_backlog *backlog);
@@ -35,7 +38,7 @@ const fv_queue *fv_backlog_decoded(const fv_backlog *backlog);
 void fv_backlog_take(fv_backlog *backlog, fv_job_segment *segment);
 /* Undoes that: the segment waits for a worker again, ahead of the later ones in its lane. */
 void fv_backlog_return(fv_job_segment *segment);
-/* Takes out a segment that will never be encoded, and frees its pixels and its reader. */
+/* Takes out a segment that will never be encoded, and frees its pixels and its reader or session. */
 void fv_backlog_discard(fv_backlog *backlog, fv_job_segment *segment);
 
 /* Sets the counts of waiting, decoding and decoded segments. */

@@ -81,7 +81,8 @@ static void end_segment(fv_jobs *jobs, fv_job_segment *segment)
     fv_job *job = segment->job;
     if (segment->encode_started > 0)
         record_timing(job, segment); /* the last to get here is the slowest */
-    fv_backlog_leave(segment);
+    if (fv_backlog_leave(jobs->backlog, segment))
+        fv_lock_signal(jobs->lock, FV_CAN_DECODE);
     jobs->queued_patches -= fv_patch_count(&segment->geometry);
     if (!--job->unended)
         finish(jobs, job);
@@ -291,6 +292,14 @@ void fv_jobs_segment_decoded(fv_jobs *jobs, fv_job_segment *segment, const fovea
     }
     fv_backlog_add_decoded(jobs->backlog, segment);
     fv_lock_signal(jobs->lock, FV_CAN_DISPATCH);
+}
+
+void fv_jobs_segment_declined(fv_jobs *jobs, fv_job_segment *segment)
+{
+    if (segment->item->result->error.status)
+        drop_segment(jobs, segment);
+    else
+        fv_backlog_decline(jobs->backlog, segment);
 }
 
 void fv_jobs_segment_returned(fv_jobs *jobs, fv_job_segment *segment)

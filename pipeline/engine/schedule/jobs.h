@@ -25,6 +25,8 @@ bool fv_jobs_deliver(fv_jobs *jobs);
 
 /* A worker has decoded the segment, or has failed with `error`. Queues it for a batch, or ends it. */
 void fv_jobs_segment_decoded(fv_jobs *jobs, fv_job_segment *segment, const fovea_error *error);
+/* In place of that, if a session declined the segment. Queues it for the host to decode, or ends it. */
+void fv_jobs_segment_declined(fv_jobs *jobs, fv_job_segment *segment);
 /* Ends a segment that a batch took. `error`, unless null, fails its item. The caller frees its pixels. */
 void fv_jobs_segment_encoded(fv_jobs *jobs, fv_job_segment *segment, const fovea_error *error);
 /* The device could not decode a segment that a batch took. Queues it for the host to decode, or ends it. */

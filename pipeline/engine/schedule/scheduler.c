@@ -17,14 +17,16 @@ struct fv_scheduler {
 /* ---- Starting and stopping ---- */
 
 fovea_status fv_scheduler_create(const fv_settings *settings, fv_encoder *encoder, fv_budget *budget,
-                                 fv_fault *fault, fv_scheduler **created, fovea_error *err)
+                                 fv_sessions *sessions, fv_fault *fault, fv_scheduler **created,
+                                 fovea_error *err)
 {
     fv_scheduler *scheduler = *created = calloc(1, sizeof *scheduler);
     if (!scheduler)
         return fv_fail_memory(err);
     fv_stage_modules *with = &scheduler->with;
     *with = (fv_stage_modules){.settings = settings, .encoder = encoder, .budget = budget, .fault = fault};
-    if (!(with->lock = fv_lock_create()) || !(with->backlog = fv_backlog_create(settings, budget)) ||
+    if (!(with->lock = fv_lock_create()) ||
+        !(with->backlog = fv_backlog_create(settings, budget, sessions)) ||
         !(with->jobs = fv_jobs_create(with->lock, with->backlog)) ||
         !(with->statistics = fv_statistics_create(settings->capacity.patches)) ||
         !(with->watchdog = fv_watchdog_create(with->lock, with->jobs)) ||

@@ -12,7 +12,8 @@ typedef struct fv_scheduler fv_scheduler;
 
 /* The arguments must outlive the scheduler. Destroy *created even if this fails. */
 fovea_status fv_scheduler_create(const fv_settings *settings, fv_encoder *encoder, fv_budget *budget,
-                                 fv_fault *fault, fv_scheduler **created, fovea_error *err);
+                                 fv_sessions *sessions, fv_fault *fault, fv_scheduler **created,
+                                 fovea_error *err);
 /* Starts the threads, and returns once each decode worker has been through `warm`. */
 fovea_status fv_scheduler_start(fv_scheduler *scheduler, fv_warm_worker_fn *warm, void *context,
                                 fovea_error *err);

@@ -26,6 +26,14 @@ void fv_statistics_count_decoding(fv_statistics *statistics, double ms)
     statistics->totals.decode_ms += ms;
 }
 
+void fv_statistics_count_session(fv_statistics *statistics, const fv_job_segment *segment, bool declined)
+{
+    if (!declined)
+        statistics->totals.device_frames += (uint64_t)segment->frame_count;
+    else if (segment->item->for_device) /* no other range of this video has been declined */
+        statistics->totals.returned_videos++;
+}
+
 void fv_statistics_count_upload(fv_statistics *statistics, double ms)
 {
     statistics->totals.upload_ms += ms;

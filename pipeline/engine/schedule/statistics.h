@@ -13,6 +13,7 @@ fv_statistics *fv_statistics_create(int batch_patches);
 void fv_statistics_destroy(fv_statistics *statistics);
 
 void fv_statistics_count_decoding(fv_statistics *statistics, double ms);
+void fv_statistics_count_session(fv_statistics *statistics, const fv_job_segment *segment, bool declined);
 void fv_statistics_count_upload(fv_statistics *statistics, double ms);
 void fv_statistics_count_batch(fv_statistics *statistics, const fv_batch_usage *usage, double ms);
 void fv_statistics_count_return(fv_statistics *statistics, const fv_job_segment *segment);

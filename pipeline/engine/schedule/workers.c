@@ -67,12 +67,16 @@ static void decode(decode_worker *worker, fv_job_segment *segment, size_t reserv
 {
     const fv_stage_modules *with = &worker->all->with;
     worker->segment = segment;
+    fv_session *session = fv_session_of(segment);
     worker->decoder.queued_ms = fv_dispatcher_queued_ms(worker->all->dispatcher);
     fv_lock_release(with->lock);
 
     fovea_error error;
+    bool declined = false;
     segment->decode_started = fv_now_ms();
-    const fovea_status status = fv_decode_segment(&worker->decoder, segment, &reserved, &error);
+    const fovea_status status = session
+                                    ? fv_session_decode(session, &worker->decoder, segment, &declined, &error)
+                                    : fv_decode_segment(&worker->decoder, segment, &reserved, &error);
     segment->decode_ended = fv_now_ms();
     fv_budget_release(with->budget, reserved);
     if (status != FOVEA_OK)
@@ -80,8 +84,12 @@ static void decode(decode_worker *worker, fv_job_segment *segment, size_t reserv
 
     fv_lock_acquire(with->lock);
     fv_statistics_count_decoding(with->statistics, segment->decode_ended - segment->decode_started);
+    if (session && status == FOVEA_OK)
+        fv_statistics_count_session(with->statistics, segment, declined);
     fv_backlog_unclaim(with->backlog, segment);
-    if (worker->segment)
+    if (worker->segment && declined)
+        fv_jobs_segment_declined(with->jobs, segment);
+    else if (worker->segment)
         fv_jobs_segment_decoded(with->jobs, segment, status == FOVEA_OK ? NULL : &error);
     worker->segment = NULL;
 }
@@ -119,7 +127,7 @@ fovea_status fv_decode_workers_create(const fv_stage_modules *modules, fv_dispat
                                       fv_decode_workers **created, fovea_error *err)
 {
     const fv_settings *settings = modules->settings;
-    const int count = settings->options.decode_threads + 1;
+    const int count = settings->options.decode_threads + 1 + settings->sessions;
     fv_decode_workers *workers = *created =
         calloc(1, sizeof *workers + (size_t)count * sizeof(decode_worker));
     if (!workers)

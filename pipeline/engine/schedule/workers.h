@@ -1,7 +1,9 @@
 /* The first stage: threads that claim segments from the backlog and decode them.
  *
- * There is one worker more than decode_threads, and neither pictures nor videos may have them all. Reaching a
- * frame that lies far from its keyframe takes seconds, and pictures should not wait for that.
+ * The host has one worker more than decode_threads, and neither pictures nor videos may have them all.
+ * Reaching a frame that lies far from its keyframe takes seconds, and pictures should not wait for that.
+ * There is also a worker for each of the device's video sessions, since one that waits for the device needs
+ * no core.
  *
  * Call these functions without the lock. */
 #ifndef FV_PIPELINE_ENGINE_SCHEDULE_WORKERS_H

@@ -41,6 +41,23 @@ static fovea_status place_jpegs(const fv_backend *backend, fv_settings *settings
     return FOVEA_OK;
 }
 
+static fovea_status place_videos(const fv_backend *backend, fv_settings *settings, fovea_error *err)
+{
+    static const char *const names[] = {
+        [FV_VIDEO_ON_HOST] = "ffmpeg", [FV_VIDEO_ON_DEVICE] = "nvdec", [FV_VIDEO_WHERE_FASTER] = "auto"};
+    fv_parse_video_decoder(settings->options.video_decoder, &settings->video_place);
+    const bool forced = settings->video_place == FV_VIDEO_ON_DEVICE;
+    if (!backend->video && forced)
+        return fv_fail(
+            err, FOVEA_UNSUPPORTED,
+            "video_decoder nvdec needs a GPU, and a build made with ffnvcodec's headers; the device is %s",
+            settings->device_choice);
+    if (!backend->video)
+        settings->video_place = FV_VIDEO_ON_HOST;
+    settings->options.video_decoder = names[settings->video_place];
+    return forced ? backend->video->check(err) : FOVEA_OK;
+}
+
 fovea_status fv_open_backend(const fovea_options *options, const fv_backend_ops *gpu, fv_settings *settings,
                              fv_backend **backend, fovea_error *err)
 {
@@ -65,5 +82,6 @@ fovea_status fv_open_backend(const fovea_options *options, const fv_backend_ops 
              (*backend)->name, why, no_gpu.status ? no_gpu.message : "");
     settings->options.device = settings->device;
     settings->options.kernels = (*backend)->kernels;
+    FV_TRY(place_videos(*backend, settings, err));
     return place_jpegs(*backend, settings, err);
 }

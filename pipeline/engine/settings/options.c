@@ -41,10 +41,24 @@ bool fv_parse_jpeg_decoder(const char *decoder, fv_jpeg_place *place)
     return true;
 }
 
+bool fv_parse_video_decoder(const char *decoder, fv_video_place *place)
+{
+    if (!decoder || is(decoder, "auto"))
+        *place = FV_VIDEO_WHERE_FASTER;
+    else if (is(decoder, "nvdec"))
+        *place = FV_VIDEO_ON_DEVICE;
+    else if (is(decoder, "ffmpeg"))
+        *place = FV_VIDEO_ON_HOST;
+    else
+        return false;
+    return true;
+}
+
 static fovea_status check_names(const fovea_options *o, fovea_error *err)
 {
     fv_dtype precision;
     fv_jpeg_place place;
+    fv_video_place video_place;
     if (!o->model || !*o->model)
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "no model was given: expected a folder, or a hub name such as facebook/dinov2-small");
@@ -58,6 +72,9 @@ static fovea_status check_names(const fovea_options *o, fovea_error *err)
     if (!fv_parse_jpeg_decoder(o->jpeg_decoder, &place))
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "jpeg_decoder is \"%.64s\": expected auto, libjpeg-turbo or cuda", o->jpeg_decoder);
+    if (!fv_parse_video_decoder(o->video_decoder, &video_place))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "video_decoder is \"%.64s\": expected auto, ffmpeg or nvdec",
+                       o->video_decoder);
     return FOVEA_OK;
 }
 
@@ -75,6 +92,8 @@ fovea_status fv_check_options(const fovea_options *o, fovea_error *err)
         {"max_source_pixels", o->max_source_pixels, FV_MAX_SOURCE_PIXELS_LOW, FV_MAX_SOURCE_PIXELS_HIGH},
         {"decode_bytes", (int64_t)o->decode_bytes, FV_DECODE_BYTES_LOW, FV_DECODE_BYTES_HIGH},
         {"staging_bytes", (int64_t)o->staging_bytes, FV_STAGING_BYTES_LOW, FV_STAGING_BYTES_HIGH},
+        {"video_decoder_bytes", (int64_t)o->video_decoder_bytes, FV_VIDEO_DECODER_BYTES_LOW,
+         FV_VIDEO_DECODER_BYTES_HIGH},
         {"max_video_frames", o->max_video_frames, FV_MAX_VIDEO_FRAMES_LOW, FV_MAX_VIDEO_FRAMES_HIGH},
         {"max_video_pixels", o->max_video_pixels, FV_MAX_VIDEO_PIXELS_LOW, FV_MAX_VIDEO_PIXELS_HIGH},
         {"max_sampled_frames", o->max_sampled_frames, FV_MAX_SAMPLED_FRAMES_LOW, FV_MAX_SAMPLED_FRAMES_HIGH},

@@ -11,6 +11,7 @@ int fv_parse_device(const char *device);
 
 /* False for an unknown name. */
 bool fv_parse_jpeg_decoder(const char *decoder, fv_jpeg_place *place);
+bool fv_parse_video_decoder(const char *decoder, fv_video_place *place);
 
 /* Checks what can be checked before a model is fetched or a device opened. */
 fovea_status fv_check_options(const fovea_options *options, fovea_error *err);

@@ -15,22 +15,22 @@ enum {
     DEFAULT_SAMPLED_FRAMES = 768,
     DEFAULT_WATCHDOG_MS = 30000,
     MAX_SEGMENTS = 512,
-    SOURCE_TO_RESIZED =
-        8,          /* with sources larger than this, uploads set the pace and fuller batches gain nothing */
+    /* With sources larger than this, uploads set the pace and fuller batches gain nothing. */
+    SOURCE_TO_RESIZED = 8,
     THINNEST = 200, /* arenas have room for this aspect ratio, which rounds up past max_pixels */
 };
 
 typedef struct profile {
     int64_t max_pixels;
     int batch_patches, batches, copy_threads;
-    uint64_t most_staging_bytes, chunk_bytes;
+    uint64_t most_staging_bytes, chunk_bytes, video_decoder_bytes;
 } profile;
 
 static profile profile_for(const fv_backend *backend)
 {
-    static const profile cpu = {1 << 20, 2048, 2, 1, 32 * MIB, 0};
-    static const profile small_gpu = {1 << 20, 4096, 2, 1, 32 * MIB, 2 * MIB};
-    static const profile big_gpu = {1 << 24, 16384, 3, 4, 256 * MIB, 8 * MIB};
+    static const profile cpu = {1 << 20, 2048, 2, 1, 32 * MIB, 0, 0};
+    static const profile small_gpu = {1 << 20, 4096, 2, 1, 32 * MIB, 2 * MIB, 256 * MIB};
+    static const profile big_gpu = {1 << 24, 16384, 3, 4, 256 * MIB, 8 * MIB, 2 * GIB};
     if (backend->host_memory)
         return cpu;
     return backend->integrated || backend->total_memory < 20 * GIB ? small_gpu : big_gpu;
@@ -142,6 +142,30 @@ static void plan_bytes(fv_settings *settings, const profile *p)
     capacity->output = (tokens + (size_t)capacity->segments * (size_t)info->dim) * sizeof(float) + padding;
 }
 
+static void plan_sessions(fv_settings *settings, const profile *p)
+{
+    enum {
+        MAX_SESSIONS = 16,
+        SESSION_BYTES = 256 << 20, /* enough for 4K */
+        POOL_BATCHES = 4, /* two are decoded ahead, and video fills half of each of those in flight */
+    };
+    fovea_options *o = &settings->options;
+    if (settings->video_place == FV_VIDEO_ON_HOST) {
+        o->video_decoder_bytes = 0;
+        return;
+    }
+    if (!o->video_decoder_bytes)
+        o->video_decoder_bytes = p->video_decoder_bytes;
+    settings->sessions = (int)FV_CLAMP(o->video_decoder_bytes / SESSION_BYTES, 1, MAX_SESSIONS);
+    settings->session_bytes = o->video_decoder_bytes / (size_t)settings->sessions;
+
+    const fv_model_info *info = settings->model_info;
+    const size_t patch_bytes = (size_t)(info->temporal * info->patch * info->patch * 3 * info->sample_bytes);
+    settings->largest_block = fv_staging_size((size_t)o->batch_patches * patch_bytes) +
+                              (size_t)FV_MAX_TEMPORAL * FV_STAGING_ALIGNMENT;
+    settings->frame_pool_bytes = POOL_BATCHES * settings->largest_block;
+}
+
 fovea_status fv_fit_settings(fv_settings *settings, const fv_backend *backend, const fv_model *model,
                              fovea_error *err)
 {
@@ -160,6 +184,7 @@ fovea_status fv_fit_settings(fv_settings *settings, const fv_backend *backend, c
 
     plan_rows(settings);
     plan_bytes(settings, &p);
+    plan_sessions(settings, &p);
     settings->batches = p.batches;
     settings->graph_rows = backend->ops->graph_begin ? FV_MIN(GRAPH_ROWS, settings->capacity.rows) : 0;
     settings->chunk_bytes = FV_MIN(p.chunk_bytes, o->staging_bytes / 4);

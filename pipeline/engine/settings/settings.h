@@ -12,6 +12,9 @@ enum { FV_MAX_BATCHES = 3 };
 /* Who decodes the JPEGs that both the host and the device could. The pixels are the same. */
 typedef enum fv_jpeg_place { FV_JPEG_ON_HOST, FV_JPEG_ON_DEVICE, FV_JPEG_WHERE_FASTER } fv_jpeg_place;
 
+/* The same for video. Where it is faster, the host decodes whatever finds no session free. */
+typedef enum fv_video_place { FV_VIDEO_ON_HOST, FV_VIDEO_ON_DEVICE, FV_VIDEO_WHERE_FASTER } fv_video_place;
+
 /* What a batch holds, or may hold. */
 typedef struct fv_batch_usage {
     int segments, patches, rows;
@@ -29,6 +32,7 @@ typedef struct fv_settings {
     char device_choice[640];
     bool host_memory; /* the back end computes in the host's memory, so nothing is uploaded */
     fv_jpeg_place jpeg_place;
+    fv_video_place video_place;
 
     fv_batch_usage capacity; /* of a batch; its first segment alone may exceed `patches` */
     size_t resized_bytes;    /* of a batch's frames */
@@ -36,6 +40,11 @@ typedef struct fv_settings {
     int graph_rows;
     size_t chunk_bytes; /* of the batches' pinned transfers */
     int copy_threads;
+
+    /* For video on the device, and otherwise 0. */
+    int sessions;
+    size_t session_bytes; /* the most that each holds */
+    size_t frame_pool_bytes, largest_block;
 } fv_settings;
 
 /* Fills in the rest of the settings that fv_open_backend began. The model must outlive them. */

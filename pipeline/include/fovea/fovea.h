@@ -74,6 +74,9 @@ typedef struct fovea_options {
     /* For tests, counted from the end of the warm-up: "alloc:N" fails every Nth allocation for pixels or
      * results, "device:N" fails the device at its Nth batch, and "hang:N" makes that batch never end. */
     const char *fault;
+
+    const char *video_decoder;    /* "auto", "ffmpeg" for the host, or "nvdec" for the GPU wherever it can */
+    uint64_t video_decoder_bytes; /* the most GPU memory for video decoders, which take it on first need */
 } fovea_options;
 
 FOVEA_API fovea_status fovea_quantize_sized(const fovea_options *options, size_t options_size,
@@ -88,7 +91,8 @@ static inline fovea_status fovea_quantize(const fovea_options *options, const ch
 
 enum { FOVEA_FINGERPRINT_SIZE = 33 }; /* hexadecimal, with its terminator */
 
-/* Bytes. The device's context and libraries take more, which only the driver can tell. */
+/* Bytes. The device's video decoders take up to options.video_decoder_bytes more. So do its context and
+ * libraries, by an amount that only the driver can tell. */
 typedef struct fovea_memory_plan {
     uint64_t weights, activations, transfers; /* on the device */
     uint64_t pinned, decoding;                /* on the host */
@@ -141,6 +145,8 @@ typedef struct fovea_stats {
     double decode_ms, upload_ms, compute_ms; /* time spent, summed over threads */
     /* JPEGs that were given to the device's decoder, and those of them that the host then had to decode. */
     uint64_t device_jpegs, returned_jpegs;
+    /* Sampled frames that the device decoded, and videos that it began and then left to the host. */
+    uint64_t device_frames, returned_videos;
 } fovea_stats;
 
 FOVEA_API void fovea_statistics_sized(fovea_engine *engine, fovea_stats *stats, size_t stats_size);

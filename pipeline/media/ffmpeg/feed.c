@@ -46,7 +46,9 @@ static bool describe(const void *state, fv_coded_video *video)
     case AV_CODEC_ID_AV1: video->coding = FV_AV1; break;
     default: return false;
     }
-    return clip->seekable && p->width % 2 == 0 && p->height % 2 == 0;
+    const bool may_pass =
+        p->format == AV_PIX_FMT_NONE || p->format == AV_PIX_FMT_YUV420P || p->format == AV_PIX_FMT_YUVJ420P;
+    return may_pass && clip->seekable && p->width % 2 == 0 && p->height % 2 == 0;
 }
 
 static bool has_nal_units(const clip_feed *f)
@@ -155,6 +157,8 @@ static bool is_left_out(const clip_feed *f, const fv_packet *packet, unsigned fo
 static unsigned copy_next_packet(clip_feed *f, fv_coded_frame *coded)
 {
     const int start = fv_first_packet(f->clip, f->clip->keyframes[*f->next]);
+    if (f->clip->packet_of[*f->next] - start > f->clip->max_run)
+        return FV_NAL_UNUSUAL;
     const bool begun = f->landed_on >= 0;
     if (begun && start <= f->cursor)
         return copy_packet(f, f->cursor, false, coded);

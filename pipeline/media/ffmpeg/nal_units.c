@@ -4,7 +4,8 @@
 
 enum {
     SEI_FILM_GRAIN = 19,
-    IDLE = 1 << 8, /* beside the header's flags: the unit changes no pixel, and is not copied */
+    MOST_PADDING = 16, /* zeros after a unit, as phones write them */
+    IDLE = 1 << 8,     /* beside the header's flags: the unit changes no pixel, and is not copied */
 };
 
 static const uint8_t START_CODE[] = {0, 0, 1};
@@ -12,6 +13,13 @@ static const uint8_t START_CODE[] = {0, 0, 1};
 typedef struct span {
     const uint8_t *at, *end;
 } span;
+
+static span without_padding(span unit)
+{
+    for (int i = 0; i < MOST_PADDING && unit.end > unit.at && !unit.end[-1]; i++)
+        unit.end--;
+    return unit;
+}
 
 /* An encoder escapes 00 00 00, 00 00 01 and 00 00 02, and ends a unit with a set bit. So this finds the holes
  * of an unfinished download or a lost sector. */
@@ -112,7 +120,7 @@ static span take_by_start_code(span *packet)
     if (!code || *packet->at)
         return (span){packet->at, packet->at};
     const uint8_t *start = code + 3, *next = memmem(start, (size_t)(packet->end - start), START_CODE, 3);
-    packet->at = next ? next - !next[-1] : packet->end;
+    packet->at = next ? next : packet->end;
     return (span){start, packet->at};
 }
 
@@ -120,8 +128,8 @@ unsigned fv_copy_nal_units(fv_nal_syntax syntax, const uint8_t *packet, size_t b
 {
     unsigned found = 0;
     for (span rest = {packet, packet + bytes}; rest.at < rest.end;) {
-        const span unit =
-            syntax.length_bytes ? take_by_length(&rest, syntax.length_bytes) : take_by_start_code(&rest);
+        const span unit = without_padding(syntax.length_bytes ? take_by_length(&rest, syntax.length_bytes)
+                                                              : take_by_start_code(&rest));
         if (!is_well_formed(unit))
             return FV_NAL_UNUSUAL;
         const unsigned kind = syntax.hevc ? classify_hevc(unit) : classify_h264(unit);

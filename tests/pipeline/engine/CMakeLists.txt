@@ -7,3 +7,9 @@ foreach(name engine_clips engine_device engine_faults engine_jpeg engine_queue e
     fovea_unit_test(${name} engine_fixture)
 endforeach()
 target_link_options(test_engine_shares PRIVATE LINKER:--wrap=fv_picture_decode)
+
+if(TARGET fovea_module_ffmpeg)
+    pkg_check_modules(AVCODEC REQUIRED IMPORTED_TARGET libavcodec libavutil)
+    fovea_unit_test(engine_video engine_fixture PkgConfig::AVCODEC)
+    target_sources(test_engine_video PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/mock_video.c)
+endif()
