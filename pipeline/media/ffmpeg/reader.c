@@ -11,6 +11,7 @@
 #include "pipeline/media/codec.h"
 #include "pipeline/media/ffmpeg/convert.h"
 #include "pipeline/media/ffmpeg/feed.h"
+#include "pipeline/media/ffmpeg/watermark.h"
 
 enum {
     NO_FRAME = -1,
@@ -106,7 +107,7 @@ static void inspect(clip_reader *r, int packet)
 {
     const int frame = r->clip->packets[packet].frame;
     const bool intra = r->ahead->pict_type == AV_PICTURE_TYPE_I;
-    if (r->ahead->decode_error_flags || r->ahead->flags & AV_FRAME_FLAG_CORRUPT)
+    if (r->ahead->decode_error_flags || r->ahead->flags & AV_FRAME_FLAG_CORRUPT || fv_keeps_mark(r->ahead))
         note_damage(r, packet, AVERROR_INVALIDDATA);
     if (frame < r->keyframe) /* it is hidden, or depends on packets before the run */
         return;
@@ -331,6 +332,8 @@ static void configure(AVCodecContext *decoder, const fv_clip *clip)
 {
     decoder->thread_count = 1;
     decoder->max_pixels = clip->max_pixels;
+    if (decoder->codec_id == AV_CODEC_ID_HEVC)
+        decoder->get_buffer2 = fv_get_marked_buffer;
     /* The H.264 decoder flags damaged frames itself, and with AV_EF_EXPLODE it would fail on harmless flaws
      * in metadata. It drops frames if it is left to guess their reordering depth. The other decoders hide
      * damage unless they are told to fail. */

@@ -147,3 +147,16 @@ def test_an_animation_ends_with_its_last_good_frame(tmp_path):
     with pytest.raises(Refused, match=ADVICE):
         video(tmp_path / "x.webp")
     assert video(tmp_path / "x.webp", salvage=1)[0]["salvaged"]
+
+
+def test_an_hevc_picture_that_ends_early_is_refused(tmp_path):
+    """The stream's own parameter sets promise 64 more rows than its slices have."""
+    options = "-c:v libx265 -preset ultrafast -x265-params log-level=none:pools=none:wpp=0"
+    short, tall = (
+        encoded("x.hevc", f"testsrc2=s=128x{rows}:d=0.04", options).read_bytes() for rows in (192, 256)
+    )
+    slice_start = b"\0\0\1\x28\x01"
+    (tmp_path / "x.hevc").write_bytes(tall[: tall.index(slice_start)] + short[short.index(slice_start) :])
+    with pytest.raises(Refused, match=ADVICE):
+        video(tmp_path / "x.hevc")
+    assert video(tmp_path / "x.hevc", salvage=1)[0]["salvaged"]
