@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,30 @@ def _plain(value: object) -> object:
     raise TypeError(f"a request cannot hold a {type(value).__name__}")
 
 
-to_json = json.JSONEncoder(allow_nan=False, separators=(",", ":"), default=_plain).encode
+_encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain)
+_LATER_FIELDS_BYTES = 100  # for `id`, `shm`, and the digits that a retry's `deadline_ms` gains
+
+
+def to_json(value: object) -> bytes:
+    return _encoder.encode(value).encode()
+
+
+def check_fields(fields: Mapping[str, Any]) -> None:
+    """A server that cannot parse a header cannot repeat its id, so the refusal would reach no caller."""
+    for name, value in fields.items():
+        try:
+            to_json(value)
+        except UnicodeEncodeError:
+            raise BadRequest(f"{name} is {value!r:.80}: text must be valid Unicode") from None
+        except ValueError:
+            raise BadRequest(f"{name} is {value!r:.80}: numbers must be finite") from None
+
+
+@dataclass
+class Series:
+    """The calls of one `map`. They wait behind each other, so each answer restarts the others' time-outs."""
+
+    last_answer: float = -math.inf
 
 
 def _check_size(item: dict[str, Any], shape: tuple[int, ...], data: NDArray[np.uint8]) -> None:
@@ -42,25 +66,25 @@ class Call:
         item: Item | None,
         options: Mapping[str, Any],
         on_part: Callable[[Part], object] | None = None,
+        series: Series | None = None,
     ) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"{min(unknown)!r} is no option: expected {', '.join(Options.__annotations__)}")
         self.op = op
         self.fields = {"v": 1, "op": op, **{k: v for k, v in options.items() if v is not None}}
+        check_fields(self.fields)
         if item and item.fields:
             self.fields["items"] = [item.fields]
         if on_part:
             self.fields["parts"] = True
-        try:
-            to_json(self.fields)  # so that a bad value raises in the caller's thread
-        except ValueError as error:
-            raise BadRequest("a request's numbers must be finite") from error
+        self._header_bytes = len(to_json(self.fields)) + _LATER_FIELDS_BYTES
         self.payloads = item.payloads if item else []
         self.size = sum(map(len, self.payloads))
         self.stream = str(self.fields["stream"]) if "stream" in self.fields else None
         self.future: Future[Any] = Future()
 
         self.started = time.monotonic()
+        self.series = series or Series()
         self.deadline = self.started + self.fields.get("deadline_ms", math.inf) / 1e3
         self.not_before = 0.0  # when its pause after `busy` ends
         self.refusals = 0  # attempts that were answered `busy`
@@ -76,6 +100,7 @@ class Call:
         """The error for a server with these limits, or None if the request fits them."""
         for name, amount, unit in (
             ("max_request_bytes", self.size, "bytes"),
+            ("max_header_bytes", self._header_bytes, "bytes of fields"),
             ("max_payloads", len(self.payloads), "frames"),
         ):
             if amount > limits.get(name, amount):
@@ -86,7 +111,7 @@ class Call:
         fields = self.fields | more
         if self.endpoint and self.deadline < math.inf:  # a retry gets only the time that is left
             fields["deadline_ms"] = max((self.deadline - time.monotonic()) * 1e3, 1e-3)
-        return to_json(fields).encode()
+        return to_json(fields)
 
     def deliver_part(self, item: dict[str, Any], rows: int, data: NDArray[np.uint8]) -> None:
         """Gives the caller a part, without the rows that an earlier attempt delivered."""
@@ -101,8 +126,12 @@ class Call:
             self._on_part(Part((rows - seen, *inner), item["dtype"], fresh, first + seen))
             self._rows_delivered = first + rows
 
-    def succeed(self, reply: dict[str, Any], data: NDArray[np.uint8], endpoint: str) -> None:
-        """Completes the future. Raises ValueError, KeyError or the like if the reply is malformed."""
+    def succeed(self, reply: dict[str, Any], data: NDArray[np.uint8], info: dict[str, Any]) -> None:
+        """Completes the future, given the `info` of the server that replied.
+
+        Raises ValueError, KeyError or the like if the reply is malformed.
+        """
+        assert self.endpoint
         result: object = reply
         if self.op != "info":
             (item,) = reply["items"]
@@ -118,8 +147,11 @@ class Call:
                     data=data,
                     numerics=reply["numerics"],
                     timing_ms=reply["timing_ms"],
-                    endpoint=endpoint,
+                    endpoint=self.endpoint,
                     shared="offset" in item,
+                    normalized=bool(self.fields.get("normalize")),
+                    family=info.get("family"),
+                    server_fingerprint=info["fingerprint"],
                 )
         with suppress(InvalidStateError):  # the caller may cancel at any moment
             self.future.set_result(result)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import math
 import os
@@ -21,7 +22,7 @@ import zmq.auth
 from numpy.typing import NDArray
 
 from . import _policy, _resolver, media
-from ._call import Call
+from ._call import Call, check_fields
 from ._replica import Keys, Replica
 from .arrays import Part
 from .errors import (
@@ -108,10 +109,17 @@ class Fleet:
         options: Mapping[str, Any],
         on_part: Callable[[Part], object] | None = None,
     ) -> Future[Any]:
+        item = None if op == "info" else self.read(source)  # type: ignore[arg-type]
+        return self.start(Call(op, item, options, on_part))
+
+    def read(self, source: media.Media) -> media.Item:
+        item = media.encode(source, self._max_bytes)
+        check_fields(item.fields or {})
+        return item
+
+    def start(self, call: Call) -> Future[Any]:
         if os.getpid() != self._process:
             raise RuntimeError("a client does not survive fork(): make one in each process")
-        item = None if op == "info" else media.encode(source, self._max_bytes)  # type: ignore[arg-type]
-        call = Call(op, item, options, on_part)
         if not self._post(lambda: self._admit(call)):
             raise RuntimeError("the client is closed")
         return call.future
@@ -218,6 +226,7 @@ class Fleet:
                 r.info["limits"].get("max_request_bytes", math.inf) for r in usable if r.info
             )
         for replica in list(self._replicas.values()):
+            replica.trim(now)
             if replica.retired and not replica.is_awaited():
                 self._drop(self._replicas.pop(replica.endpoint), "its name no longer leads there")
             elif not replica.socket:
@@ -320,11 +329,10 @@ class Fleet:
             self._replicas[call.endpoint].cancel(call)
 
     def _expire(self, now: float) -> None:
-        while self._calls and now > (oldest := next(iter(self._calls))).started + self._timeout:
-            if oldest.future.done():
-                break  # the caller cancelled it, and a posted task is about to remove it
-            busy = f"; the servers were busy {oldest.refusals} times" if oldest.refusals else ""
-            oldest.fail(Timeout(f"no answer came within {self._timeout:g} s{busy}: {self._states()}"))
+        for call in list(itertools.takewhile(lambda call: now > call.started + self._timeout, self._calls)):
+            if now > call.series.last_answer + self._timeout:
+                busy = f"; the servers were busy {call.refusals} times" if call.refusals else ""
+                call.fail(Timeout(f"no answer came within {self._timeout:g} s{busy}: {self._states()}"))
 
     def _dispatch(self, now: float) -> None:
         if self._waiting:
@@ -376,16 +384,19 @@ class Fleet:
         if reply.get("more"):
             call.deliver_part(reply, reply["shape"][0], data)
             return
+        now = time.monotonic()
         item = reply.get("items", [{}])[0]
         details = reply.get("error") or item.get("error")
         if not details:
             if "grid_thw" in item:
                 self._patches_each += (math.prod(item["grid_thw"]) - self._patches_each) / 8
-            call.succeed(reply, data, replica.endpoint)
+            call.succeed(reply, data, replica.info or {})
         elif self._should_retry(replica, call, details):
             self._waiting.append(call)
+            return
         else:
             call.fail(from_wire(details, of_item="error" in item))
+        call.series.last_answer = now
 
     def _should_retry(self, replica: Replica, call: Call, details: dict[str, Any]) -> bool:
         if details["code"] == "busy":

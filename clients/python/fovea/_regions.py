@@ -11,11 +11,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 _NAME_BYTES = 32
-_MAX_REGIONS = 64
+_MAX_REGIONS = 64  # for one connection
+_IDLE_S = 5  # after which a spare region goes back to the server
 _PAUSE_S = 5
 _GRANT_TIMEOUT_S = 1
 _COPIERS = 4  # one thread copies about 2.5 GB/s, which is less than a GPU emits
 _LEAST_SHARE = 1 << 20  # the fewest bytes that are worth a thread
+
+
+_open: set[Region] = set()  # those of all this process's clients
+
+
+def _has_descriptors_to_spare() -> bool:
+    """A region takes two, and regions may have a quarter of them all: the rest are the program's."""
+    return 2 * (len(_open) + 1) <= os.sysconf("SC_OPEN_MAX") // 4
+
+
+def _close_inherited() -> None:
+    """A forked child cannot use its parent's clients, and would keep their regions alive."""
+    for region in list(_open):
+        region.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited)
 
 
 class Region:
@@ -34,6 +53,8 @@ class Region:
             raise
         self.name, self._memory = name.decode("ascii", "replace"), descriptors[0]
         os.set_inheritable(self._memory, False)
+        self.idle_since = 0.0
+        _open.add(self)
 
     def read_into(self, data: NDArray[np.uint8], offset: int) -> None:
         done = 0
@@ -43,6 +64,7 @@ class Region:
             done += count
 
     def close(self) -> None:
+        _open.remove(self)
         os.close(self._memory)
         self._connection.close()
 
@@ -52,7 +74,7 @@ class Regions:
 
     def __init__(self, address: str | None) -> None:
         self._address = address if hasattr(os, "preadv") else None
-        self._idle: list[Region] = []
+        self._idle: list[Region] = []  # the longest idle first
         self._count = 0
         self._resume = 0.0
         self._copiers = ThreadPoolExecutor(_COPIERS - 1, "fovea-copier")  # they start on first need
@@ -61,6 +83,8 @@ class Regions:
         if self._idle:
             return self._idle.pop()
         if not self._address or self._count == _MAX_REGIONS or time.monotonic() < self._resume:
+            return None
+        if not _has_descriptors_to_spare():
             return None
         try:
             region = Region(self._address)
@@ -89,7 +113,14 @@ class Regions:
         return data
 
     def give(self, region: Region) -> None:
+        region.idle_since = time.monotonic()
         self._idle.append(region)
+
+    def trim(self, now: float) -> None:
+        """Keeps one, so that a client with a request now and then need not wait for a new region's pages."""
+        while len(self._idle) > 1 and now - self._idle[0].idle_since >= _IDLE_S:
+            self._idle.pop(0).close()
+            self._count -= 1
 
     def pause(self) -> None:
         """Returns the idle regions to the server, and asks for none for a while."""

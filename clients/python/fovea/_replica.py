@@ -93,6 +93,7 @@ class Replica:
             self._poller.unregister(self.monitor)
             self.socket.disable_monitor()
             self.monitor.close(0)
+        if self.socket:  # it has no monitor if the process ran out of descriptors
             self.socket.close()
         calls = [self._detach(request_id) for request_id in list(self.pending)]
         self._regions.pause()
@@ -129,6 +130,9 @@ class Replica:
             self._pinged = now
             self._send([b'{"v":1,"op":"info","id":"ping"}'])
 
+    def trim(self, now: float) -> None:
+        self._regions.trim(now)
+
     def _send(self, frames: list[bytes]) -> None:
         assert self.socket
         try:
@@ -152,7 +156,7 @@ class Replica:
 
     def cancel(self, call: Call) -> None:
         """The call stays pending, and its region taken, until the server's answer."""
-        self._send([to_json({"v": 1, "op": "cancel", "id": "cancel", "target": call.id}).encode()])
+        self._send([to_json({"v": 1, "op": "cancel", "id": "cancel", "target": call.id})])
 
     def _detach(self, request_id: str) -> Call:
         call, region = self.pending.pop(request_id)

@@ -13,13 +13,17 @@ from .errors import BadRequest
 _TCP = re.compile(r"tcp://(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[^:/*]+)):(?P<port>[0-9]{1,5})")
 
 
+def _with_scheme(name: str) -> str:
+    endpoint = name if "://" in name else f"tcp://{name}"
+    tcp = _TCP.fullmatch(endpoint)
+    if not (0 < int(tcp["port"]) < 65536 if tcp else re.fullmatch("ipc://.+", endpoint)):
+        raise BadRequest(f"the endpoint is {name!r}: expected [tcp://]HOST:PORT or ipc://PATH")
+    return endpoint
+
+
 def parse(endpoints: str | Sequence[str]) -> list[str]:
     names = [name.strip() for name in (endpoints.split(",") if isinstance(endpoints, str) else endpoints)]
-    for name in names or [""]:
-        tcp = _TCP.fullmatch(name)
-        if not (0 < int(tcp["port"]) < 65536 if tcp else re.fullmatch("ipc://.+", name)):
-            raise BadRequest(f"the endpoint is {name!r}: expected tcp://HOST:PORT or ipc://PATH")
-    return names
+    return [_with_scheme(name) for name in names or [""]]
 
 
 def _addresses(endpoint: str) -> set[str]:

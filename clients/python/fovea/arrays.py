@@ -67,6 +67,10 @@ class Array:
             return values
         return np.asarray((_E4M3[values] if self.dtype == "fp8" else values) * scales)
 
+    def tolist(self) -> list[Any]:
+        """Like `numpy`, in nested lists."""
+        return list(self.numpy().tolist())
+
     def torch(self) -> torch.Tensor:
         """Like `numpy`, but bf16 stays bf16."""
         import torch
@@ -124,3 +128,8 @@ class Embedding(Array, Plan):
     """The replica that answered."""
     shared: bool
     """Whether it came through shared memory."""
+    normalized: bool = field(default=False, kw_only=True)
+    family: str | None = field(default=None, kw_only=True)
+    """The family of the model that made it, as in `info`."""
+    server_fingerprint: str | None = field(default=None, kw_only=True, repr=False)
+    """The fingerprint in that server's `info`, which unlike `fingerprint` is the same for all options."""

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from ._call import Series
 from ._fleet import Fleet
 from .arrays import Embedding, Part, Plan
 from .client import DEFAULT_CONCURRENCY, DEFAULT_ENDPOINT, check_many, outcome, submit_leniently
@@ -91,9 +92,10 @@ class AsyncClient:
     ) -> AsyncIterator[Embedding | Error]:
         check_many(inputs, concurrency)
         window: deque[Future[Embedding]] = deque()
+        series = Series()
         try:
             async for media in _each(inputs):
-                window.append(await self._start(submit_leniently, self._fleet, media, options))
+                window.append(await self._start(submit_leniently, self._fleet, media, options, series))
                 while window and (len(window) == concurrency or window[0].done()):
                     yield await _outcome(window.popleft())
             while window:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import io
 import weakref
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +11,7 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ._call import Call, Series
 from ._fleet import Fleet
 from .arrays import Embedding, Part, Plan
 from .errors import BadMedia, Error
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5555"
 DEFAULT_CONCURRENCY = 32
 T = TypeVar("T")
+_EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 def _result(future: Future[T]) -> T:
@@ -31,20 +35,25 @@ def _result(future: Future[T]) -> T:
 
 
 def check_many(inputs: object, concurrency: int) -> None:
-    if isinstance(inputs, (str, bytes)):
+    if isinstance(inputs, (str, bytes, io.IOBase)):
         raise TypeError("map() takes an iterable of inputs: use embed() for one")
     if concurrency < 1:
         raise ValueError(f"concurrency is {concurrency}: expected at least 1")
 
 
-def submit_leniently(fleet: Fleet, media: Media, options: Options) -> Future[Embedding]:
+def submit_leniently(fleet: Fleet, media: Media, options: Options, series: Series) -> Future[Embedding]:
     """Submits an input. If it cannot be read, the future fails as if it could not be decoded."""
     try:
-        return fleet.submit("embed", media, options)
-    except (Error, OSError, ValueError) as error:
+        item = fleet.read(media)
+    except Exception as error:  # Pillow, and whatever else an input comes from, has exceptions of its own
+        if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _EXHAUSTED):
+            raise  # the process is at fault, and the input may be good
+        fault = error if isinstance(error, Error) else BadMedia(str(error))
+        fault.of_item = True
         failed: Future[Embedding] = Future()
-        failed.set_exception(error if isinstance(error, Error) else BadMedia(str(error)))
+        failed.set_exception(fault)
         return failed
+    return fleet.start(Call("embed", item, options, series=series))
 
 
 def outcome(future: Future[Embedding]) -> Embedding | Error:
@@ -103,13 +112,15 @@ class Client:
     ) -> Iterator[Embedding | Error]:
         """Embeds any number of inputs, in order, reading at most `concurrency` ahead.
 
-        A bad input yields its error. Any other failure is raised.
+        A bad input yields its error. Any other failure is raised. Each answer restarts the `timeout` of the
+        inputs that still wait.
         """
         check_many(inputs, concurrency)
         window: deque[Future[Embedding]] = deque()
+        series = Series()
         try:
             for media in inputs:
-                window.append(submit_leniently(self._fleet, media, options))
+                window.append(submit_leniently(self._fleet, media, options, series))
                 while window and (len(window) == concurrency or window[0].done()):
                     yield outcome(window.popleft())
             while window:

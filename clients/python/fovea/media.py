@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeGuard, Union
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import BadMedia, TooLarge
+from ._files import Bytes, File, is_file, read
+from .errors import BadMedia
 
 if TYPE_CHECKING:
     import PIL.Image
 
-Bytes: TypeAlias = bytes | bytearray | memoryview
-File: TypeAlias = str | os.PathLike[str] | Bytes
-"""A file's path, or its contents."""
 Format = Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv"]
 
 _CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1, "nv12": 1, "i420": 1, "yuyv": 2}
@@ -81,29 +78,16 @@ class Item:
     """Copies, so that a caller may reuse its buffers while the request is sent, or sent again."""
 
 
-def _is_file(media: object) -> TypeGuard[File]:
-    return isinstance(media, (str, os.PathLike, bytes, bytearray, memoryview))
-
-
 def as_picture(media: Media) -> Media:
-    return Picture(media) if _is_file(media) else media
+    return Picture(media) if is_file(media) else media
 
 
 def as_video(media: Media) -> Media:
-    return Video(media) if _is_file(media) else media
+    return Video(media) if is_file(media) else media
 
 
 def _given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def _read(file: File, max_bytes: int) -> bytes:
-    if isinstance(file, (bytes, bytearray, memoryview)):
-        return bytes(file)
-    with open(file, "rb") as stream:
-        if (size := os.fstat(stream.fileno()).st_size) > max_bytes:
-            raise TooLarge(f"{file} has {size} bytes, over the server's max_request_bytes of {max_bytes}")
-        return stream.read()
 
 
 def _from_pillow(image: PIL.Image.Image) -> Raw:
@@ -152,8 +136,8 @@ def _encode_raw(raw: Raw) -> tuple[dict[str, Any], bytes]:
 
 def _encode_still(still: Any, max_bytes: int) -> tuple[dict[str, Any], bytes]:
     """Returns the layout fields, of which a file has none, and the payload."""
-    if _is_file(still):
-        return {}, _read(still, max_bytes)
+    if is_file(still):
+        return {}, read(still, max_bytes)
     if isinstance(still, Raw):
         return _encode_raw(still)
     if hasattr(still, "getexif"):  # Pillow need not be installed
@@ -161,7 +145,7 @@ def _encode_still(still: Any, max_bytes: int) -> tuple[dict[str, Any], bytes]:
     if hasattr(still, "__array__"):
         return _encode_raw(_from_array(np.asarray(still)))
     hint = "; use map() for many inputs, or Frames for a video" if isinstance(still, (list, tuple)) else ""
-    raise TypeError(f"cannot embed a {type(still).__name__}: expected a path, bytes, image or array{hint}")
+    raise TypeError(f"cannot embed a {type(still).__name__}: expected a file, image or array{hint}")
 
 
 def _encode_frames(clip: Frames, max_bytes: int) -> Item:
@@ -178,12 +162,12 @@ def _encode_frames(clip: Frames, max_bytes: int) -> Item:
 
 
 def encode(media: Media, max_bytes: int) -> Item:
-    """Reads or copies the input. A file of more than `max_bytes` raises TooLarge before it is read."""
+    """Reads or copies the input. A file of more than `max_bytes` raises TooLarge."""
     if isinstance(media, Picture):
-        return Item({"type": "image"}, [_read(media.file, max_bytes)])
+        return Item({"type": "image"}, [read(media.file, max_bytes)])
     if isinstance(media, Video):
         sampling = _given(fps=media.fps, num_frames=media.num_frames, start=media.start, end=media.end)
-        return Item({"type": "video", **sampling}, [_read(media.file, max_bytes)])
+        return Item({"type": "video", **sampling}, [read(media.file, max_bytes)])
     if isinstance(media, Frames):
         return _encode_frames(media, max_bytes)
     layout, payload = _encode_still(media, max_bytes)

@@ -30,7 +30,7 @@ class Connection(TypedDict, total=False):
     """How a client connects. Times are in seconds."""
 
     timeout: float
-    """For a request, with its retries. Default 120."""
+    """For a request, with its retries; in `map`, since the latest answer. Default 120."""
     connect_timeout: float
     """For the first server to answer. Default 5."""
     reconnect_timeout: float

@@ -1,12 +1,15 @@
 """The Python client against real servers."""
 
 import asyncio
+import base64
+import errno
 import io
 import itertools
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -37,6 +40,39 @@ def test_every_form_of_a_picture_gives_the_reference(client, path):
     with Image.open(path) as image:
         for form in (str(path), path.read_bytes(), memoryview(path.read_bytes()), fovea.Picture(path), image):
             assert same(client.embed(form), tokens)
+
+
+class Trickle(io.RawIOBase):
+    """A stream that cannot seek, and gives less than is asked for, as a socket does."""
+
+    def __init__(self, chunks):
+        self.chunks = iter(chunks)
+
+    def read(self, size):
+        return next(self.chunks, b"")
+
+
+def test_open_files_and_data_urls(client):
+    content, reference = PHOTO.read_bytes(), client.embed(PHOTO)
+    with open(PHOTO, "rb") as file, tempfile.SpooledTemporaryFile() as upload:
+        upload.write(content)
+        file.seek(7)
+        url = "data:image/jpeg;base64," + base64.b64encode(content).decode()
+        trickle = Trickle([content[:100], content[100:]])
+        for form in file, upload, io.BytesIO(content), fovea.Picture(file), trickle, url:
+            assert same(client.embed(form), reference)
+        assert (file.tell(), upload.tell()) == (7, len(content))
+        with pytest.raises(TypeError, match=r"use embed\(\)"):
+            next(client.map(file))
+    gif, _ = animation(4)
+    assert same(client.embed(fovea.Video(io.BytesIO(gif))), client.embed(fovea.Video(gif)))
+    assert same(client.embed(fovea.Frames([io.BytesIO(content)])), client.embed(fovea.Frames([content])))
+    assert reference.tolist() == reference.numpy().tolist()
+
+
+class Upload:
+    async def read(self, size):
+        return b""
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "I;16", "CMYK"])
@@ -84,6 +120,14 @@ def test_a_buffer_may_be_reused_at_once(client):
         (bytes(9 << 20), fovea.TooLarge, "max_request_bytes"),
         ([PHOTO], TypeError, "use map"),
         ("/no/such/file", FileNotFoundError, "such"),
+        ("a red fox", FileNotFoundError, "a string is a file's path"),
+        ("A" * 10**5, OSError, "^.{,300}$"),
+        ("data:image/png;base64,A", fovea.BadMedia, "data URL"),
+        (io.StringIO("words"), TypeError, "binary mode"),
+        (Upload(), TypeError, "await"),
+        (io.BytesIO(bytes(9 << 20)), fovea.TooLarge, "max_request_bytes"),
+        (Trickle(itertools.repeat(bytes(1 << 16))), fovea.TooLarge, "max_request_bytes"),
+        (fovea.Frames([b"x"], timestamps=[1 / 3] * 60_000), fovea.TooLarge, "max_header_bytes"),
     ],
     ids=itertools.count(),
 )
@@ -107,6 +151,8 @@ def test_bad_options(client):
         client.embed(PHOTO, dtype="f64")
     with pytest.raises(fovea.BadRequest, match="finite"):
         client.embed(PHOTO, deadline_ms=float("nan"))
+    with pytest.raises(fovea.BadRequest, match=r"stream is .*Unicode"):
+        client.submit(PHOTO, stream=os.fsdecode(b"\xff"))
     with pytest.raises(fovea.Mismatch):
         client.embed(PHOTO, fingerprint=client.info()["fingerprint"], max_pixels=np.int64(4096))
 
@@ -185,6 +231,43 @@ def test_map_keeps_order_and_bad_inputs_fail_alone(client):
         list(client.map(inputs, dtype="f64"))
 
 
+def test_whatever_is_wrong_with_one_input_fails_it_alone(client):
+    frame, (gif, _) = noise(64, 64, 3), animation(4)
+    closed = io.BytesIO()
+    closed.close()
+    bad = [
+        frame[10:10],
+        None,  # what cv2.imread gives for a bad file
+        closed,
+        "nul\0",
+        Image.open(io.BytesIO(PHOTO.read_bytes()[:900])),
+        fovea.Raw(frame, "rgb", stride=0),
+        fovea.Raw(b"x", os.fsdecode(b"\xff"), width=1, height=1),
+        fovea.Video(gif, fps=-1),
+        fovea.Video(gif, fps=float("nan")),
+        fovea.Video(gif, fps="fast"),
+        fovea.Video(gif, fps=1, num_frames=2),
+        fovea.Video(gif, start=2, end=1),
+        fovea.Frames([frame], timestamps=[0, 1]),
+        fovea.Frames([frame, frame], timestamps=[1, 0]),
+    ]
+    *errors, last = client.map([*bad, frame], output="pooled")
+    assert [getattr(error, "of_item", None) for error in errors] == [True] * len(bad)
+    assert same(last, client.embed(frame, output="pooled"))
+    with pytest.raises(TypeError, match="is no option"):
+        list(client.map([frame], normalise=True))
+
+
+@pytest.mark.parametrize("number", [errno.EMFILE, errno.ENFILE, errno.ENOMEM])
+def test_map_does_not_blame_a_file_for_what_the_process_lacks(client, number):
+    class Starved:
+        def __fspath__(self):
+            raise OSError(number, os.strerror(number))
+
+    with pytest.raises(OSError, match=os.strerror(number)):
+        list(client.map([Starved()]))
+
+
 def test_map_reads_only_so_far_ahead(client):
     counter = itertools.count()
     results = client.map((noise(64, 64) for _ in counter), concurrency=4)
@@ -230,6 +313,59 @@ def test_closing_leaks_no_descriptors(qwen):
     assert len(os.listdir("/proc/self/fd")) <= before
     with pytest.raises(RuntimeError, match="closed"):
         client.embed(PHOTO)
+
+
+def run_script(script, *arguments):
+    prelude = (
+        "import fovea, os, resource, sys\n"
+        f"fovea._policy.CONNECT_TIMEOUT = fovea._policy.SILENCE_TIMEOUT = {PATIENCE}\n"
+        f"fovea._regions._GRANT_TIMEOUT_S = {PATIENCE}\n"
+    )
+    command = [sys.executable, "-c", prelude + script, *arguments]
+    return subprocess.check_output(command, cwd=Path(fovea.__file__).parents[1], timeout=5 * PATIENCE).split()
+
+
+def test_regions_take_a_quarter_of_the_descriptors_at_most(qwen):
+    script = """
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+clients = [fovea.Client(sys.argv[1]) for _ in range(3)]
+before = len(os.listdir("/proc/self/fd"))
+results = [r for client in clients for r in client.map([sys.argv[2]] * 32, max_pixels=4096)]
+print(sum(isinstance(r, fovea.Error) for r in results), results[0].shared)
+print(len(os.listdir("/proc/self/fd")) - before)
+"""
+    errors, shared, grown = run_script(script, qwen.endpoint, PHOTO)
+    assert (errors, shared) == (b"0", b"True") and int(grown) <= 16
+
+
+def test_a_forked_child_holds_no_region(qwen):
+    script = """
+def count():
+    return sum("memfd" in os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd"))
+client = fovea.Client(sys.argv[1])
+client.embed(sys.argv[2])
+if not os.fork():
+    print(count(), flush=True)
+    os._exit(0)
+os.wait()
+print(count(), client.embed(sys.argv[2]).shared)
+"""
+    assert run_script(script, qwen.endpoint, PHOTO) == [b"0", b"1", b"True"]
+
+
+def test_idle_regions_are_given_back(client, monkeypatch):
+    def regions():
+        return sum("memfd" in os.path.realpath(link) for link in Path("/proc/self/fd").iterdir())
+
+    def burst():
+        list(client.map([noise(128, 128)] * 8))
+        return regions() > before + 1
+
+    before = regions()
+    monkeypatch.setattr("fovea._regions._IDLE_S", float("inf"), raising=False)
+    wait_until(burst)  # a server that keeps up with a burst needs only one
+    monkeypatch.setattr("fovea._regions._IDLE_S", 0)
+    wait_until(lambda: regions() == before + 1)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=lambda ending: ending.name)

@@ -2,20 +2,30 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 import fovea
-from tests.clients.scripted_server import HOLD, failure
+from tests.clients.scripted_server import HOLD, failure, success
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("patient")
 
 
-@pytest.mark.parametrize("endpoints", ["localhost:5555", "tcp://*:5555", "tcp://127.0.0.1:99999", "", []])
+@pytest.mark.parametrize(
+    "endpoints", ["localhost", "http://localhost:5555", "tcp://*:5555", "127.0.0.1:99999", "", []]
+)
 def test_bad_endpoints(endpoints):
-    with pytest.raises(fovea.BadRequest, match="expected tcp://HOST:PORT"):
+    with pytest.raises(fovea.BadRequest, match=r"expected \[tcp://\]HOST:PORT"):
         fovea.Client(endpoints)
+
+
+def test_an_endpoint_needs_no_scheme(scripted):
+    server = scripted(endpoint="tcp://127.0.0.1:*")
+    with fovea.Client(server.endpoint.removeprefix("tcp://")) as client:
+        assert client.embed(b"x").endpoint == server.endpoint
 
 
 def test_the_constructor_raises_if_no_server_answers(silent_endpoint):
@@ -31,6 +41,29 @@ def test_a_failure_is_raised_as_its_class(scripted):
                 client.embed(b"x")
     with fovea.Client(server.endpoint, timeout=0) as client, pytest.raises(fovea.Timeout):
         client.embed(b"x")
+
+
+def test_map_times_out_only_when_its_answers_stop(scripted, monkeypatch):
+    clock = SimpleNamespace(now=1000)
+    for module in "_fleet", "_call", "_replica":
+        monkeypatch.setattr(f"fovea.{module}.time", SimpleNamespace(monotonic=lambda: clock.now))
+    server = scripted(HOLD)
+    with (
+        ThreadPoolExecutor(1) as pool,
+        fovea.Client(server.endpoint, timeout=10, silence_timeout=1000) as client,
+    ):
+        results = client.map([b"x"] * 4)
+        for index in range(3):
+            result = pool.submit(next, results)
+            wait_until(lambda: len(server.embeds) == 4)
+            pings = len(server.of_op("info"))
+            clock.now += 6
+            wait_until(lambda pings=pings: len(server.of_op("info")) > pings)  # the client has seen the time
+            server.answer(server.embeds[index], success(index))
+            assert result.result().numpy() == [index]
+        clock.now += 11
+        with pytest.raises(fovea.Timeout):
+            next(results)
 
 
 def test_cancelling_a_task_cancels_its_request(scripted):
