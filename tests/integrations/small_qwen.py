@@ -47,13 +47,15 @@ def _config(model_type: str) -> Any:
     else:
         text |= {"layer_types": ["full_attention", "linear_attention", "full_attention"]}
         rope["partial_rotary_factor"] = 1.0
+    if model_type.startswith("qwen4"):
+        text |= {"hc_lowrank": 8, "indexer_n_heads": 2, "indexer_head_dim": 16}
     ids = {"vision_start_token_id": 1, "vision_end_token_id": 2, "image_token_id": 3, "video_token_id": 4}
     return transformers.AutoConfig.for_model(model_type, vision_config=vision, text_config=text, **ids)
 
 
-def write(model_type: str, folder: Path) -> None:
+def write(model_type: str, folder: Path, seed: int = 0) -> None:
     """transformers' own initialisation is so small that the logits would hardly depend on the pictures."""
-    torch.manual_seed(0)
+    torch.manual_seed(seed)
     model = transformers.AutoModelForImageTextToText.from_config(_config(model_type))
     for weight in model.parameters():
         if weight.ndim > 1:

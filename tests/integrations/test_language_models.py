@@ -23,12 +23,18 @@ ODD = PICTURES / "odd.png"
 CLIPS = [animation(27)[0], animation(45, milliseconds=40)[0]]  # five frames are sampled, and four
 
 
-@pytest.fixture(scope="module", params=["qwen3_vl", "qwen3_5"])
+def load(folder, **options):
+    return transformers.AutoModelForImageTextToText.from_pretrained(folder, **options)
+
+
+@pytest.fixture(scope="module", params=["qwen3_vl", "qwen3_5", "qwen4"])
 def qwen(request, tmp_path_factory):
+    if request.param not in transformers.CONFIG_MAPPING:
+        pytest.skip(f"transformers {transformers.__version__} has no {request.param}")
     folder = tmp_path_factory.mktemp(request.param)
     small_qwen.write(request.param, folder)
     processor = transformers.AutoProcessor.from_pretrained(folder)
-    stock, model = (transformers.AutoModelForImageTextToText.from_pretrained(folder) for _ in range(2))
+    stock, model = load(folder), load(folder)
     with serve(folder) as server, fovea.Client(server.endpoint) as client, torch.inference_mode():
         tower = RemoteTower(model, processor.tokenizer, client)
         yield SimpleNamespace(**locals())
@@ -52,9 +58,10 @@ def stock_inputs(qwen, text, images=(), videos=()):
         ("Only words.", [], []),
         (f"{IMAGE}What is this?", [PHOTO], []),
         (f"{VIDEO}What happens?", [], CLIPS[:1]),
+        (f"<|video_pad|> or {VIDEO}?", [], CLIPS),
         ([f"{VIDEO} or {IMAGE}?", f"{IMAGE}{VIDEO}"], [PHOTO, ODD], CLIPS),
     ],
-    ids=["text", "image", "video", "batch"],
+    ids=["text", "image", "video", "bare video", "batch"],
 )
 def test_logits_match(qwen, text, images, videos):
     theirs, ours = stock_inputs(qwen, text, images, videos), qwen.tower.inputs(text, images, videos)
@@ -85,6 +92,8 @@ def test_mistakes_are_named(qwen):
         qwen.tower.inputs(IMAGE * 2, [PHOTO])
     with pytest.raises(ValueError, match="needs a Qwen tower's tokens"):
         qwen.tower.inputs(IMAGE, [qwen.client.embed(PHOTO, output="pooled")])
+    with pytest.raises(ValueError, match="is normalized"):
+        qwen.tower.inputs(IMAGE, [PHOTO], normalize=True)
     with pytest.raises(ValueError, match="a video is among the images"):
         qwen.tower.inputs(IMAGE, [fovea.Video(CLIPS[0])])
     with pytest.raises(ValueError, match=r"RemoteTower\.inputs"):
@@ -95,6 +104,48 @@ def test_mistakes_are_named(qwen):
         pytest.raises(ValueError, match="needs"),
     ):
         RemoteTower(qwen.model, qwen.processor.tokenizer, client)
+
+
+def test_a_server_with_other_weights_is_refused(qwen, tmp_path):
+    small_qwen.write(qwen.model.config.model_type, tmp_path, seed=1)
+    tokenizer, model = qwen.processor.tokenizer, load(qwen.folder)
+    own_tower = model.model.visual
+    with serve(tmp_path) as other, fovea.Client(other.endpoint) as client:
+        for whole_or_not in model, qwen.model, load(qwen.folder, dtype=torch.bfloat16):
+            with pytest.raises(ValueError, match="has other weights"):
+                RemoteTower(whole_or_not, tokenizer, client)
+        assert model.model.visual is own_tower
+        foreign = client.embed(PHOTO)
+        with pytest.raises(ValueError, match="is from a server with the fingerprint"):
+            qwen.tower.inputs(IMAGE, [foreign])
+        unchecked = RemoteTower(model, tokenizer, client, check_weights=False).inputs(IMAGE, [PHOTO])
+        assert torch.equal(unchecked["pixel_values"].flatten(), foreign.torch().flatten())
+    kept = qwen.client.embed(PHOTO, max_pixels=4096)  # under another fingerprint, but from the right server
+    assert qwen.tower.inputs(IMAGE, [kept])["image_grid_thw"].tolist() == [list(kept.grid_thw)]
+
+
+def test_a_slightly_tuned_tower_is_noticed_in_fp32(qwen):
+    model = load(qwen.folder)
+    weight = model.model.visual.merger.linear_fc2.weight
+    weight += 0.05 * weight.roll(1, 0)
+    with pytest.raises(ValueError, match="has other weights"):
+        RemoteTower(model, qwen.processor.tokenizer, qwen.client)
+
+
+@pytest.mark.parametrize(
+    ("precision", "dtype"), [("fp32", "bfloat16"), ("fp8", "float32"), ("nvfp4", "float16")]
+)
+def test_rounding_is_not_taken_for_other_weights(qwen, precision, dtype):
+    model = load(qwen.folder, dtype=dtype)
+    with serve(qwen.folder, precision=precision) as server, fovea.Client(server.endpoint) as client:
+        assert "pixel_values" in RemoteTower(model, qwen.processor.tokenizer, client).inputs(IMAGE, [PHOTO])
+
+
+def test_a_model_whose_tower_is_not_loaded_is_accepted_with_a_warning(qwen):
+    model = load(qwen.folder)
+    model.model.visual.to("meta")
+    with pytest.warns(UserWarning, match="not checked"):
+        RemoteTower(model, qwen.processor.tokenizer, qwen.client)
 
 
 def test_the_example_answers_as_transformers_does(qwen):
@@ -132,14 +183,14 @@ def test_vllm_inputs_hold_what_the_tower_computes(qwen):
 
 @pytest.mark.parametrize("encoding", ["torch", "npy"])
 def test_vllm_content_parts(qwen, encoding):
-    def load(text):
+    def decode(text):
         file = io.BytesIO(base64.b64decode(text, validate=True))
         return torch.load(file, weights_only=True) if encoding == "torch" else torch.from_numpy(np.load(file))
 
     for kind, media in (("image", PHOTO), ("video", fovea.Video(CLIPS[0]))):
         embedding = qwen.client.embed(media, dtype="bf16")
         part = fovea.vllm.content_part(embedding, encoding)
-        fields = {name: load(text) for name, text in part[part["type"]].items()}
+        fields = {name: decode(text) for name, text in part[part["type"]].items()}
         assert part["type"] == f"{kind}_embeds"
         assert fields[part["type"]].dtype == (torch.bfloat16 if encoding == "torch" else torch.float32)
         assert np.array_equal(fields[part["type"]].float(), embedding.numpy())

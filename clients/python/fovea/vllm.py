@@ -15,14 +15,15 @@ from .arrays import Embedding
 
 def placeholder(embedding: Embedding) -> str:
     """The text that stands for the embedding in a prompt. vLLM expands it, adding a video's timestamps."""
+    check_tokens([embedding])
     return f"<|vision_start|><|{'video' if is_video(embedding) else 'image'}_pad|><|vision_end|>"
 
 
 def multi_modal_data(embeddings: Sequence[Embedding]) -> dict[str, dict[str, Any]]:
     """For an offline `LLM(enable_mm_embeds=True)`. Give the embeddings in the prompt's order."""
+    check_tokens(embeddings)
     import torch
 
-    check_tokens(embeddings)
     data: dict[str, dict[str, Any]] = {}
     if images := [e for e in embeddings if not is_video(e)]:
         rows, grids = join(images)
