@@ -7,7 +7,8 @@
 /* The most samples in all tracks together. libavformat's index takes up to 64 bytes for each. */
 enum { MAX_SAMPLES = 4000000 };
 
-enum { MAX_PS_FILLER = 64 }; /* a Video CD has up to 48 bytes between packets */
+/* A Video CD has up to 48 bytes between its packets, and may have empty sectors too. */
+enum { MAX_PS_FILLER = 64, VCD_SECTOR_BYTES = 2324 };
 
 static uint64_t be64(const uint8_t *p)
 {
@@ -201,9 +202,11 @@ uint64_t fv_declared_bytes(const uint8_t *file, size_t bytes, fv_container conta
 bool fv_ps_leads_to(const uint8_t *file, size_t bytes, size_t from, size_t to)
 {
     size_t at = from;
-    while (at < to && to <= bytes) {
-        const uint8_t *p = memmem(file + at, FV_MIN(bytes - at, MAX_PS_FILLER), "\0\0\1", 3);
-        if (!p || (at = (size_t)(p - file)) >= to || at + 6 > bytes)
+    while (at < to && to + 6 <= bytes) {
+        const uint8_t *p = memmem(file + at, to + 3 - at, "\0\0\1", 3);
+        if (!p || (size_t)(p - file - at) % VCD_SECTOR_BYTES > MAX_PS_FILLER)
+            return false;
+        if ((at = (size_t)(p - file)) == to)
             break;
         at += p[3] > 0xBA ? 6 + fv_be16(p + 4) : p[3] == 0xBA ? 12 : 3; /* a pack header's rest is filler */
     }

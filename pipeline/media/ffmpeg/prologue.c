@@ -1,6 +1,18 @@
 #include "pipeline/media/ffmpeg/prologue.h"
 
-#include <string.h>
+#include "pipeline/media/bytes.h"
+
+/* The count in an H.264 recovery point, if that is among these SEI messages. They are taken to be short, and
+ * free of escapes. */
+static int read_recovery(const uint8_t *messages, size_t left)
+{
+    for (size_t at = 0; at + 6 <= left && messages[at] != 0x80; at += 2 + (size_t)messages[at + 1]) {
+        const uint32_t code = fv_be32(messages + at + 2);
+        if (messages[at] == 6 && code >> 16)
+            return (int)(code >> (31 - 2 * __builtin_clz(code))) - 1;
+    }
+    return 0;
+}
 
 static void read_unit(enum AVCodecID codec, const uint8_t *unit, size_t left, fv_prologue *p)
 {
@@ -9,6 +21,7 @@ static void read_unit(enum AVCodecID codec, const uint8_t *unit, size_t left, fv
         p->has_picture = type >= 1 && type <= 5;
         p->has_sets |= type == 7;
         p->closed = type == 5; /* IDR */
+        p->recovery = type == 6 && !p->recovery ? read_recovery(unit + 1, left - 1) : p->recovery;
     } else if (codec == AV_CODEC_ID_HEVC) {
         const int type = unit[0] >> 1;
         p->has_picture = type < 32;

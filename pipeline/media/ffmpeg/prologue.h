@@ -7,7 +7,8 @@
 #include "base/common.h"
 
 typedef struct fv_prologue {
-    int bytes; /* with start codes only */
+    int bytes;    /* with start codes only */
+    int recovery; /* frames from this one on that a gradual refresh leaves incomplete */
     bool has_picture;
     bool has_sets; /* parameter sets, or a sequence header */
     bool closed;   /* as in fv_coded_picture */

@@ -138,6 +138,8 @@ static fovea_status describe_framed(fv_scanner *s, fv_coded_picture *picture, fo
         .damaged = packet->flags & AV_PKT_FLAG_CORRUPT,
     };
     s->layered |= p.layered;
+    s->recovery = s->count ? s->recovery : p.recovery;
+    picture->hidden = s->count < s->recovery;
     FV_TRY(follow_sets(s, &p, picture, err));
     if (!p.has_picture || !readable) {
         s->dropped |= p.has_picture || picture->damaged;
@@ -247,10 +249,19 @@ static void pair_fields(fv_scanner *s, fv_coded_picture *picture)
     s->after_key = picture->key;
 }
 
+/* DivX and Xvid may pack a B-frame behind another frame, where the parser does not look. */
+static bool is_packed(const AVPacket *packet)
+{
+    const uint8_t *first = memmem(packet->data, (size_t)packet->size, "\0\0\1\xB6", 4);
+    return first && memmem(first + 1, (size_t)(packet->data + packet->size - first - 1), "\0\0\1\xB6", 4);
+}
+
 static void read_headers(fv_scanner *s, fv_coded_picture *picture)
 {
     read_size(s);
     picture->bidirectional = s->parser->pict_type == AV_PICTURE_TYPE_B;
+    picture->bidirectional |=
+        s->codec->id == AV_CODEC_ID_MPEG4 && !s->reordered && is_packed(picture->packet);
     picture->order_count = s->parser->output_picture_number;
     if (s->codec->id == AV_CODEC_ID_H264)
         pair_fields(s, picture);

@@ -12,8 +12,8 @@ typedef struct fv_coded_picture {
     int order_count;        /* with FV_ORDER_BY_COUNT */
     bool key;
     bool closed;        /* frames that follow this keyframe but are shown before it need nothing earlier */
-    bool bidirectional; /* a B-frame */
-    bool hidden;        /* an edit list cuts it, or it is only a reference */
+    bool bidirectional; /* it is, or holds, a B-frame */
+    bool hidden;        /* an edit list cuts it, or it is fit only as a reference */
     bool second_field, damaged;
 } fv_coded_picture;
 
@@ -35,7 +35,8 @@ typedef struct fv_scanner {
     AVCodecContext *parsed;
     fv_framer framer;
 
-    int count; /* of the pictures so far */
+    int count;    /* of the pictures so far */
+    int recovery; /* how many of the first are incomplete */
     size_t packet_bytes;
     int64_t stamp;    /* the latest, with its wraps undone */
     int first_field;  /* the structure of the last picture, if that awaits its second field */

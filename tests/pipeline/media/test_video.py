@@ -97,6 +97,10 @@ def test_display_matrix(x, y, transposed, tmp_path):
     assert_like_ffmpeg(tmp_path / "x.mp4")
 
 
+def test_b_frames_that_are_packed_behind_others():
+    assert_like_ffmpeg(encoded("x.avi", source(), "-c:v libxvid -bf 1"))
+
+
 def test_edit_list_hides_frames(tmp_path):
     ffmpeg("-ss", 0.7, "-i", clip("h264.mp4"), "-c", "copy", tmp_path / "x.mp4")
     assert assert_like_ffmpeg(tmp_path / "x.mp4")["frame_count"] == 32

@@ -67,6 +67,18 @@ def test_two_fields_are_one_frame(name, tmp_path):
     assert (info["frame_count"], info["fps"]) == (18, 25)
 
 
+def test_a_gradual_refresh_begins_with_its_first_whole_frame(tmp_path):
+    data = encoded("x.ts", source(), "-c:v libx264 -g 12 -bf 0 -x264-params intra-refresh=1").read_bytes()
+    (tmp_path / "x.ts").write_bytes(data[188 * 50 :])
+    assert_like_ffmpeg(tmp_path / "x.ts")
+
+
+def test_a_video_cds_empty_sectors_are_no_damage():
+    path = encoded("x.mpg", source(), "-target pal-vcd -s 96x64")
+    assert bytes(2324) in path.read_bytes()
+    assert_like_ffmpeg(path)
+
+
 def test_parameter_sets_that_come_once_and_before_the_first_keyframe(tmp_path):
     units = clip("ntsc.h264").read_bytes().split(b"\0\0\1")
     kept = units[:3] + [unit for unit in units[9:] if unit[0] & 31 not in (7, 8)]
