@@ -162,7 +162,7 @@ size_t fv_mp4_usable_bytes(const uint8_t *file, size_t bytes)
         fragment = FV_HAS(file, bytes, at + 4, "moof") ? at : bytes;
     if (FV_HAS(file, bytes, at + 4, "moof"))
         return at;
-    return bytes - at < 16 ? fragment : bytes; /* a header without its data is no use either */
+    return bytes - at < 8 ? fragment : bytes; /* a header without its data is no use either */
 }
 
 fovea_status fv_check_mp4(const uint8_t *file, size_t bytes, fovea_error *err)
