@@ -103,11 +103,13 @@ int fv_packet_load(const fv_packet *from, AVPacket *to)
         result = av_packet_copy_props(to, from->kept);
     if (result < 0)
         return result;
-    const fv_piece whole = {0, (uint32_t)from->bytes}, *piece = from->pieces ? from->pieces : &whole;
     const uint8_t *at = from->data;
-    for (uint8_t *out = to->data; out < to->data + to->size; at += piece++->bytes) {
-        at += piece->gap;
-        out = mempcpy(out, at, piece->bytes);
+    uint8_t *out = to->data;
+    if (!from->pieces)
+        memcpy(out, at, (size_t)from->bytes);
+    for (const fv_piece *piece = from->pieces; piece && out < to->data + to->size; piece++) {
+        out = mempcpy(out, at + piece->gap, piece->bytes);
+        at += (size_t)piece->gap + piece->bytes;
     }
     to->pts = to->dts = AV_NOPTS_VALUE;
     to->flags = from->key ? AV_PKT_FLAG_KEY : 0;

@@ -263,18 +263,10 @@ static bool is_affordable(const clip_reader *r, int keyframe)
     return r->clip->packet_of[*r->next] - fv_first_packet(r->clip, keyframe) <= r->clip->max_run;
 }
 
-/* Starts further back if that could help. It cannot once a whole group before the frame's own has decoded. */
-static bool reach_back(clip_reader *r)
+static bool restart(clip_reader *r, reach further)
 {
-    const fv_clip *clip = r->clip;
-    const int own = clip->keyframes[*r->next];
     const reach before = r->reach;
-    if (r->misled || before == FROM_START || (!r->keyframe && !(before == FROM_KEYFRAME && clip->skippable)))
-        return false;
-    if (before == FROM_KEYFRAME_BEFORE && r->received &&
-        !has_damage(r, r->keyframe, fv_first_packet(clip, own)))
-        return false;
-    r->reach = before == FROM_KEYFRAME ? FROM_KEYFRAME_BEFORE : FROM_START;
+    r->reach = further;
     if (!is_affordable(r, keyframe_for(r, *r->next))) {
         r->reach = before;
         return false;
@@ -283,12 +275,42 @@ static bool reach_back(clip_reader *r)
     return true;
 }
 
+/* Starts further back if that could help. It cannot once a whole group before the frame's own has decoded. */
+static bool reach_back(clip_reader *r)
+{
+    const fv_clip *clip = r->clip;
+    if (r->misled || r->reach == FROM_START)
+        return false;
+    if (r->reach == FROM_KEYFRAME)
+        return (r->keyframe || clip->skippable) && restart(r, FROM_KEYFRAME_BEFORE);
+    const int own = fv_first_packet(clip, clip->keyframes[*r->next]);
+    return r->keyframe && (!r->received || has_damage(r, r->keyframe, own)) && restart(r, FROM_START);
+}
+
 /* By now the run takes in the group before, from whose last frame a damaged keyframe is best patched. */
 static void start_concealing(clip_reader *r)
 {
     r->concealing = true;
     r->decoder->err_recognition = 0;
     start_run(r);
+}
+
+/* Decodes the next frame, as often as there is a better way left to try. Fails only for lack of memory. */
+static int settle_frame(clip_reader *r)
+{
+    int result;
+    while (!r->concealing) {
+        if ((result = decode_next(r)) < 0 || (result = check_last_packet(r)) < 0 || is_sound(r))
+            return result;
+        if (reach_back(r))
+            continue;
+        if (!r->clip->salvage)
+            return 0;
+        start_concealing(r);
+    }
+    result = decode_next(r);
+    const bool nothing_before = r->held == NO_FRAME || r->held > *r->next;
+    return result >= 0 && nothing_before && r->keyframe && restart(r, FROM_START) ? decode_next(r) : result;
 }
 
 static fovea_status explain(const clip_reader *r, fovea_error *err)
@@ -312,17 +334,10 @@ static fovea_status read_frame(void *state, uint8_t *buffer, fv_pixels *pixels, 
     if (!is_affordable(r, r->clip->keyframes[*r->next]))
         return fv_fail(err, FOVEA_TOO_LARGE, "frame %d follows too many hidden frames for max_video_pixels",
                        *r->next);
-    for (;;) {
-        if (decode_next(r) < 0 || (!r->concealing && check_last_packet(r) < 0))
-            return fv_fail_memory(err);
-        if (r->concealing ? r->held != NO_FRAME : is_sound(r))
-            break;
-        if (r->concealing || !reach_back(r)) {
-            if (r->concealing || !r->clip->salvage)
-                return explain(r, err);
-            start_concealing(r);
-        }
-    }
+    if (settle_frame(r) < 0)
+        return fv_fail_memory(err);
+    if (r->concealing ? r->held == NO_FRAME : !is_sound(r))
+        return explain(r, err);
     r->returned = *r->next++;
     *salvaged = r->concealing;
     return fv_convert_frame(&r->converter, r->clip, r->frame, buffer, pixels, err);

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from tests.pipeline.media.clips import H264, HEVC, MPEG2, source
-from tests.pipeline.media.support import mean_error
 from tests.support import pictures
 from tests.support.media import Refused, encoded, video
 from tests.support.needs import run_tool
@@ -126,9 +125,11 @@ def test_a_damaged_b_frame_matters_only_if_it_is_sampled(tmp_path):
 def test_a_neighbour_stands_in_for_a_frame_that_does_not_decode(tmp_path):
     whole = encoded("mjpeg.mov", source(), "-c:v mjpeg -pix_fmt yuvj420p")
     places, expected = packets(whole), video(whole, fps=99)[1]
-    damaged = changed(changed(whole, tmp_path, *places[0], b"\0"), tmp_path, *places[7], b"\0")
-    frames = video(damaged, fps=99, salvage=1)[1]
-    assert mean_error(frames[:9], expected[[1, 1, 2, 3, 4, 5, 6, 6, 8]]) == 0
+    damaged = whole
+    for first, last in ((0, 0), (20, 30), (40, 49)):
+        damaged = changed(damaged, tmp_path, places[first][0], places[last][1], b"\0")
+    frames = video(damaged, num_frames=5, salvage=1)[1]  # 0, 12, 24, 37 and 49
+    np.testing.assert_array_equal(frames, expected[[1, 12, 19, 37, 39]])
     with pytest.raises(Refused, match=r"bad_media: .*no frame decodes$"):
         video(changed(whole, tmp_path, places[0][0], places[-1][1], b"\0"), salvage=1)
 
