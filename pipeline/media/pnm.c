@@ -50,7 +50,7 @@ static bool guarded(reader *r, void (*step)(reader *))
 
 static void read_header(reader *r)
 {
-    pnm_readpaminit(r->header.file, &r->header, PAM_STRUCT_SIZE(tuple_type));
+    pnm_readpaminit(r->header.file, &r->header, offsetof(struct pam, allocation_depth));
 }
 
 static void allocate_row(reader *r)
