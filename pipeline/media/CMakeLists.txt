@@ -7,6 +7,7 @@ add_library(fovea_media STATIC
     gif.c
     jpeg.c
     jpeg_markers.c
+    jpeg_reduced.c
     jpeg_scan.c
     modules.c
     picture.c

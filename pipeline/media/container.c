@@ -125,7 +125,7 @@ static fv_container recognise_nal_units(const uint8_t *file, size_t bytes)
 fv_container fv_recognise_container(const uint8_t *file, size_t bytes)
 {
     fv_picture_format format;
-    if (fv_recognise_picture(file, bytes, &format) || FV_HAS(file, bytes, 4, "ftypcrx ")) /* Canon's RAW */
+    if (fv_recognise_picture(file, bytes, &format))
         return FV_CONTAINER_NONE;
     const struct signature *known = find_signature(file, bytes);
     if (known)

@@ -12,6 +12,7 @@
 
 #include "pipeline/media/codec.h"
 #include "pipeline/media/jpeg_markers.h"
+#include "pipeline/media/jpeg_reduced.h"
 
 /* A scan of a dozen bytes can cost a pass over the whole picture. Encoders write about ten. */
 enum { MAX_SCANS = 100 };
@@ -184,6 +185,8 @@ static void run_guarded(jpeg_decoder *d, uint8_t *out)
 static fovea_status decode(const uint8_t *file, size_t bytes, const fv_picture_info *info, uint8_t *out,
                            bool *partial, fovea_error *err)
 {
+    if (info->halvings && fv_jpeg_decode_reduced(file, bytes, info, out))
+        return FOVEA_OK;
     jpeg_decoder d = {.file = file, .bytes = bytes, .info = info, .err = err};
     run_guarded(&d, out);
     *partial = d.partial;

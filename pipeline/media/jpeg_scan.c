@@ -185,7 +185,8 @@ bool fv_jpeg_scan_read(const uint8_t *file, size_t bytes, const fv_picture_info 
     fv_jpeg_job *job = &scan->job;
     if (info->format != FV_PICTURE_JPEG || bytes > FV_SCAN_MAX_BYTES || !read_headers(file, bytes, scan))
         return false;
-    if (job->width != info->width || job->height != info->height ||
+    const int divisor = 1 << info->halvings;
+    if (FV_DIV_UP(job->width, divisor) != info->width || FV_DIV_UP(job->height, divisor) != info->height ||
         (job->components == 1) != (info->pixel_format == FV_GRAY))
         return false;
     size_t length;

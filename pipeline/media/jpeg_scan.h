@@ -14,7 +14,8 @@ typedef struct fv_jpeg_scan {
 } fv_jpeg_scan;
 
 /* False if only libjpeg-turbo can decode the file. A device takes one Huffman scan of grey or YCbCr, with
- * chroma at full or half size, whose markers are all in place. `info` is from probing the file. */
+ * chroma at full or half size, whose markers are all in place. `info` is from probing the file, and may
+ * be reduced. */
 bool fv_jpeg_scan_read(const uint8_t *file, size_t bytes, const fv_picture_info *info, fv_jpeg_scan *scan);
 
 /* Writes the job's input, of `input_bytes`, to memory that is aligned as the job needs. */

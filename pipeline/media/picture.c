@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "pipeline/media/container.h"
+#include "pipeline/media/jpeg_reduced.h"
 #include "pipeline/media/modules.h"
 #include "pipeline/media/signature.h"
 #include "pipeline/media/unsupported.h"
@@ -83,10 +84,11 @@ int fv_picture_most_halvings(const fv_picture_info *info)
     return info->format == FV_PICTURE_JPEG ? MAX_JPEG_HALVINGS : 0;
 }
 
-void fv_picture_reduce(fv_picture_info *info, int halvings)
+void fv_picture_reduce(fv_picture_info *info, size_t file_bytes, int halvings)
 {
     assert(!info->halvings && halvings > 0 && halvings <= fv_picture_most_halvings(info));
     info->halvings = halvings;
+    info->decoding_bytes += fv_jpeg_reduced_scan_bytes(file_bytes);
     info->width = FV_DIV_UP(info->width, 1 << halvings);
     info->height = FV_DIV_UP(info->height, 1 << halvings);
     info->pixel_bytes = fv_picture_stride(info) * (size_t)info->height;
@@ -108,6 +110,5 @@ fovea_status fv_picture_decode(const uint8_t *file, size_t bytes, fv_picture_inf
     info->salvaged = salvageable && info->salvage;
     if (status == FOVEA_OK || info->salvaged)
         return FOVEA_OK;
-    return fv_fail(err, status, "%s%s", cause.message,
-                   salvageable ? "; set salvage to use what decodes" : "");
+    return fv_fail(err, status, "%s%s", cause.message, salvageable ? "; " FV_SALVAGE_ADVICE : "");
 }

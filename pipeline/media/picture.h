@@ -14,7 +14,7 @@ fovea_status fv_picture_probe(const uint8_t *file, size_t bytes, fv_picture_info
 /* How often the picture's decoder can halve its sides, and so save time. */
 int fv_picture_most_halvings(const fv_picture_info *info);
 /* Makes `info` describe the picture as it decodes after that many halvings, which round up. */
-void fv_picture_reduce(fv_picture_info *info, int halvings);
+void fv_picture_reduce(fv_picture_info *info, size_t file_bytes, int halvings);
 
 /* Decodes into `buffer`, of info->pixel_bytes, and describes the result in `pixels`. Sets info->salvaged. */
 fovea_status fv_picture_decode(const uint8_t *file, size_t bytes, fv_picture_info *info, uint8_t *buffer,

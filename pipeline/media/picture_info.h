@@ -17,7 +17,7 @@ typedef enum fv_picture_format {
     FV_PICTURE_TIFF,
     FV_PICTURE_HEIC,
     FV_PICTURE_AVIF,
-    FV_PICTURE_PNM, /* PBM, PGM, PPM and PAM */
+    FV_PICTURE_PNM, /* PBM, PGM and PPM */
     FV_PICTURE_JPEG_2000,
     FV_PICTURE_JPEG_XL,
 } fv_picture_format;

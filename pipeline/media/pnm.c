@@ -1,4 +1,4 @@
-/* PBM, PGM, PPM and PAM through libnetpbm. Samples are scaled to 8 bits here, as Pillow scales them. */
+/* PBM, PGM and PPM through libnetpbm. Samples are scaled to 8 bits here, as Pillow scales them. */
 #include <math.h>
 #include <pthread.h>
 #include <string.h>
@@ -7,8 +7,6 @@
 
 #include "base/module.h"
 #include "pipeline/media/codec.h"
-
-enum { MAX_DEPTH = 4 };
 
 typedef struct reader {
     const uint8_t *file;
@@ -81,10 +79,6 @@ static fovea_status open_reader(reader *r, const uint8_t *file, size_t bytes, fo
         return fv_fail_memory(err);
     if (!guarded(r, read_header))
         return fv_fail(err, FOVEA_BAD_MEDIA, "PNM has a damaged header: %s", r->complaint);
-    if (r->header.depth > MAX_DEPTH || strstr(r->header.tuple_type, "CMYK"))
-        return fv_fail(err, FOVEA_UNSUPPORTED,
-                       "PAM has %u samples a pixel, of type \"%.40s\"; only grey and RGB are supported",
-                       r->header.depth, r->header.tuple_type);
     return FOVEA_OK;
 }
 
@@ -101,7 +95,7 @@ static fovea_status probe(const uint8_t *file, size_t bytes, fv_picture_info *in
     const fovea_status status = open_reader(&r, file, bytes, err);
     info->width = r.header.width;
     info->height = r.header.height;
-    info->pixel_format = r.header.depth == 1 ? FV_GRAY : r.header.depth == 3 ? FV_RGB : FV_RGBA;
+    info->pixel_format = r.header.depth == 1 ? FV_GRAY : FV_RGB;
     info->decoding_bytes = (128 << 10) + (size_t)info->width * 80; /* a row, in three of libnetpbm's forms */
     close_reader(&r);
     return status;
@@ -119,10 +113,9 @@ static uint8_t level_of(const struct pam *header, sample value)
 
 static void put_row(const reader *r, uint8_t *out, size_t channels)
 {
-    const bool grey_and_alpha = r->header.depth == 2;
     for (int x = 0; x < r->header.width; x++)
         for (size_t c = 0; c < channels; c++)
-            *out++ = level_of(&r->header, r->row[x][grey_and_alpha ? c / 3 : c]);
+            *out++ = level_of(&r->header, r->row[x][c]);
 }
 
 static fovea_status read_rows(reader *r, const fv_picture_info *info, uint8_t *out, bool *partial,

@@ -33,7 +33,7 @@ static bool is_tiff(const uint8_t *file, size_t bytes)
 
 static bool is_pnm(const uint8_t *file, size_t bytes)
 {
-    return bytes >= 3 && file[0] == 'P' && file[1] >= '1' && file[1] <= '7' && isspace(file[2]);
+    return bytes >= 3 && file[0] == 'P' && file[1] >= '1' && file[1] <= '6' && isspace(file[2]);
 }
 
 bool fv_recognise_picture(const uint8_t *file, size_t bytes, fv_picture_format *format)

@@ -34,6 +34,7 @@ static const struct {
     {"JPEG XR", AT(0, "II\xBC")},
     {"KTX", AT(0, "\xABKTX ")},
     {"OpenEXR", AT(0, "v/1\1")},
+    {"PAM", AT(0, "P7\n")},
     {"PDF", AT(0, "%PDF-")},
     {"PFM", AT(0, "PF\n")},
     {"PFM", AT(0, "Pf\n")},

@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     /* The file's length chooses the request's options, so that an input stays a plain file. */
     const int halvings = FV_MIN((int)(bytes / 2 % 4), fv_picture_most_halvings(&info));
     if (halvings)
-        fv_picture_reduce(&info, halvings);
+        fv_picture_reduce(&info, bytes, halvings);
     info.salvage = bytes % 2;
 
     uint8_t *buffer = malloc(info.pixel_bytes);

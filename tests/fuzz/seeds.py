@@ -72,7 +72,6 @@ def still_pictures() -> Iterator[bytes]:
     thumbnail, full = {0: pictures.scene(size=(4, 3)), 254: 1}, {0: pictures.scene(size=(8, 6))}
     yield pictures.tiff_of_directories(thumbnail, full)
     yield pictures.tiff_of_directories(thumbnail, thumbnail | {-1: True}, full | {-1: True}, big=True)
-    yield pictures.pam(pictures.noise(4)[:8, :8], "RGB_ALPHA")
     yield b"P1 3 1 1 0 1\n"
     for name, options in ("RGBA.png", "-d 0"), ("RGB.png", "-d 2 -p --container=1"), ("animated.png", "-d 0"):
         yield from converted(name, f"cjxl {{source}} {{target}}.jxl --effort=3 {options}")

@@ -185,13 +185,6 @@ def pnm(magic: str, maxval: int) -> bytes:
     return header + bytes(samples.astype(">u2" if maxval > 255 else "u1"))
 
 
-def pam(samples: NDArray[Any], kind: str) -> bytes:
-    height, width, depth = samples.shape
-    maxval = np.iinfo(samples.dtype).max
-    header = f"P7\nWIDTH {width}\nHEIGHT {height}\nDEPTH {depth}\nMAXVAL {maxval}\nTUPLTYPE {kind}\nENDHDR\n"
-    return header.encode() + samples.astype(samples.dtype.newbyteorder(">")).tobytes()
-
-
 XMP = b'<x:xmpmeta><rdf:Description tiff:Orientation="8"/></x:xmpmeta>'
 
 PICTURES: dict[str, Callable[[], bytes]] = {

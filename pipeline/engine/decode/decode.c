@@ -119,7 +119,8 @@ static bool is_for_the_device(const decoding *d)
 {
     const double ms_per_pixel = 2.5e-6, ms_per_byte = 12e-6, device_latency_ms = 0.15;
     const fv_frame *frame = d->frame;
-    if (d->segment->source != FV_SOURCE_FILE || d->segment->jpeg_place == FV_JPEG_ON_HOST)
+    if (d->segment->source != FV_SOURCE_FILE || d->segment->jpeg_place == FV_JPEG_ON_HOST ||
+        frame->picture.halvings)
         return false;
     const double host_ms = ms_per_pixel * frame->picture.width * frame->picture.height +
                            ms_per_byte * (double)frame->payload.bytes;

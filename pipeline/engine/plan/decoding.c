@@ -30,7 +30,7 @@ static void reduce(fv_job_segment *segment)
     if (!halvings)
         return;
     for (int i = 0; i < segment->frame_count; i++)
-        fv_picture_reduce(&segment->frames[i].picture, halvings);
+        fv_picture_reduce(&segment->frames[i].picture, segment->frames[i].payload.bytes, halvings);
     const int o = segment->frames->picture.orientation;
     reduce_axis(&geometry->x, halvings, o == 2 || o == 3 || o == 6 || o == 7);
     reduce_axis(&geometry->y, halvings, o == 3 || o == 4 || o == 7 || o == 8);

@@ -63,6 +63,18 @@ static unsigned palette_columns(const uint8_t *boxes, size_t bytes)
     return most;
 }
 
+/* For a file that is cut short, OpenJPEG allocates the length that a tile's part claims. Its marker cannot
+ * occur in coded data. */
+static double longest_part(const uint8_t *stream, size_t bytes)
+{
+    uint32_t most = 0;
+    const uint8_t *end = stream + bytes;
+    for (const uint8_t *p = stream; (p = memmem(p, (size_t)(end - p), "\xFF\x90\0\12", 4)) && end - p >= 10;
+         p++)
+        most = FV_MAX(most, fv_be32(p + 6));
+    return most;
+}
+
 static double tile_count(const uint8_t *stream)
 {
     double tiles = 1;
@@ -82,8 +94,9 @@ static size_t decoding_bytes(const uint8_t *stream, size_t bytes, double pixels,
     const double tiles = tile_count(stream);
     const double tile_pixels = fmin((double)fv_be32(stream + 24) * fv_be32(stream + 28), pixels);
     const double blocks = components * (tile_pixels * most.blocks_per_sample + 3 * most.resolutions);
-    const double total = (4 << 20) + 2.0 * (double)bytes + 4 * (pixels + tile_pixels) * components +
-                         4 * pixels * columns + tiles * (TILE_BYTES + components * TILE_COMPONENT_BYTES) +
+    const double total = (4 << 20) + 2.0 * (double)bytes + longest_part(stream, bytes) +
+                         4 * (pixels + tile_pixels) * components + 4 * pixels * columns +
+                         tiles * (TILE_BYTES + components * TILE_COMPONENT_BYTES) +
                          blocks * (BLOCK_BYTES + 2 * most.layers * most.resolutions);
     return (size_t)fmin(total, 0x1p50);
 }

@@ -80,7 +80,7 @@ static fovea_status dump_picture(const uint8_t *file, size_t bytes, fovea_error 
     FV_TRY(fv_picture_probe(file, bytes, &info, err));
     info.salvage = option("salvage", 0) != 0;
     if (option("halvings", 0) > 0 && fv_picture_most_halvings(&info))
-        fv_picture_reduce(&info, (int)option("halvings", 0));
+        fv_picture_reduce(&info, bytes, (int)option("halvings", 0));
     const fv_pixels shape = {.width = info.width, .height = info.height, .orientation = info.orientation};
     if (!mangling)
         printf("{\"width\":%d,\"height\":%d,\"decoding_bytes\":%zu,\"probe_ms\":%.3f}\n",

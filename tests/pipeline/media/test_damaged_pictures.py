@@ -40,6 +40,17 @@ def test_a_jpeg_needs_all_its_data_but_no_end_marker(mode, progressive, restart_
         picture(write("x.jpg", data[:-3]))
 
 
+def test_damage_means_the_same_to_a_reduced_jpeg(write):
+    data = pictures.save(pictures.scene(size=(304, 208)), "JPEG", subsampling=0)
+    cut = write("cut.jpg", data[: len(data) // 2])
+    with pytest.raises(Refused, match=r"JPEG ends after \d+ bytes, at row \d\d+ of 208" + HINT):
+        picture(cut, halvings=2)
+    for path in cut, write("short.jpg", cut.read_bytes() + END_MARKER):
+        means = np.asarray(Image.fromarray(picture(path, salvage=1)).reduce(4))
+        assert mean_error(picture(path, salvage=1, halvings=2), means) < 1
+    assert media.dump("picture", write("RGB.jpg"), mangle=300, halvings=1)[0]["internal"] == 0
+
+
 def test_a_progressive_jpeg_that_lacks_whole_scans_is_damaged(write):
     data = PICTURES["progressive.jpg"]()
     whole = picture(write("progressive.jpg"))
@@ -80,6 +91,15 @@ def test_a_cut_file_gives_its_first_rows(name, options, write):
     whole, ours = picture(write(name, data)), salvaged(write(name, data[: len(data) * 2 // 3]))
     np.testing.assert_array_equal(ours[:50], whole[:50])
     assert not ours[-20:].any()
+
+
+def test_a_cut_webp_animation_ends_with_its_last_whole_frame(write):
+    data = PICTURES["animated.webp"]()
+    cut, (_, whole) = write("cut.webp", data[:-30]), media.video(write("animated.webp"), num_frames=6)
+    with pytest.raises(Refused, match=r"WebP ends after .*; set end to at most 1.000, or set salvage"):
+        media.video(cut)
+    for options in {"salvage": 1}, {"end": 1}:
+        np.testing.assert_array_equal(media.video(cut, num_frames=5, **options)[1], whole[:5])
 
 
 def test_a_tiff_loses_only_its_damaged_tile(write):

@@ -10,6 +10,7 @@
 #include <cmocka.h>
 
 #include "pipeline/media/exif.h"
+#include "pipeline/media/jpeg_reduced.h"
 #include "pipeline/media/picture.h"
 
 static uint8_t file[1 << 17];
@@ -72,6 +73,24 @@ static void every_cut_is_refused(void **state)
     }
 }
 
+/* Its pixels are tested elsewhere, but those tests would also pass if it left every file to libjpeg. */
+static void the_reduced_decoder_takes_a_plain_jpeg_unless_its_scan_is_short(void **state)
+{
+    (void)state;
+    const size_t bytes = load("wide.jpg");
+    for (int halvings = 1; halvings <= 3; halvings++) {
+        fv_picture_info info;
+        assert_int_equal(fv_picture_probe(file, bytes, &info, NULL), FOVEA_OK);
+        fv_picture_reduce(&info, bytes, halvings);
+        uint8_t *out = test_malloc(info.pixel_bytes), *copy = memcpy(test_malloc(bytes), file, bytes);
+        assert_true(fv_jpeg_decode_reduced(copy, bytes, &info, out));
+        memcpy(copy + bytes - 3, file + bytes - 2, 2); /* the end marker comes a byte early */
+        assert_false(fv_jpeg_decode_reduced(copy, bytes - 1, &info, out));
+        test_free(copy);
+        test_free(out);
+    }
+}
+
 static void other_files_are_named(void **state)
 {
     (void)state;
@@ -100,6 +119,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(headers_describe_the_result),
         cmocka_unit_test(every_cut_is_refused),
+        cmocka_unit_test(the_reduced_decoder_takes_a_plain_jpeg_unless_its_scan_is_short),
         cmocka_unit_test(other_files_are_named),
         cmocka_unit_test(damaged_exif_says_nothing),
     };

@@ -78,12 +78,35 @@ def test_heic_with_an_iphones_references_gives_its_primary_image(name, write):
     )
 
 
-@pytest.mark.parametrize("name", ["RGB.jpg", "progressive.jpg", "CMYK.jpg", "L.jpg"])
+@pytest.mark.parametrize("name", ["progressive.jpg", "CMYK.jpg"])
 @pytest.mark.parametrize("halvings", [1, 3])
-def test_a_reduced_jpeg_equals_pillows_draft(name, halvings, write):
+def test_an_unusual_jpeg_when_reduced_equals_pillows_draft(name, halvings, write):
     with Image.open(write(name)) as image:
         image.draft(None, (image.width >> halvings, image.height >> halvings))
         np.testing.assert_array_equal(picture(write(name), halvings=halvings), image.convert("RGB"))
+
+
+@pytest.mark.parametrize("halvings", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("mode", "options"),
+    [
+        ("L", {"quality": 100, "optimize": True}),
+        ("RGB", {"subsampling": 0, "restart_marker_blocks": 5}),
+        ("RGB", {"subsampling": 1, "restart_marker_rows": 1}),
+        ("RGB", {"subsampling": 2, "quality": 95}),
+    ],
+)
+def test_a_reduced_jpeg_has_the_means_of_its_pixels(mode, options, halvings, write):
+    """The detail is in the luma alone, and nothing is so bright or dark that it is clipped."""
+    detail = np.random.default_rng(0).integers(0, 80, (117, 203, 1))
+    pixels = 40 + np.asarray(pictures.scene(size=(203, 117))) // 3 + detail
+    path = write(
+        "x.jpg", pictures.save(Image.fromarray(pixels.astype(np.uint8)).convert(mode), "JPEG", **options)
+    )
+    means = np.asarray(Image.fromarray(decode(path)).reduce(1 << halvings))
+    errors = np.abs(picture(path, halvings=halvings) - means.astype(int))[:-1, :-1]  # edge blocks are padded
+    coarse_chroma = halvings == 1 and options.get("subsampling", 0) > 0
+    assert errors.mean() < (1.5 if coarse_chroma else 0.7) and errors.max() <= (10 if coarse_chroma else 4)
 
 
 def test_png_key_is_compared_at_16_bits(write):

@@ -13,11 +13,9 @@ from tests.support.pictures import PICTURES
 from tools.reference.pictures import decode, over_white
 
 
-@pytest.mark.parametrize(("depth", "kind"), [(2, "GRAYSCALE_ALPHA"), (3, "RGB"), (4, "RGB_ALPHA")])
-def test_deep_pam_keeps_its_high_bytes(depth, kind, write):
-    expected = picture(write(f"deep{depth}.png"))
+def test_a_deep_ppm_keeps_its_high_bytes(write):
     np.testing.assert_array_equal(
-        picture(write("x.pnm", pictures.pam(pictures.noise(depth, 16), kind))), expected
+        picture(write("x.pnm", pictures.pnm("P6", 65535))), pictures.noise(3, 16) >> 8
     )
 
 
@@ -31,7 +29,7 @@ def test_plain_pbm(write):
         (b"P6 2 two 255 ", "bad_media: PNM has a damaged header"),
         (b"P2 1 2 9 9 10 ", "bad_media: PNM is damaged at row 1 of 2: .*10"),
         (b"P5 60000 60000 255 ", "too_large: PNM is 60000x60000"),
-        (pictures.pam(pictures.noise(4), "CMYK"), 'unsupported: PAM has 4 samples a pixel, of type "CMYK"'),
+        (b"P7\nWIDTH 1\n", "unsupported: PAM is not supported"),
     ],
     ids=range(4),
 )
@@ -69,6 +67,12 @@ def test_jpeg_2000_decoding_bytes_is_a_bound(side, options, write):
         "picture", write("x.jp2", pictures.save(Image.new("RGB", (side, side)), "JPEG2000", **options))
     )
     assert 4 << 20 < cost["grew_bytes"] <= cost["decoding_bytes"]
+
+
+def test_jpeg_2000_memory_covers_the_length_that_a_tile_claims(write):
+    data = bytearray(PICTURES["RGB.jp2"]())
+    struct.pack_into(">I", data, data.index(b"\xff\x90") + 6, 3 << 30)
+    assert media.dump("picture", write("x.jp2", data), decode=0)[0]["decoding_bytes"] > 3 << 30
 
 
 @pytest.mark.parametrize("name", ["RGB.png", "RGBA.png", "L.png", "LA.png", "deep3.png", "P.gif"])
