@@ -1,5 +1,6 @@
 #include "pipeline/media/webp/animation.h"
 
+#include <endian.h>
 #include <stdlib.h>
 #include <string.h>
 #include <webp/demux.h>
@@ -9,6 +10,7 @@
 
 typedef struct animation {
     WebPData data;
+    uint8_t *mended; /* of a file that is cut short, a copy that ends with its last whole frame */
     fv_picture_info canvas;
     double *times;
     int *keyframes;
@@ -36,7 +38,7 @@ static fovea_status read_times(animation *a, const WebPDemuxer *demuxer, const f
     WebPIterator frame;
     if (!WebPDemuxGetFrame(demuxer, 1, &frame))
         return fv_fail(err, FOVEA_BAD_MEDIA, "WebP has damaged chunks");
-    info->frame_count = frame.num_frames;
+    info->frame_count = info->whole_frames = frame.num_frames;
     FV_TRY(fv_video_check_size(limits, info->width, info->height, err));
     info->times = a->times = calloc((size_t)info->frame_count, sizeof *a->times);
     info->keyframes = a->keyframes = calloc((size_t)info->frame_count, sizeof *a->keyframes);
@@ -53,6 +55,27 @@ static fovea_status read_times(animation *a, const WebPDemuxer *demuxer, const f
     return FOVEA_OK;
 }
 
+/* libwebp plays only a file that is as long as it says. */
+static fovea_status mend(animation *a, const fovea_error *cut, fovea_error *err)
+{
+    WebPDemuxState state;
+    WebPDemuxer *demuxer = WebPDemuxPartial(&a->data, &state);
+    WebPIterator frame;
+    size_t end = 0;
+    for (bool found = demuxer && WebPDemuxGetFrame(demuxer, 1, &frame); found && frame.complete;
+         found = WebPDemuxNextFrame(&frame))
+        end = (size_t)(frame.fragment.bytes - a->data.bytes) + frame.fragment.size;
+    WebPDemuxDelete(demuxer);
+    if (!end)
+        return fv_fail(err, cut->status, "%s", cut->message);
+    if (!(a->mended = malloc(end)))
+        return fv_fail_memory(err);
+    memcpy(a->mended, a->data.bytes, end);
+    memcpy(a->mended + 4, &(uint32_t){htole32((uint32_t)end - 8)}, 4); /* the length of all that follows */
+    a->data = (WebPData){a->mended, end};
+    return FOVEA_OK;
+}
+
 static fovea_status open_animation(const uint8_t *file, size_t bytes, const fv_video_limits *limits,
                                    void **clip, fv_video_info *info, fovea_error *err)
 {
@@ -61,8 +84,9 @@ static fovea_status open_animation(const uint8_t *file, size_t bytes, const fv_v
         return fv_fail_memory(err);
     a->data = (WebPData){file, bytes};
     a->salvage = limits->salvage;
-    FV_TRY(fv_webp_check_complete(file, bytes, err));
     FV_TRY(fv_webp_codec.probe(file, bytes, &a->canvas, err));
+    if (fv_webp_check_complete(file, bytes, &info->cut) != FOVEA_OK)
+        FV_TRY(mend(a, &info->cut, err));
     const fv_pixels shape = fv_picture_pixels(&a->canvas, NULL);
     info->codec = "webp";
     info->width = fv_upright_width(&shape);
@@ -74,7 +98,7 @@ static fovea_status open_animation(const uint8_t *file, size_t bytes, const fv_v
 
     const size_t pixels = (size_t)info->width * (size_t)info->height, frames = (size_t)info->frame_count;
     info->frame_bytes = pixels * fv_picture_channels(&a->canvas);
-    info->index_bytes = frames * (sizeof *a->times + sizeof *a->keyframes);
+    info->index_bytes = frames * (sizeof *a->times + sizeof *a->keyframes) + (a->mended ? a->data.size : 0);
     info->reader_bytes = a->canvas.decoding_bytes + 2 * pixels * 4 + frames * 128; /* canvases, demuxer */
     return status;
 }
@@ -82,6 +106,7 @@ static fovea_status open_animation(const uint8_t *file, size_t bytes, const fv_v
 static void close_animation(void *clip)
 {
     animation *a = clip;
+    free(a->mended);
     free(a->times);
     free(a->keyframes);
     free(a);
