@@ -6,6 +6,15 @@
 
 enum { MOST_PIXEL_BYTES = 1 << 20, MOST_DECODING_BYTES = 64 << 20 };
 
+/* libheif 1.15 loses a few bytes of dav1d's on some damaged AVIF files, and its callers cannot free them. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libdav1d.so";
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     fv_picture_info info;
