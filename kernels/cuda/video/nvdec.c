@@ -355,7 +355,7 @@ static bool map(fv_stream *s, fv_video_decoder *d, int number, fv_pixels *pixels
                       succeeds(d, api.cuvidMapVideoFrame64(d->decoder, surface, &d->mapped, &pitch, &how))))
         return false;
     pixels->format = FV_NV12;
-    pixels->plane[0] = (const uint8_t *)(uintptr_t)d->mapped;
+    pixels->plane[0] = (const uint8_t *)(uintptr_t)d->mapped; /* NOLINT(performance-no-int-to-ptr) */
     pixels->plane[1] = pixels->plane[0] + (size_t)pitch * d->format.height;
     pixels->stride[0] = pixels->stride[1] = pitch;
     return true;

@@ -160,7 +160,7 @@ static void plan_sessions(fv_settings *settings, const profile *p)
     settings->session_bytes = o->video_decoder_bytes / (size_t)settings->sessions;
 
     const fv_model_info *info = settings->model_info;
-    const size_t patch_bytes = (size_t)(info->temporal * info->patch * info->patch * 3 * info->sample_bytes);
+    const size_t patch_bytes = (size_t)info->temporal * info->patch * info->patch * 3 * info->sample_bytes;
     settings->largest_block = fv_staging_size((size_t)o->batch_patches * patch_bytes) +
                               (size_t)FV_MAX_TEMPORAL * FV_STAGING_ALIGNMENT;
     settings->frame_pool_bytes = POOL_BATCHES * settings->largest_block;
