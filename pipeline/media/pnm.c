@@ -42,6 +42,7 @@ static bool guarded(reader *r, void (*step)(reader *))
     }
     pm_setjmpbuf(NULL);
     pm_setusererrormsgfn(NULL);
+    current = NULL;
     pthread_mutex_unlock(&lock);
     return done;
 }
@@ -65,10 +66,11 @@ static void read_row(reader *r)
 static ssize_t on_read(void *cookie, char *out, size_t wanted)
 {
     reader *r = cookie;
-    const size_t end = r->bytes + (r->file[1] <= '3');
-    size_t count = 0;
-    for (; count < wanted && r->at < end; r->at++)
-        out[count++] = r->at < r->bytes ? (char)r->file[r->at] : '\n';
+    const bool newline = r->at == r->bytes && r->file[1] <= '3';
+    const size_t count = FV_MIN(wanted, newline ? 1 : r->bytes - FV_MIN(r->at, r->bytes));
+    if (count)
+        memcpy(out, newline ? (const uint8_t *)"\n" : r->file + r->at, count);
+    r->at += count;
     return (ssize_t)count;
 }
 

@@ -9,6 +9,7 @@
 #include "pipeline/media/container.h"
 #include "pipeline/media/modules.h"
 #include "pipeline/media/signature.h"
+#include "pipeline/media/unsupported.h"
 
 struct fv_video {
     const fv_video_codec *codec;
@@ -46,12 +47,14 @@ static fovea_status find_module(const uint8_t *file, size_t bytes, const fv_medi
     if (container != FV_CONTAINER_NONE)
         return fv_media_module_get(FV_MODULE_FFMPEG, "video", module, err);
     fv_picture_format format;
-    if (!fv_recognise_picture(file, bytes, &format))
+    if (!fv_recognise_picture(file, bytes, &format)) {
+        FV_TRY(fv_refuse_unsupported(file, bytes, err));
         return fv_fail(
             err, FOVEA_BAD_MEDIA,
             "these %zu bytes are not an MP4, MOV, MKV, WebM, AVI, FLV, ASF, MPEG-TS, MPEG-PS, H.264, "
             "HEVC, GIF or WebP video",
             bytes);
+    }
     if (format == FV_PICTURE_GIF)
         return fv_media_module_get(FV_MODULE_FFMPEG, "GIF as video", module, err);
     if (format == FV_PICTURE_WEBP)

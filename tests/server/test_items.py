@@ -122,9 +122,18 @@ def test_stretch_keeps_what_a_crop_loses(serve):
     assert cropped.header["fingerprint"] != stretched.header["fingerprint"]
 
 
+def test_threads_that_share_libnetpbm_keep_their_errors_apart(serve):
+    need_module("pnm")
+    sound, bad = pictures.pnm("P3", 255), b"P2 1 2 9 9 10 "
+    reply = serve(decode_threads=4).client().ask(*[sound, bad] * 8)
+    assert reply.item_codes == ["ok", "bad_media"] * 8 and len(set(reply.frames)) == 2
+
+
 def test_bad_items_of_every_type_fail_alone(qwen, clip):
     cases = [
         ({"type": "video"}, [b"no video"], "bad_media"),
+        ({"type": "video"}, [b"8BPS\0\1"], "unsupported"),
+        ({"type": "auto"}, [b"\0\0\0\x18ftypcrx \0\0\0\1crx isom"], "unsupported"),
         ({"type": "video", "start": 99}, [clip], "bad_request"),
         ({"type": "raw", **LAYOUT}, [bytes(5)], "bad_media"),
         ({"type": "raw", **LAYOUT, "format": "argb"}, [bytes(5)], "bad_request"),
@@ -135,7 +144,7 @@ def test_bad_items_of_every_type_fail_alone(qwen, clip):
         *(file for case in cases for file in case[1]), items=[case[0] for case in cases]
     )
     assert reply.item_codes == [case[2] for case in cases]
-    assert reply.frames == [b""] * 5 + qwen.client().ask(WIDE).frames
+    assert reply.frames == [b""] * 7 + qwen.client().ask(WIDE).frames
 
 
 @pytest.mark.parametrize(

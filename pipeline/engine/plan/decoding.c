@@ -1,7 +1,5 @@
 #include "pipeline/engine/plan/decoding.h"
 
-#include <limits.h>
-
 /* A decoder shrinks more crudely than the model's filter, which is therefore left this much to do. */
 enum { MIN_SHRINK = 2 };
 
@@ -22,8 +20,8 @@ static void reduce_axis(fv_axis *axis, int halvings, bool reversed)
 static void reduce(fv_job_segment *segment)
 {
     fv_geometry *geometry = &segment->geometry;
-    int halvings = INT_MAX;
-    for (int i = 0; i < segment->frame_count; i++)
+    int halvings = fv_picture_most_halvings(&segment->frames->picture);
+    for (int i = 1; i < segment->frame_count; i++)
         halvings = FV_MIN(halvings, fv_picture_most_halvings(&segment->frames[i].picture));
     while (halvings && !(leaves_enough(&geometry->x, halvings) && leaves_enough(&geometry->y, halvings)))
         halvings--;

@@ -98,10 +98,13 @@ def test_lossy_jpeg_xl_is_close_to_its_source(mode, write):
 
 
 def test_lossy_jpeg_xl_with_a_profile_is_not_left_linear(write):
-    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    """libjxl would replace a profile that it knows by a name, so this one's curve is a little off sRGB's."""
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    profile = srgb.replace(struct.pack(">I", round(2.4 * 65536)), struct.pack(">I", round(2.5 * 65536)))
+    assert profile != srgb
     image = pictures.scene(size=(160, 120))
     path = jpeg_xl(write("x.png", pictures.save(image, "PNG", icc_profile=profile)), "-d", 0.5)
-    assert mean_error(picture(path), np.asarray(image)) < 2
+    assert mean_error(picture(path), np.asarray(image)) < 6
 
 
 @pytest.mark.parametrize("distance", [0, 1])
