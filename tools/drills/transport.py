@@ -18,7 +18,7 @@ def replies(rig: Rig) -> Findings:
         ("shared memory", {}),
     ]
     for name, settings in ways:
-        with rig.serve("mock", **settings) as server:
+        with rig.serve("mock", wrapper=(), **settings) as server:
             cpu = cpu_seconds(server)
             run = fovea(
                 "load", "--server", server.endpoint, rig.folder / "a.jpg", "--duration=5", "--json", code=None
