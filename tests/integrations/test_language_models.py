@@ -30,7 +30,7 @@ def load(folder, **options):
 @pytest.fixture(scope="module", params=["qwen3_vl", "qwen3_5", "qwen4"])
 def qwen(request, tmp_path_factory):
     if request.param not in transformers.CONFIG_MAPPING:
-        pytest.skip(f"transformers {transformers.__version__} has no {request.param}")
+        pytest.skip(f"this release of transformers has no {request.param}")
     folder = tmp_path_factory.mktemp(request.param)
     small_qwen.write(request.param, folder)
     processor = transformers.AutoProcessor.from_pretrained(folder)
