@@ -9,6 +9,7 @@ add_library(fovea_cpu STATIC
     select.c
 )
 target_link_libraries(fovea_cpu PUBLIC fovea_reference)
+set_source_files_properties(resize.c PROPERTIES COMPILE_OPTIONS -ffp-contract=off) # see fv_resize_job
 
 # Compiles sources from simd/ for one instruction set.
 function(fovea_add_kernels isa vector_bytes)

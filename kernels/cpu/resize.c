@@ -8,19 +8,11 @@
 
 #include "kernels/cpu/cpu.h"
 
-/* One axis's taps, in stored order. */
-typedef struct stored_axis {
-    const fv_taps *taps;
-    int length; /* of the source */
-    bool mirrored;
-    ptrdiff_t step; /* in the result, from one upright output to the next */
-} stored_axis;
-
 typedef struct resizer {
     const fv_resize_kernel *kernel;
     const fv_resize_job *job;
     bool sideways;
-    stored_axis along, down;
+    fv_stored_axis along, down;
     fv_range used;  /* the stored columns that the taps reach */
     fv_taps padded; /* `along`, counted from the first used column, and padded for the kernel */
 
@@ -31,18 +23,17 @@ typedef struct resizer {
     size_t wide, narrow; /* the room for a line before filtering, and after */
 } resizer;
 
-static int upright_index(const stored_axis *a, int index)
+static int upright_index(const fv_stored_axis *a, int index)
 {
     return a->mirrored ? a->taps->count - 1 - index : index;
 }
 
-static int first_input(const stored_axis *a, int index)
+static int first_input(const fv_stored_axis *a, int index)
 {
-    const int first = a->taps->first[upright_index(a, index)];
-    return a->mirrored ? a->length - first - a->taps->width : first;
+    return fv_first_stored(a, upright_index(a, index));
 }
 
-static void copy_weights(const stored_axis *a, int index, int16_t *out)
+static void copy_weights(const fv_stored_axis *a, int index, int16_t *out)
 {
     const int width = a->taps->width;
     const int16_t *weights = (const int16_t *)a->taps->weights + (size_t)upright_index(a, index) * width;
@@ -50,22 +41,18 @@ static void copy_weights(const stored_axis *a, int index, int16_t *out)
         out[k] = weights[a->mirrored ? width - 1 - k : k];
 }
 
-static float float_weight(const stored_axis *a, int index, int k)
+static float float_weight(const fv_stored_axis *a, int index, int k)
 {
-    const int width = a->taps->width;
-    const float *weights = (const float *)a->taps->weights + (size_t)upright_index(a, index) * width;
-    return weights[a->mirrored ? width - 1 - k : k];
+    return fv_stored_weight(a, upright_index(a, index), k);
 }
 
 static resizer plan(const fv_resize_kernel *kernel, const fv_resize_job *job)
 {
-    const int o = job->source.orientation;
-    const ptrdiff_t pixel = 3, row = pixel * job->x.count;
-    resizer r = {.kernel = kernel, .job = job, .sideways = o >= 5};
-    r.along = (stored_axis){r.sideways ? &job->y : &job->x, job->source.width,
-                            o == 2 || o == 3 || o == 7 || o == 8, r.sideways ? row : pixel};
-    r.down = (stored_axis){r.sideways ? &job->x : &job->y, job->source.height,
-                           o == 3 || o == 4 || o == 6 || o == 7, r.sideways ? pixel : row};
+    resizer r = {.kernel = kernel,
+                 .job = job,
+                 .sideways = job->source.orientation >= 5,
+                 .along = fv_axis_along(job),
+                 .down = fv_axis_down(job)};
     const fv_taps *taps = r.along.taps;
     r.used.first = first_input(&r.along, 0) / 2 * 2; /* where a chroma sample starts */
     r.used.count = first_input(&r.along, taps->count - 1) + taps->width - r.used.first;
@@ -168,7 +155,7 @@ static uint8_t *destination(const resizer *r, int line)
 /* Writes finished lines to a result that is transposed, mirrored or both. */
 static void scatter(const resizer *r, int line, int count)
 {
-    const stored_axis along = r->along;
+    const fv_stored_axis along = r->along;
     const ptrdiff_t line_step = r->down.mirrored ? -r->down.step : r->down.step, pixels = along.taps->count;
     const uint8_t *lines = r->narrow_lines;
     const size_t narrow = r->narrow;
@@ -205,7 +192,7 @@ static void resize_sideways(resizer *r, fv_range lines)
     }
 }
 
-/* With floats nothing is rounded on the way, so every orientation can blend first. */
+/* With floats, every orientation blends first. */
 static void blend_floats(const resizer *r, int line, uint8_t *room, float *sums)
 {
     const size_t count = (size_t)r->used.count * 3;

@@ -33,6 +33,7 @@ set(portable_sources
     pixels/patchify.cu
     pixels/positions.cu
     pixels/resize.cu
+    pixels/resize_floats.cu
     rows/fake_nvfp4.cu
     rows/gather.cu
     rows/norm.cu

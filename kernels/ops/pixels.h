@@ -16,11 +16,15 @@ typedef struct fv_taps {
 } fv_taps;
 
 /* Resamples the upright picture horizontally, rounds to 8 bits, and then resamples vertically. The taps
- * express any crop. The jobs of one call agree on `floats`. */
+ * express any crop. The jobs of one call agree on `floats`.
+ *
+ * Floats are resampled in stored order instead: down the stored columns, and then along the rows. Each sum
+ * starts at its first stored sample, and adds products that are already rounded. So with floats too, every
+ * back end gives the same bits, and a result does not depend on whether the host or the device resized. */
 typedef struct fv_resize_job {
     fv_pixels source;
     fv_taps x, y;
-    uint8_t *scratch; /* upright height * x.count * 3 bytes; unused where `host_memory` is set */
+    uint8_t *scratch; /* the picture between the passes; unused where `host_memory` is set */
     uint8_t *out;     /* dense RGB, x.count by y.count */
     bool floats; /* the taps' weights, `scratch` and `out` are floats, and nothing is rounded or clamped */
 } fv_resize_job;
@@ -32,6 +36,46 @@ FV_INLINE fv_rectangle fv_resize_reach(const fv_resize_job *job)
     const fv_rectangle reach = {x->first[0], y->first[0], x->first[x->count - 1] + x->width - x->first[0],
                                 y->first[y->count - 1] + y->width - y->first[0]};
     return reach;
+}
+
+/* A job's taps for one axis of the stored picture. Outputs are still numbered as in the upright result. */
+typedef struct fv_stored_axis {
+    const fv_taps *taps;
+    int length; /* of the source */
+    bool mirrored;
+    ptrdiff_t step; /* samples of the result, from one output to the next */
+} fv_stored_axis;
+
+FV_INLINE fv_stored_axis fv_axis_along(const fv_resize_job *job)
+{
+    const int o = job->source.orientation;
+    const fv_stored_axis axis = {o >= 5 ? &job->y : &job->x, job->source.width,
+                                 o == 2 || o == 3 || o == 7 || o == 8,
+                                 (ptrdiff_t)3 * (o >= 5 ? job->x.count : 1)};
+    return axis;
+}
+
+FV_INLINE fv_stored_axis fv_axis_down(const fv_resize_job *job)
+{
+    const int o = job->source.orientation;
+    const fv_stored_axis axis = {o >= 5 ? &job->x : &job->y, job->source.height,
+                                 o == 3 || o == 4 || o == 6 || o == 7,
+                                 (ptrdiff_t)3 * (o >= 5 ? 1 : job->x.count)};
+    return axis;
+}
+
+FV_INLINE int fv_first_stored(const fv_stored_axis *axis, int output)
+{
+    const int first = axis->taps->first[output];
+    return axis->mirrored ? axis->length - first - axis->taps->width : first;
+}
+
+/* The weight of stored input fv_first_stored + k. */
+FV_INLINE float fv_stored_weight(const fv_stored_axis *axis, int output, int k)
+{
+    const int width = axis->taps->width;
+    const float *weights = (const float *)axis->taps->weights + (size_t)output * width;
+    return weights[axis->mirrored ? width - 1 - k : k];
 }
 
 enum { FV_MAX_TEMPORAL = 2 };

@@ -94,9 +94,10 @@ fv_resize_job upload_resize_job(trial *t, fv_resize_job job)
         job.source.plane[plane] = upload(t, job.source.plane[plane], plane_bytes(&job.source, plane));
     job.x = upload_taps(t, job.x, job.floats);
     job.y = upload_taps(t, job.y, job.floats);
+    const size_t scratch = job.floats ? sizeof(float) * fv_axis_down(&job).taps->count * job.source.width
+                                      : (size_t)fv_upright_height(&job.source) * job.x.count;
     if (!t->backend->host_memory)
-        job.scratch = device_alloc(t, (size_t)fv_upright_height(&job.source) * job.x.count * 3 *
-                                          (job.floats ? sizeof(float) : 1));
+        job.scratch = device_alloc(t, 3 * scratch);
     return job;
 }
 
@@ -148,7 +149,7 @@ static int choose_jobs(trial *t, fv_resize_job *jobs)
 
 static buffer picture(const fv_resize_job *job, uint8_t *data)
 {
-    const size_t row_bytes = (size_t)job->x.count * 3;
+    const size_t row_bytes = (size_t)job->x.count * 3 * (job->floats ? sizeof(float) : 1);
     return (buffer){.data = data, .rows = job->y.count, .row_bytes = row_bytes, .stride = row_bytes};
 }
 
@@ -171,7 +172,7 @@ static void expect_picture(trial *t, const fv_resize_job *job, uint8_t *data, in
 
 static size_t out_bytes(const fv_resize_job *job)
 {
-    return (size_t)job->x.count * job->y.count * 3;
+    return picture(job, NULL).row_bytes * job->y.count;
 }
 
 static void check_alone(trial *t, const fv_resize_job *job, int number)
@@ -185,11 +186,10 @@ static void check_alone(trial *t, const fv_resize_job *job, int number)
         fail(t, "fv_cpu_resize: %s", err.message);
 }
 
-void check_resize(trial *t)
+static void check_jobs(trial *t, fv_resize_job *jobs, int count)
 {
-    fv_resize_job jobs[MAX_JOBS], uploaded[MAX_JOBS];
+    fv_resize_job uploaded[MAX_JOBS];
     buffer out[MAX_JOBS];
-    const int count = choose_jobs(t, jobs);
     name_trial(t, "%d jobs", count);
     for (int i = 0; i < count; i++)
         jobs[i].out = host_alloc(t, out_bytes(&jobs[i]));
@@ -215,44 +215,30 @@ void check_resize(trial *t)
     }
 }
 
+void check_resize(trial *t)
+{
+    fv_resize_job jobs[MAX_JOBS];
+    check_jobs(t, jobs, choose_jobs(t, jobs));
+}
+
+/* A third of the weight is no short binary fraction, so that products and sums must be rounded. */
 static fv_taps float_taps(trial *t, fv_taps taps)
 {
     const size_t count = (size_t)taps.count * taps.width;
     float *weights = host_alloc(t, count * sizeof *weights);
     for (size_t i = 0; i < count; i++)
-        weights[i] = ldexpf(((const int16_t *)taps.weights)[i], -taps.shift);
+        weights[i] = ldexpf(((const int16_t *)taps.weights)[i], -taps.shift) / 3;
     return (fv_taps){taps.count, taps.width, taps.first, weights, 0};
 }
 
 void check_resize_floats(trial *t)
 {
-    fv_resize_job jobs[MAX_JOBS], uploaded[MAX_JOBS];
-    buffer out[MAX_JOBS];
+    fv_resize_job jobs[MAX_JOBS];
     const int count = choose_jobs(t, jobs);
-    name_trial(t, "%d jobs", count);
     for (fv_resize_job *job = jobs; job < jobs + count; job++) {
         job->floats = true;
         job->x = float_taps(t, job->x);
         job->y = float_taps(t, job->y);
-        job->out = host_alloc(t, out_bytes(job) * sizeof(float));
     }
-    reference.backend->ops->resize(reference.stream, jobs, count);
-
-    while (next_target(t)) {
-        for (int i = 0; i < count; i++) {
-            uploaded[i] = upload_resize_job(t, jobs[i]);
-            out[i] = output_floats(t, jobs[i].y.count, jobs[i].x.count * 3);
-            uploaded[i].out = out[i].data;
-        }
-        t->ops->resize(t->stream, uploaded, count);
-        for (int i = 0; i < count; i++)
-            out[i] = download(t, &out[i]);
-        if (!finish(t))
-            continue;
-        for (int i = 0; i < count; i++) {
-            const table expected = {(float *)jobs[i].out, out[i].rows, out[i].matrix.cols};
-            expect_close(t, &out[i], expected, 2 * rounding_error(FV_F32), describe(t, &jobs[i], i));
-            expect_guards(t, &out[i]);
-        }
-    }
+    check_jobs(t, jobs, count);
 }

@@ -42,10 +42,13 @@ static inline size_t fv_resized_bytes(const fv_geometry *geometry)
     return (size_t)geometry->x.count * (size_t)geometry->y.count * 3 * (size_t)geometry->sample_bytes;
 }
 
-/* A device's room for the picture between the two passes of a resize. */
+/* A device's room for the picture between the two passes of a resize. With floats, either axis may be first.
+ */
 static inline size_t fv_resize_scratch_bytes(const fv_geometry *geometry)
 {
-    return (size_t)geometry->x.count * (size_t)geometry->y.source * 3 * (size_t)geometry->sample_bytes;
+    const size_t across = (size_t)geometry->x.count * (size_t)geometry->y.source;
+    const size_t down = (size_t)geometry->x.source * (size_t)geometry->y.count;
+    return (geometry->sample_bytes > 1 ? FV_MAX(across, down) : across) * 3 * (size_t)geometry->sample_bytes;
 }
 
 static inline size_t fv_resize_taps_bytes(const fv_geometry *geometry)
