@@ -85,10 +85,10 @@ FV_INLINE bool fv_index_subsequence(const fv_jpeg_job *job, const fv_jpeg_tables
     fv_scan_progress progress = all[number];
     const int first = (int)fv_jpeg_subsequences(job)[number].interval * job->interval_blocks;
     const int blocks = FV_MIN(job->interval_blocks, fv_jpeg_block_count(job) - first);
-    if (!fv_begins_interval(job, number) && progress.entry != all[number - 1].exit)
-        return false;
     if (progress.blocks > blocks)
         return true; /* bytes after an interval's last block, which libjpeg passes over too */
+    if (!fv_begins_interval(job, number) && progress.entry != all[number - 1].exit)
+        return false;
 
     fv_block_start *index = fv_jpeg_index(job) + first;
     fv_scan_cursor at = fv_enter_subsequence(job, number, progress.entry);

@@ -11,8 +11,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     fv_picture_info info;
     fovea_error err;
-    if (bytes < 2 || data[0] != 0xFF || fv_picture_probe(data, bytes, &info, &err) != FOVEA_OK ||
-        info.pixel_bytes > MOST_PIXEL_BYTES)
+    if (bytes < 2 || data[0] != 0xFF || data[1] != 0xD8 ||
+        fv_picture_probe(data, bytes, &info, &err) != FOVEA_OK || info.pixel_bytes > MOST_PIXEL_BYTES)
         return 0;
 
     /* A whole file ends in 0xD9. Bytes after that choose a crop. */

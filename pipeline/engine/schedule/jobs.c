@@ -117,13 +117,6 @@ static void drop_job(fv_jobs *jobs, fv_job *job, const fovea_error *cause)
         drop_item(jobs, &job->items[i], cause);
 }
 
-void fv_jobs_segment_encoded(fv_jobs *jobs, fv_job_segment *segment, const fovea_error *error)
-{
-    if (error)
-        drop_item(jobs, segment->item, error);
-    end_segment(jobs, segment);
-}
-
 void fv_jobs_segment_lost(fv_jobs *jobs, fv_job_segment *segment)
 {
     if (!segment->encode_started)
@@ -198,10 +191,12 @@ bool fv_jobs_deliver(fv_jobs *jobs)
 
 /* ---- Streams, on which the newest job wins ---- */
 
-static bool can_replace(const fv_job *newer, const fv_job *job)
+static const fovea_error replaced = {FOVEA_CANCELLED, "a newer request on the same stream replaced this one"};
+
+static bool precedes_on_stream(const fv_job *job, const fv_job *newer)
 {
     return job->request.stream && job->request.client == newer->request.client &&
-           job->serial < newer->serial && !job->encoding && !job->base.error.status &&
+           job->serial < newer->serial && !job->base.error.status &&
            !strcmp(job->request.stream, newer->request.stream);
 }
 
@@ -210,11 +205,9 @@ static bool can_replace(const fv_job *newer, const fv_job *job)
  * answer. */
 static void replace_older(fv_jobs *jobs, fv_job *newer, bool newer_is_decoded)
 {
-    static const fovea_error replaced = {FOVEA_CANCELLED,
-                                         "a newer request on the same stream replaced this one"};
     for (fv_job *job = LIST_FIRST(&jobs->unfinished), *next; job; job = next) {
         next = LIST_NEXT(job, link);
-        if (!can_replace(newer, job) || (job->decoding && !newer_is_decoded))
+        if (!precedes_on_stream(job, newer) || job->encoding || (job->decoding && !newer_is_decoded))
             continue;
         if (job->request.priority == newer->request.priority) {
             newer->arrival = FV_MIN(newer->arrival, job->arrival);
@@ -226,7 +219,28 @@ static void replace_older(fv_jobs *jobs, fv_job *newer, bool newer_is_decoded)
     }
 }
 
-/* ---- How segments enter the queues ---- */
+/* A job that the device returned has begun, so new arrivals spare it; a camera whose frames are all returned
+ * would otherwise never get an answer. It is cancelled when a newer one comes back from the device, so that
+ * such jobs neither pile up nor are answered late. */
+static void replace_returned(fv_jobs *jobs, const fv_job *newer, bool newer_is_encoded)
+{
+    for (fv_job *job = LIST_FIRST(&jobs->unfinished), *next; job && newer->request.stream; job = next) {
+        next = LIST_NEXT(job, link);
+        const bool returned = job->encoding && job->unstarted == job->segment_count;
+        if (returned && precedes_on_stream(job, newer) && (newer_is_encoded || !job->decoding))
+            drop_job(jobs, job, &replaced);
+    }
+}
+
+/* ---- How segments enter the queues, and come back from batches ---- */
+
+static void watch_deadline(fv_jobs *jobs, const fv_job *job)
+{
+    if (job->deadline < jobs->next_deadline) {
+        jobs->next_deadline = job->deadline;
+        fv_lock_signal(jobs->lock, FV_CAN_DISPATCH); /* the dispatcher sleeps until the next deadline */
+    }
+}
 
 static void enqueue(fv_jobs *jobs, fv_job *job)
 {
@@ -267,10 +281,7 @@ void fv_jobs_add(fv_jobs *jobs, fv_job *job)
     LIST_INSERT_HEAD(&jobs->unfinished, job, link);
     enqueue(jobs, job);
     fv_lock_signal(jobs->lock, FV_CAN_DECODE);
-    if (job->deadline < jobs->next_deadline) {
-        jobs->next_deadline = job->deadline;
-        fv_lock_signal(jobs->lock, FV_CAN_DISPATCH); /* the dispatcher sleeps until the next deadline */
-    }
+    watch_deadline(jobs, job);
 }
 
 void fv_jobs_segment_decoded(fv_jobs *jobs, fv_job_segment *segment, const fovea_error *error)
@@ -302,6 +313,15 @@ void fv_jobs_segment_declined(fv_jobs *jobs, fv_job_segment *segment)
         fv_backlog_decline(jobs->backlog, segment);
 }
 
+void fv_jobs_segment_encoded(fv_jobs *jobs, fv_job_segment *segment, const fovea_error *error)
+{
+    if (error)
+        drop_item(jobs, segment->item, error);
+    else
+        replace_returned(jobs, segment->job, true);
+    end_segment(jobs, segment);
+}
+
 void fv_jobs_segment_returned(fv_jobs *jobs, fv_job_segment *segment)
 {
     if (jobs->device_failure.status) {
@@ -311,6 +331,8 @@ void fv_jobs_segment_returned(fv_jobs *jobs, fv_job_segment *segment)
     } else {
         segment->jpeg_place = FV_JPEG_ON_HOST;
         fv_backlog_return(segment);
+        replace_returned(jobs, segment->job, false);
+        watch_deadline(jobs, segment->job);
         fv_lock_signal(jobs->lock, FV_CAN_DECODE);
     }
 }

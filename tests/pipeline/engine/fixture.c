@@ -162,6 +162,14 @@ fovea_payload noise_video(int width, int height, int frames)
     return payload;
 }
 
+fovea_payload short_jpeg(int width, int height, unsigned seed)
+{
+    fovea_payload file = noise_jpeg(width, height, seed);
+    file.bytes -= file.bytes / 3;
+    memcpy((uint8_t *)file.data + file.bytes - 3, "\x00\xFF\xD9", 3);
+    return file;
+}
+
 fovea_payload golden_picture(const char *name)
 {
     char path[4096];

@@ -37,6 +37,8 @@ fovea_engine *open_engine(fovea_options options);
 
 /* These last until the end of the test. */
 fovea_payload noise_jpeg(int width, int height, unsigned seed);
+/* Its markers are in place, but a third of its scan is missing, which only decoding shows. */
+fovea_payload short_jpeg(int width, int height, unsigned seed);
 /* An AVI of such pictures, 4 a second, each a keyframe. Skips the test if video cannot be read. */
 fovea_payload noise_video(int width, int height, int frames);
 fovea_payload golden_picture(const char *name);

@@ -6,15 +6,6 @@
 static const fovea_request plain;
 static const fovea_options on_device = {.device = "cuda", .jpeg_decoder = "cuda"};
 
-/* Its markers are in place, but a third of its scan is missing, which only decoding shows. */
-static fovea_payload short_jpeg(int width, int height, unsigned seed)
-{
-    fovea_payload file = noise_jpeg(width, height, seed);
-    file.bytes -= file.bytes / 3;
-    memcpy((uint8_t *)file.data + file.bytes - 3, "\x00\xFF\xD9", 3);
-    return file;
-}
-
 static void expect_the_cpus_answer(fovea_options options, fovea_request request, const fovea_payload *files,
                                    size_t count, int given, int returned)
 {
@@ -111,6 +102,26 @@ static void what_a_crop_discards_is_skipped_in_every_orientation(void **state)
     assert_true(mock.jpeg_blocks_skipped > 16 * 200);
 }
 
+/* DINOv3 is resized as floats. The mock resizes as the reference back end does. */
+static void floats_do_not_depend_on_who_resizes(void **state)
+{
+    (void)state;
+    static uint8_t room[8][64 << 10];
+    fovea_payload files[8];
+    for (int i = 0; i < 8; i++)
+        files[i] = turned_jpeg(251, 133, i + 1, room[i]);
+    expect_the_cpus_answer((fovea_options){.model = MODELS "dinov3", .jpeg_decoder = "cuda"}, plain, files, 8,
+                           8, 0);
+}
+
+static void fast_decoding_stays_on_the_host(void **state)
+{
+    (void)state;
+    const fovea_payload photo = noise_jpeg(640, 480, 1);
+    expect_the_cpus_answer((fovea_options){.model = DINO, .jpeg_decoder = "cuda"},
+                           (fovea_request){.decode = FOVEA_DECODE_FAST}, &photo, 1, 0, 0);
+}
+
 static void a_returned_frame_keeps_its_place_in_a_clip(void **state)
 {
     (void)state;
@@ -148,6 +159,25 @@ static void a_cancelled_job_ends_when_the_device_returns_its_file(void **state)
     fovea_close(engine);
 }
 
+static void a_deadline_applies_again_to_a_returned_file(void **state)
+{
+    (void)state;
+    fovea_engine *engine = open_engine(on_device);
+    enum { DEADLINE_MS = 50 };
+    pending_job late, witness;
+    mock_hold(true);
+    submit_copies(&late, engine, (fovea_request){.deadline_ms = DEADLINE_MS}, short_jpeg(128, 128, 1), 1);
+    const double passed = fv_now_ms() + DEADLINE_MS;
+    AWAIT((mock.batches || late.answers) && fv_now_ms() > passed);
+    /* Once this has expired, the engine has looked at the other deadline too, and found its job on the
+     * device. */
+    submit_copies(&witness, engine, (fovea_request){.deadline_ms = 1e-6}, noise_jpeg(128, 128, 1), 1);
+    assert_int_equal(await(&witness), FOVEA_DEADLINE);
+    mock_hold(false);
+    assert_int_equal(await(&late), FOVEA_DEADLINE);
+    fovea_close(engine);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -157,8 +187,11 @@ int main(void)
         ENGINE_TEST(damaged_files_get_the_hosts_answer_and_harm_no_other),
         ENGINE_TEST(a_picture_too_large_for_the_scratch_stays_on_the_host),
         ENGINE_TEST(what_a_crop_discards_is_skipped_in_every_orientation),
+        ENGINE_TEST(floats_do_not_depend_on_who_resizes),
+        ENGINE_TEST(fast_decoding_stays_on_the_host),
         ENGINE_TEST(a_returned_frame_keeps_its_place_in_a_clip),
         ENGINE_TEST(a_cancelled_job_ends_when_the_device_returns_its_file),
+        ENGINE_TEST(a_deadline_applies_again_to_a_returned_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

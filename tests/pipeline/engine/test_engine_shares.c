@@ -155,6 +155,7 @@ static void a_camera_faster_than_the_decoder_still_gets_answers(void **state)
     fovea_engine *engine = open_engine((fovea_options){.decode_threads = 1, .jpeg_decoder = "libjpeg-turbo"});
     const fovea_payload file = noise_jpeg(128, 128, 1);
     pending_job frames[FRAMES];
+    held_decodings = 0;
     holds_decoder = true;
     for (int i = 0; i < FRAMES; i++) {
         submit_copies(&frames[i], engine, (fovea_request){.stream = "fast"}, file, 1);
@@ -169,6 +170,46 @@ static void a_camera_faster_than_the_decoder_still_gets_answers(void **state)
     fovea_close(engine);
 }
 
+static void a_returned_frame_gives_way_to_a_newer_answer(void **state)
+{
+    (void)state;
+    fovea_engine *engine = open_engine((fovea_options){.jpeg_decoder = "cuda"});
+    const fovea_payload files[] = {short_jpeg(128, 128, 1), noise_jpeg(128, 128, 2)};
+    pending_job frames[2];
+    holds_decoder = true;
+    mock_hold(true);
+    for (int i = 0; i < 2; i++) {
+        submit_copies(&frames[i], engine, (fovea_request){.stream = "door"}, files[i], 1);
+        AWAIT(mock.batches == i + 1);
+    }
+    mock_hold(false);
+    assert_int_equal(await(&frames[1]), FOVEA_OK);
+    holds_decoder = false;
+    assert_int_equal(await(&frames[0]), FOVEA_CANCELLED);
+    fovea_close(engine);
+}
+
+/* The one worker can hold either of the first two frames, and the other must then make way for the third. */
+static void returned_frames_do_not_pile_up(void **state)
+{
+    (void)state;
+    fovea_engine *engine = open_engine((fovea_options){.decode_threads = 1, .jpeg_decoder = "cuda"});
+    pending_job frames[3];
+    holds_decoder = true;
+    mock_hold(true);
+    for (int i = 0; i < 3; i++) {
+        submit_copies(&frames[i], engine, (fovea_request){.stream = "door"}, short_jpeg(128, 128, 1), 1);
+        AWAIT(i < 2 ? mock.batches == i + 1 : decoded_segments(engine) == 1);
+    }
+    mock_hold(false);
+    AWAIT(fovea_statistics(engine).returned_jpegs == 3 && (frames[0].answers || frames[1].answers));
+    holds_decoder = false;
+    assert_int_equal(await(&frames[2]), FOVEA_OK);
+    const fovea_status first = await(&frames[0]), second = await(&frames[1]);
+    assert_true(first == FOVEA_CANCELLED || second == FOVEA_CANCELLED);
+    fovea_close(engine);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -178,6 +219,8 @@ int main(void)
         ENGINE_TEST(the_newest_frame_takes_the_oldest_place),
         ENGINE_TEST(a_stream_is_one_clients_and_spares_what_has_begun),
         ENGINE_TEST(a_camera_faster_than_the_decoder_still_gets_answers),
+        ENGINE_TEST(a_returned_frame_gives_way_to_a_newer_answer),
+        ENGINE_TEST(returned_frames_do_not_pile_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

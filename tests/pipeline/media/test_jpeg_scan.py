@@ -40,6 +40,7 @@ CASES = {
     "a camera's MJPEG frame": (without_huffman_tables, EQUAL),
     "bytes after the end": (lambda: PLAIN() + b"\xff\xd8 more", EQUAL),
     "padding before the end": (lambda: PLAIN()[:-2] + bytes(700) + b"\xff\xd9", EQUAL),
+    "long padding before the end": (lambda: PLAIN()[:-2] + bytes(300_000) + b"\xff\xd9", EQUAL),
     "fill bytes before a marker": (lambda: RESTARTS().replace(b"\xff\xd1", b"\xff\xff\xff\xd1"), EQUAL),
     "a short flat stretch": (lambda: on_white(256), EQUAL),
     "a long flat stretch": (lambda: on_white(3072), RETURNED),
