@@ -36,7 +36,7 @@ def test_the_page_is_what_the_generator_writes(page):
 def test_the_readmes_figures_are_on_the_page():
     speed = (ROOT / "README.md").read_text().partition("## Speed")[2].partition("\n## ")[0]
     cells = " ".join(" ".join(line.split("|")[2:]) for line in speed.splitlines() if line.startswith("|"))
-    figures = re.findall(r"[\d.]+ × faster than \w+|\d[\d.]*", cells)
+    figures = re.findall(r"[\d.]+ × faster than \w+|\d(?:[\d.]|,\d)*", cells)
     assert figures
     assert [figure for figure in figures if f"| {figure} " not in re.sub(" +", " ", PAGE.read_text())] == []
 
