@@ -6,7 +6,8 @@ import re
 import resource
 import signal
 import socket
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
 
 import pytest
 from PIL import Image
@@ -51,17 +52,25 @@ def test_the_log_tells_how_many_lines_it_dropped(piped):
     assert written + int(dropped[1]) == 6000
 
 
+def trickle(connections, data):
+    for connection in connections:
+        with suppress(ConnectionError):  # the server has cut it
+            connection.sendall(data)
+
+
 def test_slow_http_clients_do_not_keep_a_probe_out(serve):
     server = serve("mock")
     address = ("127.0.0.1", int(server.logged(r"metrics on \S+:(\d+)")))
-    with ExitStack() as stack:
-        slow = [stack.enter_context(socket.create_connection(address, PATIENCE)) for _ in range(300)]
-        slow[-1].sendall(b"GET /healthz HT")
-        assert server.get("/healthz")[0] == 200
-        slow[-1].sendall(b"TP/1.0\r\n\r\n")  # so the probe did not have to wait for a time-out
-        assert b" 200 " in slow[-1].recv(100) and slow[0].recv(100) == b""
-        slow[-50].sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
-        assert b" 200 " in slow[-50].recv(100)
+    with ExitStack() as stack, ThreadPoolExecutor(1) as thread:
+        oldest, *slow = [stack.enter_context(socket.create_connection(address, PATIENCE)) for _ in range(300)]
+        trickle(slow, b"GET /healthz?")
+        probe = thread.submit(server.get, "/healthz")
+        while wait([probe], timeout=1).not_done:
+            trickle(slow, b"x")  # so that no idle time-out makes room for the probe
+        assert probe.result()[0] == 200 and oldest.recv(100) == b""
+        for recent in slow[-1], slow[-50]:
+            recent.sendall(b" HTTP/1.0\r\n\r\n")
+            assert b" 200 " in recent.recv(100)
 
 
 def test_a_reply_beyond_the_file_size_limit_goes_through_the_socket(serve):
