@@ -21,6 +21,8 @@
 #define RAW_PIXELS .item_types = 1U << FOVEA_ITEM_RAW | LISTS, .pixel_layout = true
 
 const fv_field fv_request_fields[] = {
+    {"model", MEMBER(fovea_query, model), MEMBER(fv_wire_request, model), FV_FIELD_TEXT,
+     .feature = true},
     {REQUEST(output, CHOICE), "tokens|pooled", "a row for each token, or one vector",
      .first_choice = FOVEA_OUTPUT_TOKENS},
     {REQUEST(dtype, CHOICE), FV_WIRE_DTYPES, .help = "the type of the values (default f32)"},
@@ -57,7 +59,8 @@ const fv_field fv_request_fields[] = {
  * formats, matrices and ranges exist is the engine's to say, so that a wrong one fails only its own item. */
 const fv_field fv_item_fields[] = {
     {ITEM(type, CHOICE), FV_WIRE_ITEM_TYPES,
-     "what the files are; auto goes by content, video also plays GIF and WebP, and frames makes one clip of them all",
+     "what the files are; auto goes by content, video also plays GIF and WebP, frames makes one clip of them all, "
+     "and text takes each as UTF-8",
      .required = true},
 
     {ITEM(fps, NUMBER), "R", "frames to take from each second of a video; the rate of a list of frames (default 2)",

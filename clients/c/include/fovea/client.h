@@ -82,7 +82,7 @@ typedef struct fovea_file {
 } fovea_file;
 
 typedef struct fovea_query_item {
-    const char *type; /* "auto", "image", "video", "raw" or "frames" */
+    const char *type; /* "auto", "image", "video", "raw", "frames", or "text", whose file is UTF-8 */
     size_t count;     /* "frames": how many files it takes; the others take one */
 
     double fps; /* "video": frames to take per second; "frames": the rate at which they were taken */
@@ -115,6 +115,7 @@ typedef struct fovea_query {
     uint64_t tag;       /* any value; it comes back in the reply */
     const char *decode; /* "exact" or "fast" */
     bool salvage;       /* use what decodes of a damaged file */
+    const char *model;  /* one of the server's models */
 } fovea_query;
 
 typedef struct fovea_array {
