@@ -26,5 +26,6 @@ fovea_options fv_engine_options(const fv_config *config)
         .fault = config->fault,
         .video_decoder = config->video_decoder,
         .video_decoder_bytes = (uint64_t)config->video_decoder_bytes,
+        .text_tower = config->text_tower,
     };
 }

@@ -14,11 +14,12 @@ typedef struct fv_config {
     int64_t decode_bytes, staging_bytes, video_decoder_bytes;
     double batch_wait_ms, watchdog_ms;
     char *keep_layers, *fault;
-    bool quantize_activations;
+    bool quantize_activations, text_tower;
     double max_video_seconds;
     int64_t max_video_frames, max_video_pixels, max_sampled_frames;
 
     /* The server's. */
+    char *models;
     char *bind, *http, *log_level, *log_format, *curve_key, *curve_clients;
     bool insecure, allow_priority;
     int64_t io_threads, max_connections, max_pending, max_items, max_request_bytes, queue_bytes, cache_bytes;

@@ -16,6 +16,10 @@
 const fv_setting fv_all_settings[] = {
     {ENGINE(model, PATH), "M", NULL,
      .help = "a checkpoint's folder, or its Hugging Face name"},
+    {SERVER(models, LIST), "M,...", NULL,
+     .help = "several models to serve on the one device; requests that name none get `model`, or else the first"},
+    {ENGINE(text_tower, SWITCH), NULL, "false",
+     .help = "also load the text tower of each model that has one, to embed text"},
     {ENGINE(device, DEVICE), "auto|cpu|cuda[:N]", "auto",
      .help = "where to run; cuda never falls back to the CPU"},
     {ENGINE(precision, CHOICE), "fp32|fp16|bf16|fp8|nvfp4", NULL,

@@ -34,6 +34,24 @@ fovea_status fovea_open_sized(const fovea_options *options, size_t options_size,
     return fv_engine_open(&ours, NULL, engine, err);
 }
 
+fovea_status fovea_open_together_sized(const fovea_options *options, size_t options_size,
+                                       const char *const *models, size_t count, fovea_engine **engines,
+                                       fovea_error *err)
+{
+    fovea_options ours;
+    FV_TRY(fv_import_struct(&ours, sizeof ours, options, options_size, "fovea_options", err));
+    for (size_t i = 0; i < count; i++) {
+        ours.model = models[i];
+        const fovea_status status = fv_engine_open(&ours, NULL, &engines[i], err);
+        if (status == FOVEA_OK)
+            continue;
+        while (i)
+            fv_engine_close(engines[--i]);
+        return status;
+    }
+    return FOVEA_OK;
+}
+
 void fovea_close(fovea_engine *engine)
 {
     fv_engine_close(engine);

@@ -1,4 +1,4 @@
-/* fovea as a library: pictures and video in, embeddings out, with no server.
+/* fovea as a library: pictures, video and text in, embeddings out, with no server.
  *
  * Zero-initialise every struct that you fill: zero asks for the default, and later releases add fields.
  * An engine may be used from any number of threads, and batches their work together.
@@ -77,6 +77,8 @@ typedef struct fovea_options {
 
     const char *video_decoder;    /* "auto", "ffmpeg" for the host, or "nvdec" for the GPU wherever it can */
     uint64_t video_decoder_bytes; /* the most GPU memory for video decoders, which take it on first need */
+
+    bool text_tower; /* also load the tokenizer and the text tower, if the model has them */
 } fovea_options;
 
 FOVEA_API fovea_status fovea_quantize_sized(const fovea_options *options, size_t options_size,
@@ -112,6 +114,11 @@ typedef struct fovea_info {
     fovea_memory_plan memory;
     fovea_options options;                              /* with every default filled in */
     uint8_t options_room[1024 - sizeof(fovea_options)]; /* zeros, into which `options` can grow */
+
+    /* These are 0 unless a text tower is loaded. A picture and a text whose vectors have the cosine c get the
+     * logit logit_scale * c + logit_bias. */
+    int max_text_tokens; /* special tokens included; a longer text is cut */
+    double logit_scale, logit_bias;
 } fovea_info;
 
 FOVEA_API fovea_status fovea_open_sized(const fovea_options *options, size_t options_size,
@@ -123,11 +130,24 @@ static inline fovea_status fovea_open(const fovea_options *options, fovea_engine
     return fovea_open_sized(options, sizeof *options, engine, err);
 }
 
+FOVEA_API fovea_status fovea_open_together_sized(const fovea_options *options, size_t options_size,
+                                                 const char *const *models, size_t count,
+                                                 fovea_engine **engines, fovea_error *err);
+
+/* Opens engines[i] for models[i], which takes the place of options->model. The engines share one device, with
+ * its threads, its budgets and its queue, and each gives the bytes that it would give alone. Either all of
+ * them open or none does. Close each of them, in any order; their memory is freed with the last. */
+static inline fovea_status fovea_open_together(const fovea_options *options, const char *const *models,
+                                               size_t count, fovea_engine **engines, fovea_error *err)
+{
+    return fovea_open_together_sized(options, sizeof *options, models, count, engines, err);
+}
+
 /* Waits for submitted requests to finish, but not for a device that hangs. Accepts null. */
 FOVEA_API void fovea_close(fovea_engine *engine);
 /* Valid until fovea_close. */
 FOVEA_API const fovea_info *fovea_describe(const fovea_engine *engine);
-/* Patches that were submitted and are not yet encoded. */
+/* Patches that were submitted and are not yet encoded. Here and below, a text's token counts as a patch. */
 FOVEA_API int64_t fovea_queued_patches(fovea_engine *engine);
 /* Fails once the device has, or hangs: every request fails from then on, and only a new process recovers. */
 FOVEA_API fovea_status fovea_health(fovea_engine *engine, fovea_error *err);
@@ -188,6 +208,7 @@ typedef enum fovea_item_type {
     FOVEA_ITEM_VIDEO,  /* one file, or an animation */
     FOVEA_ITEM_RAW,    /* one frame of pixels */
     FOVEA_ITEM_FRAMES, /* a payload for each frame of a video: pictures, or pixels if `format` is set */
+    FOVEA_ITEM_TEXT,   /* one payload of UTF-8, without a terminator; its result is pooled */
 } fovea_item_type;
 
 typedef struct fovea_payload {
@@ -241,7 +262,8 @@ typedef struct fovea_result {
      * first axis: its frames. */
     int rank;
     int64_t shape[3];
-    int grid_thw[3];
+    int grid_thw[3]; /* zeros for a text */
+    int text_tokens; /* of a text, with its special tokens but not its padding; otherwise 0 */
     size_t bytes;
     void *data; /* row-major, little-endian; see fovea_submit */
 
@@ -249,6 +271,7 @@ typedef struct fovea_result {
     const double *timestamps; /* seconds, for each of the grid_thw[0] temporal patches */
     int frame_count;
     bool salvaged;             /* of pictures too, once the job is done: `salvage` was needed */
+    bool truncated;            /* of a text: it had more than max_text_tokens, and was cut */
     const int *frames;         /* those used, numbered from 0 in the order shown */
     double second_per_grid_ts; /* only for a language model that needs it: Qwen2.5-VL */
 } fovea_result;
