@@ -14,6 +14,7 @@
 #include "pipeline/models/spec/digest.h"
 #include "pipeline/models/spec/geometry.h"
 #include "pipeline/models/spec/info.h"
+#include "pipeline/models/text.h"
 
 /* Reads the configuration, and checks the name, type and shape of every tensor that it calls for. */
 fovea_status fv_model_open(const char *folder, fv_model **model, fovea_error *err);

@@ -79,7 +79,7 @@ void fv_batch_input_lay_out(fv_batch_input *input, const fv_batch *batch, const 
 
     input->upload_count = 1;
     input->jpeg_count = input->resize_count = 0;
-    for (int i = 0, row = 0; i < batch->usage.segments; i++) {
+    for (int i = 0; i < batch->usage.segments; i++) {
         const fv_job_segment *segment = batch->segments[i];
         fv_segment *staged = &input->tower_segments[i];
         *staged = (fv_segment){.geometry = segment->geometry};
@@ -89,8 +89,7 @@ void fv_batch_input_lay_out(fv_batch_input *input, const fv_batch *batch, const 
                 pixels = lay_out_frame(input, batch, i, &segment->frames[t], &at);
             staged->frames[t] = pixels;
         }
-        fv_tower_stage(tower, staged, row, &tables);
-        row += segment->geometry.rows;
     }
+    fv_tower_stage(tower, input->tower_segments, batch->usage.segments, &tables);
     input->uploads[0] = (fv_copy_range){tables.host, 0, tables.used};
 }

@@ -37,6 +37,9 @@ typedef void fovea_progress_fn(void *user, const char *file, uint64_t done, uint
  * cached file. The caller frees *folder. `progress` may be null. */
 FOVEA_API fovea_status fovea_pull(const char *model, bool refresh, fovea_progress_fn *progress, void *user,
                                   char **folder, fovea_error *err);
+/* The same, and also fetches the text tower and the tokenizer into that folder, if the model has them. */
+FOVEA_API fovea_status fovea_pull_text(const char *model, bool refresh, fovea_progress_fn *progress,
+                                       void *user, char **folder, fovea_error *err);
 
 /* ---- The engine ---- */
 

@@ -1,12 +1,14 @@
-/* One picture, or one temporal patch of a clip, on its way through a tower. */
+/* One picture, one temporal patch of a clip or one text, on its way through a tower. */
 #ifndef FV_PIPELINE_MODELS_RUN_SEGMENT_H
 #define FV_PIPELINE_MODELS_RUN_SEGMENT_H
 
 #include "pipeline/models/spec/geometry.h"
+#include "pipeline/text/tokens.h"
 
 typedef struct fv_segment {
     fv_geometry geometry;
     const uint8_t *frames[FV_MAX_TEMPORAL]; /* resized RGB on the device; a still picture fills every entry */
+    const fv_tokens *tokens; /* a text has these instead, in host memory; only fv_tower_stage reads them */
 
     /* fv_tower_stage sets these. They point into the staging's device side. */
     fv_position_job position;

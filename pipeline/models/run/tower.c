@@ -160,9 +160,10 @@ size_t fv_tower_staging_size(const fv_model *model, const fv_geometry *geometry)
     return fv_segment_staging_size(model, geometry);
 }
 
-void fv_tower_stage(const fv_tower *tower, fv_segment *segment, int first_row, fv_staging *staging)
+void fv_tower_stage(const fv_tower *tower, fv_segment *segments, int count, fv_staging *staging)
 {
-    fv_segment_stage(tower->model, segment, first_row, staging);
+    for (int i = 0, row = 0; i < count; row += segments[i++].geometry.rows)
+        fv_segment_stage(tower->model, &segments[i], row, staging);
 }
 
 static fv_pass make_pass(const fv_tower *t, fv_stream *stream, int rows)

@@ -22,10 +22,10 @@ fovea_status fv_tower_load(const fv_model *model, fv_backend *backend, const fv_
 fovea_status fv_tower_record(fv_tower *tower, fv_stream *stream, fovea_error *err);
 void fv_tower_destroy(fv_tower *tower);
 
-/* Adds a segment's tables to the upload, in which they take fv_tower_staging_size bytes, and places the
- * segment at `first_row`. A batch's segments must lie end to end from row 0. */
+/* Places a batch's segments end to end, and adds their tables to the upload, in which each segment takes at
+ * most fv_tower_staging_size bytes. A text's tables are its whole input: its tokens' embeddings. */
 size_t fv_tower_staging_size(const fv_model *model, const fv_geometry *geometry);
-void fv_tower_stage(const fv_tower *tower, fv_segment *segment, int first_row, fv_staging *staging);
+void fv_tower_stage(const fv_tower *tower, fv_segment *segments, int count, fv_staging *staging);
 
 /* Queues everything from patchify to the last layer. */
 void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segments, int count);

@@ -251,10 +251,9 @@ static int encode(const golden_tower *t, int count)
     static _Alignas(FV_STAGING_ALIGNMENT) uint8_t host[STAGING_BYTES];
     fv_staging staging = {.host = host, .device = t->staging, .capacity = sizeof host};
     fv_segment segments[MAX_SEGMENTS];
-    for (int i = 0, row = 0; i < count; row += segments[i++].geometry.rows) {
+    for (int i = 0; i < count; i++)
         segments[i] = (fv_segment){.geometry = geometry_of(t->model, i), .frames = {t->pixels, t->pixels}};
-        fv_tower_stage(t->tower, &segments[i], row, &staging);
-    }
+    fv_tower_stage(t->tower, segments, count, &staging);
     mock.kept_promises = 0;
     ops->copy(stream, staging.device, staging.host, staging.used);
     fv_tower_encode(t->tower, stream, segments, count);

@@ -187,16 +187,17 @@ static void encode(const rig *r, const batch *b, float tokens[MAX_FLOATS])
     fv_staging staging = {.host = tables, .device = tables, .capacity = sizeof tables};
     fv_segment segments[MAX_SEGMENTS];
     int count = 0;
-    for (int rows = 0; count < MAX_SEGMENTS && b->widths[count]; rows += segments[count++].geometry.rows) {
+    size_t planned = 0;
+    for (; count < MAX_SEGMENTS && b->widths[count]; count++) {
         fv_segment *s = &segments[count];
         *s = (fv_segment){.frames = {pixels + b->widths[count], pixels + b->widths[count]}};
         const fv_sizing sizing = {
             .width = b->widths[count], .height = 32, .min_pixels = 1, .max_pixels = 1 << 20};
         assert_int_equal(fv_model_geometry(r->model, &sizing, &s->geometry, NULL), FOVEA_OK);
-        const size_t before = staging.used;
-        fv_tower_stage(r->tower, s, rows, &staging);
-        assert_int_equal(staging.used - before, fv_tower_staging_size(r->model, &s->geometry));
+        planned += fv_tower_staging_size(r->model, &s->geometry);
     }
+    fv_tower_stage(r->tower, segments, count, &staging);
+    assert_int_equal(staging.used, planned);
     fv_tower_encode(r->tower, r->stream, segments, count);
 
     int32_t not_finite = 0;
