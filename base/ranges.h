@@ -5,6 +5,8 @@
 
 #include <stdint.h>
 
+#define FV_MODELS_HIGH 32 /* on one device */
+
 #define FV_THREADS_LOW 1
 #define FV_THREADS_HIGH 1024
 

@@ -5,6 +5,7 @@ add_library(fovea_config STATIC
     file.c
     flags.c
     load.c
+    models.c
     settings.c
     text.c
     values.c

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "config/file.h"
+#include "config/models.h"
 #include "config/text.h"
 #include "config/values.h"
 
@@ -68,8 +69,27 @@ static fovea_status apply_set(fv_config *config, const char *assignment, fovea_e
     return fv_setting_set_by_key(config, setting, equals + 1, err);
 }
 
+/* Whoever repeats this flag probably expects each of the models to be loaded. */
+static void warn_of_repeated_model(const fv_words *assignments)
+{
+    const char *last = NULL;
+    int count = 0;
+    for (int i = 0; i < assignments->count; i += 2) {
+        if (strcmp(assignments->at[i], "model") != 0)
+            continue;
+        last = assignments->at[i + 1];
+        count++;
+    }
+    if (count > 1)
+        fv_log(FV_LOG_WARNING,
+               "--model is given %d times, and only the last counts: %s. To serve several models, use "
+               "`fovea serve --models M,M`",
+               count, last);
+}
+
 static fovea_status apply_flags(fv_config *config, const fv_words *assignments, fovea_error *err)
 {
+    warn_of_repeated_model(assignments);
     for (int i = 0; i < assignments->count; i += 2) {
         const char *name = assignments->at[i], *text = assignments->at[i + 1];
         const fv_setting *setting = fv_setting_find(name, strlen(name));
@@ -115,6 +135,17 @@ static fovea_status read_named_file(fv_config *config, const char *named, fovea_
     return status;
 }
 
+/* So a command that loads one model can share a file that has only `models` with the server. */
+static fovea_status default_to_first_model(fv_config *config, fovea_error *err)
+{
+    fv_model_names names;
+    fovea_status status = fv_list_models(config, &names, err);
+    if (status == FOVEA_OK && !config->model && names.count && !(config->model = strdup(names.at[0])))
+        status = fv_fail_memory(err);
+    fv_model_names_free(&names);
+    return status;
+}
+
 fovea_status fv_config_load(fv_config *config, const fv_config_flags *given, fovea_error *err)
 {
     *config = (fv_config){0};
@@ -122,7 +153,8 @@ fovea_status fv_config_load(fv_config *config, const fv_config_flags *given, fov
         FV_TRY(fv_setting_set(config, &fv_all_settings[i], NULL, err));
     FV_TRY(read_named_file(config, given->file ? given->file : getenv("FOVEA_CONFIG"), err));
     FV_TRY(read_environment(config, err));
-    return apply_flags(config, &given->assignments, err);
+    FV_TRY(apply_flags(config, &given->assignments, err));
+    return default_to_first_model(config, err);
 }
 
 void fv_config_free(fv_config *config)

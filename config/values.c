@@ -107,8 +107,7 @@ static fovea_status set_text(char **field, const fv_setting *setting, const char
 
 /* ---- Any value ---- */
 
-/* Also drops no-break spaces, which come with text pasted from web pages. */
-static char *trim(char *text)
+char *fv_trim(char *text)
 {
     static const char no_break[] = "\xc2\xa0";
     while (isspace((unsigned char)*text) || !strncmp(text, no_break, 2))
@@ -135,7 +134,7 @@ fovea_status fv_setting_set(fv_config *config, const fv_setting *setting, const 
     char *copy = strdup(text ? text : "");
     if (!copy)
         return fv_fail_memory(err);
-    const char *value = trim(copy);
+    const char *value = fv_trim(copy);
     const fovea_status status =
         set_value(fv_setting_field(config, setting), setting, *value ? value : setting->initial, err);
     free(copy);

@@ -13,4 +13,8 @@ fovea_status fv_setting_set_by_key(fv_config *config, const fv_setting *setting,
 /* A copy of `prefix` and `path`, with the path's leading "~" replaced by the home folder. */
 fovea_status fv_expand_path(const char *prefix, const char *path, char **expanded, fovea_error *err);
 
+/* Cuts white space off both ends, in place. That includes no-break spaces, which come with text pasted from
+ * web pages. */
+char *fv_trim(char *text);
+
 #endif

@@ -14,6 +14,7 @@ add_library(fovea_server STATIC
     core/arrays.c
     core/cache.c
     core/core.c
+    core/models.c
     core/plan_queue.c
     core/planning.c
     core/replies.c

@@ -18,6 +18,7 @@
 #include "base/log.h"
 #include "base/log_writer.h"
 #include "base/process.h"
+#include "server/core/models.h"
 #include "server/defaults.h"
 #include "server/drain.h"
 #include "server/event_loop.h"
@@ -44,7 +45,7 @@ typedef struct server {
     fv_workers *workers, *long_workers;
     fv_regions *regions;
     fv_array_store *store;
-    fovea_engine *engine;
+    fv_models models;
     fv_core *core;
     fv_event_loop *loop;
 } server;
@@ -81,15 +82,15 @@ static fovea_status start(server *s, const fv_config *given, const fovea_options
     FV_TRY(fv_workers_open("fovea-plan-long", fv_server_worker_count(), s->mailbox, &s->long_workers, err));
     if (config->shm)
         FV_TRY(fv_regions_open(config, (size_t)s->limits.regions, &s->metrics, s->workers, &s->regions, err));
-    FV_TRY(fovea_open(options, &s->engine, err));
-    fv_fit_budgets(&s->config, given, fovea_describe(s->engine));
+    FV_TRY(fv_models_open(&s->models, config, options, err));
+    fv_fit_budgets(&s->config, given, s->models.at->info);
     s->metrics.queue_limit = (uint64_t)config->queue_bytes;
     FV_TRY(fv_array_store_open(config, s->regions, &s->metrics, &s->store, err));
-    fv_array_store_warm(s->store, fovea_describe(s->engine));
+    fv_array_store_warm(s->store, s->models.at->info);
 
     const fv_core_setup core = {
         .config = config,
-        .engine = s->engine,
+        .engine = s->models.at->engine,
         .router = s->router,
         .mailbox = s->mailbox,
         .workers = s->workers,
@@ -100,7 +101,7 @@ static fovea_status start(server *s, const fv_config *given, const fovea_options
     };
     FV_TRY(fv_core_open(&core, &s->core, err));
     s->loop = fv_event_loop_create(&(fv_event_loop_setup){
-        .engine = s->engine,
+        .engine = s->models.at->engine,
         .core = s->core,
         .router = s->router,
         .mailbox = s->mailbox,
@@ -148,7 +149,7 @@ static void stop(server *s)
         fv_signals_exit_after(CLOSE_SECONDS);
     fv_workers_close(s->workers);
     fv_workers_close(s->long_workers);
-    fovea_close(s->engine);
+    fv_models_close(&s->models);
     fv_mailbox_run(s->mailbox);
 
     fv_event_loop_free(s->loop);

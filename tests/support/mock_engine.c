@@ -109,9 +109,13 @@ static void *work(void *engine)
     return NULL;
 }
 
-fovea_status fovea_open_sized(const fovea_options *options, size_t options_size, fovea_engine **engine,
-                              fovea_error *err)
+fovea_status fovea_open_together_sized(const fovea_options *options, size_t options_size,
+                                       const char *const *models, size_t count, fovea_engine **engine,
+                                       fovea_error *err)
 {
+    (void)models;
+    if (count != 1)
+        return fv_fail(err, FOVEA_UNSUPPORTED, "the mock has one model");
     (void)options_size; /* the server is built with the same header */
     static fovea_engine only = {.lock = PTHREAD_MUTEX_INITIALIZER,
                                 .changed = PTHREAD_COND_INITIALIZER,
