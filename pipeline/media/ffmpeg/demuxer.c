@@ -11,6 +11,19 @@ enum {
     ANY_STREAM = -1,
 };
 
+/* Ubuntu 22.04, and so JetPack 6, has FFmpeg 4.4. */
+#if LIBAVFORMAT_VERSION_MAJOR < 59
+static const AVIndexEntry *last_index_entry(AVStream *s)
+{
+    return s->nb_index_entries ? &s->index_entries[s->nb_index_entries - 1] : NULL;
+}
+#else
+static const AVIndexEntry *last_index_entry(AVStream *s)
+{
+    return avformat_index_get_entry(s, avformat_index_get_entries_count(s) - 1);
+}
+#endif
+
 /* Naming the demuxer keeps FFmpeg from probing, so playlists and the like are never parsed. */
 static const fv_container_traits containers[] = {
     [FV_CONTAINER_NONE] = {"gif", .name = "GIF"},
@@ -94,7 +107,8 @@ static fovea_status allocate(fv_demuxer *d, fovea_error *err)
 static fovea_status read_headers(fv_demuxer *d, int flags, fovea_error *err)
 {
     const char *name = d->container->name;
-    const AVInputFormat *demuxer = av_find_input_format(d->container->demuxer);
+    /* FFmpeg 4.4 takes it without `const`. */
+    AVInputFormat *demuxer = (AVInputFormat *)av_find_input_format(d->container->demuxer);
     if (!demuxer)
         return fv_fail(err, FOVEA_UNSUPPORTED, "this build of FFmpeg cannot read %s", name);
     FV_TRY(allocate(d, err));
@@ -240,8 +254,7 @@ fovea_status fv_demuxer_open(fv_demuxer *d, const uint8_t *file, size_t bytes, f
         d->format->streams[i]->discard =
             d->format->streams[i] == d->stream ? AVDISCARD_DEFAULT : AVDISCARD_ALL;
 
-    const AVIndexEntry *last =
-        avformat_index_get_entry(d->stream, avformat_index_get_entries_count(d->stream) - 1);
+    const AVIndexEntry *last = last_index_entry(d->stream);
     if (last && container == FV_CONTAINER_MP4)
         d->declared_bytes = FV_MAX(d->declared_bytes, (uint64_t)last->pos + (uint64_t)last->size);
     return FOVEA_OK;
