@@ -31,3 +31,8 @@ function(fovea_add_module name)
         PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/fovea)
     set_property(GLOBAL APPEND PROPERTY FOVEA_MODULES fovea_module_${name})
 endfunction()
+
+# Records why an optional part is not built, for the summary.
+function(fovea_leave_out name reason)
+    set_property(GLOBAL APPEND_STRING PROPERTY FOVEA_LEFT_OUT "\nIt leaves out ${name}: ${reason}")
+endfunction()

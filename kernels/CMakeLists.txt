@@ -3,6 +3,8 @@ add_subdirectory(reference)
 add_subdirectory(cpu)
 if(FOVEA_CUDA)
     add_subdirectory(cuda)
+else()
+    fovea_leave_out(cuda "FOVEA_CUDA is off")
 endif()
 
 add_library(fovea_kernels SHARED public.c released.c)

@@ -1,26 +1,16 @@
-include(CheckLanguage)
-if(NOT CMAKE_CUDA_COMPILER)
-    find_program(FOVEA_NVCC nvcc PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
-    if(NOT FOVEA_NVCC)
-        message(STATUS "No CUDA toolkit: building without the CUDA back end")
-        return()
-    endif()
-    set(CMAKE_CUDA_COMPILER ${FOVEA_NVCC} CACHE FILEPATH "")
+include(${PROJECT_SOURCE_DIR}/cmake/CudaToolkit.cmake)
+set(FOVEA_CUDA_ARCHS "" CACHE STRING "GPU targets to compile for, such as 80;90a;ptx. Empty means all")
+fovea_choose_cuda("${FOVEA_CUDA_ARCHS}")
+if(obstacle)
+    fovea_leave_out(cuda "${obstacle}")
+    return()
 endif()
+set(CMAKE_CUDA_COMPILER ${nvcc} CACHE FILEPATH "")
 set(CMAKE_CUDA_ARCHITECTURES OFF)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 enable_language(CUDA)
 set(CMAKE_CUDA_FLAGS_RELEASE "-O3")
-
-# Every release target that this toolkit knows. CUDA 12 calls Thor sm_101.
-set(release_archs 80 87 89 90a)
-if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13.0)
-    list(APPEND release_archs 100 110 120)
-elseif(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
-    list(APPEND release_archs 100 101 120)
-endif()
-set(FOVEA_CUDA_ARCHS "${release_archs}" CACHE STRING "GPU architectures to compile for")
 
 set(portable_sources
     attention/f32.cu
@@ -41,7 +31,6 @@ set(portable_sources
     runtime/write.cu
 )
 set(hopper_sources attention/sm90.cu linear/gemm_sm90.cu)
-list(TRANSFORM FOVEA_CUDA_ARCHS REPLACE "(.+)" "-gencode=arch=compute_\\1,code=sm_\\1" OUTPUT_VARIABLE gencodes)
 set_source_files_properties(${portable_sources} PROPERTIES COMPILE_OPTIONS "${gencodes}")
 # A spill in these kernels is a silent loss of speed, so it fails the build under FOVEA_WERROR.
 set_source_files_properties(${hopper_sources} PROPERTIES
@@ -71,7 +60,7 @@ add_library(fovea_cuda_objects OBJECT
 )
 target_link_libraries(fovea_cuda_objects PUBLIC fovea_base)
 target_include_directories(fovea_cuda_objects SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-target_compile_options(fovea_cuda_objects PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
+target_compile_options(fovea_cuda_objects PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${compression}>")
 if(FOVEA_WERROR)
     target_compile_options(fovea_cuda_objects PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
 endif()
@@ -83,7 +72,7 @@ if(FFNVCODEC_FOUND)
     target_include_directories(fovea_cuda_objects SYSTEM PRIVATE ${FFNVCODEC_INCLUDE_DIRS})
     target_compile_definitions(fovea_cuda_objects PRIVATE FV_HAVE_NVDEC)
 else()
-    message(STATUS "No ffnvcodec headers: building without the NVDEC video decoder")
+    fovea_leave_out(NVDEC "the headers of ffnvcodec 11.0 or later were not found")
 endif()
 
 fovea_add_module(cuda $<TARGET_OBJECTS:fovea_cuda_objects>)

@@ -26,11 +26,14 @@ function(fovea_media_module name)
     cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "NEEDS;SOURCES")
     string(TOUPPER ${name} NAME)
     option(FOVEA_WITH_${NAME} "Build the ${name} module if its libraries are found" ON)
-    if(FOVEA_WITH_${NAME})
-        pkg_check_modules(MEDIA_${NAME} QUIET IMPORTED_TARGET ${ARG_NEEDS})
+    if(NOT FOVEA_WITH_${NAME})
+        fovea_leave_out(${name} "FOVEA_WITH_${NAME} is off")
+        return()
     endif()
-    if(NOT FOVEA_WITH_${NAME} OR NOT MEDIA_${NAME}_FOUND)
-        message(STATUS "Leaving out the ${name} module, which needs ${ARG_NEEDS}")
+    pkg_check_modules(MEDIA_${NAME} QUIET IMPORTED_TARGET ${ARG_NEEDS})
+    if(NOT MEDIA_${NAME}_FOUND)
+        list(JOIN ARG_NEEDS ", " needs)
+        fovea_leave_out(${name} "pkg-config must find ${needs}")
         return()
     endif()
     fovea_add_module(${name} ${ARG_SOURCES})
@@ -44,7 +47,7 @@ fovea_media_module(heif NEEDS libheif>=1.12 SOURCES heif/coded.c heif/heif.c hei
 fovea_media_module(pnm NEEDS netpbm SOURCES pnm.c)
 fovea_media_module(jpeg2000 NEEDS libopenjp2>=2.5 SOURCES jpeg2000/headers.c jpeg2000/jpeg2000.c)
 fovea_media_module(jpegxl NEEDS libjxl>=0.7 SOURCES jpegxl.c)
-fovea_media_module(ffmpeg NEEDS libavformat>=59.27 libavcodec libavutil libswscale
+fovea_media_module(ffmpeg NEEDS libavformat>=58.76 libavcodec libavutil libswscale
     SOURCES ffmpeg/claims.c ffmpeg/clip.c ffmpeg/codecs.c ffmpeg/convert.c ffmpeg/demuxer.c ffmpeg/packets.c
     ffmpeg/prologue.c ffmpeg/reader.c ffmpeg/scanner.c ffmpeg/timeline.c container.c signature.c
     ffmpeg/feed.c ffmpeg/nal_units.c ffmpeg/preview.c ffmpeg/watermark.c)
