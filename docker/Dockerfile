@@ -35,9 +35,10 @@ RUN apt-get update \
     && install -d -o fovea -g fovea /cache
 COPY --from=build /out /usr/local
 # Listening on every interface still takes --insecure or CURVE keys, which is the operator's choice.
+# The HTTP API stays off until --api 0.0.0.0:8000 asks for it, with --api-key-file or --insecure.
 ENV HF_HOME=/cache FOVEA_BIND=tcp://*:5555 FOVEA_HTTP=0.0.0.0:8080
 USER 10001
-EXPOSE 5555 8080
+EXPOSE 5555 8000 8080
 HEALTHCHECK --interval=10s --timeout=3s --start-period=10m CMD ["bash", "-c", \
     "exec 3<>/dev/tcp/127.0.0.1/${FOVEA_HTTP##*:} && printf 'GET /readyz HTTP/1.0\\r\\n\\r\\n' >&3 && grep -q '^HTTP/1.. 200' <&3"]
 ENTRYPOINT ["fovea"]

@@ -32,9 +32,12 @@ spec:
             - --model=Qwen/Qwen3-VL-2B-Instruct
             - --log-format=json
             - --shm=false
+            - --api=0.0.0.0:8000
+            - --api-key-file=/run/secrets/fovea/key
             - --insecure # network-policy.yaml says who may connect
           ports:
             - { name: zeromq, containerPort: 5555 }
+            - { name: api, containerPort: 8000 }
             - { name: http, containerPort: 8080 }
           readinessProbe:
             httpGet: { path: /readyz, port: http }
@@ -52,9 +55,12 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: cache, mountPath: /cache }
+            - { name: api-key, mountPath: /run/secrets/fovea, readOnly: true }
       volumes:
         - name: cache
           emptyDir: {}
+        - name: api-key
+          secret: { secretName: fovea-api, defaultMode: 0440 }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

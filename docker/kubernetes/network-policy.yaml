@@ -11,5 +11,5 @@ spec:
     - from:
         - podSelector:
             matchLabels: { fovea-client: "true" }
-      ports: [{ port: 5555 }]
+      ports: [{ port: 5555 }, { port: 8000 }]
     - ports: [{ port: 8080 }]

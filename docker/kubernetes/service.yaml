@@ -10,3 +10,13 @@ spec:
   ports:
     - { name: zeromq, port: 5555 }
     - { name: http, port: 8080 }
+---
+# HTTP clients know one address, so the cluster spreads their connections.
+apiVersion: v1
+kind: Service
+metadata:
+  name: fovea-api
+spec:
+  selector: { app: fovea }
+  ports:
+    - { name: api, port: 8000 }
