@@ -78,12 +78,15 @@ enum {
     FV_BLOCK_QUERIES = 576, /* the most that one task takes; a multiple of every tile's width */
     FV_BLOCK_KEYS = 96,
     FV_MAX_QUERY_TILE = 48,
+    /* Floats from one key or value in the scratch to the next. An odd number of cache lines spreads a column
+     * over all sets of the cache. */
+    FV_KEY_PITCH = FV_MAX_HEAD_DIM + 16,
 };
 
 typedef struct fv_attention_scratch {
     float queries[FV_BLOCK_QUERIES * FV_MAX_HEAD_DIM], sums[FV_BLOCK_QUERIES * FV_MAX_HEAD_DIM];
     float highest[FV_BLOCK_QUERIES], total[FV_BLOCK_QUERIES];
-    float keys[FV_BLOCK_KEYS * FV_MAX_HEAD_DIM], values[FV_BLOCK_KEYS * FV_MAX_HEAD_DIM];
+    float keys[FV_BLOCK_KEYS * FV_KEY_PITCH], values[FV_BLOCK_KEYS * FV_KEY_PITCH];
     float scores[FV_BLOCK_KEYS * FV_MAX_QUERY_TILE];
     float bias[FV_MAX_WINDOW * (FV_MAX_WINDOW + FV_MAX_QUERY_TILE)]; /* a window's, transposed */
 } fv_attention_scratch;

@@ -6,7 +6,7 @@
 
 /* ---- Attention: softmax(scale Q K') V within each segment ---- */
 
-enum { FV_MAX_HEAD_DIM = 80 };
+enum { FV_MAX_HEAD_DIM = 128 };
 
 /* Rows that attend to each other: a picture, or a pair of frames. */
 typedef struct fv_span {

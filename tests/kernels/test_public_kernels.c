@@ -78,8 +78,8 @@ static void windows_take_strides_and_a_bias(void **state)
     assert_refused(fovea_window_attention(*state, NULL, &args, &err), "k has strides of 48 and 6");
     args.size = 257;
     assert_refused(fovea_window_attention(*state, NULL, &args, &err), "size is 257: expected 1 to 256");
-    args.head_dim = 128;
-    assert_refused(fovea_window_attention(*state, NULL, &args, &err), "head_dim is 128");
+    args.head_dim = 136;
+    assert_refused(fovea_window_attention(*state, NULL, &args, &err), "head_dim is 136");
 }
 
 static void sequences_may_grow_between_calls(void **state)

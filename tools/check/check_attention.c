@@ -19,7 +19,7 @@ typedef struct attention_case {
     table qkv;
 } attention_case;
 
-static const int HEAD_DIMS[] = {64, 72, 80, 32, 64, 72, 8, 64, 72, 16, 24, 80, 40, 48, 56, 64, 72};
+static const int HEAD_DIMS[] = {64, 72, 80, 32, 128, 72, 8, 64, 104, 16, 24, 88, 40, 48, 56, 96, 80};
 static const int LENGTHS[] = {1,   2,   15,  16,  17,  31,  32,  33,  63,  64,  65,   127,
                               128, 129, 191, 192, 193, 255, 256, 257, 385, 784, 1200, 2500};
 
@@ -179,7 +179,7 @@ void check_attention_uniform(trial *t)
     static const int lengths[] = {50, 197, 1, 64, 257, 17, 196, 256, 261, 577, 729};
     const int length = lengths[t->index % FV_COUNT(lengths)];
     attention_case c = {.heads = t->effort == EFFORT_GPU ? 6 : 2,
-                        .head_dim = HEAD_DIMS[t->index % 4],
+                        .head_dim = HEAD_DIMS[t->index % 5],
                         .shape = t->index % 3 ? ORDINARY : PEAKED};
     c.scale = 1 / sqrtf((float)c.head_dim);
     for (int i = t->effort == EFFORT_GPU && t->index % 2 ? 8000 / (length + 30) : 3; i > 0; i--)
@@ -260,7 +260,7 @@ void check_attention_invariance(trial *t)
 {
     static const int lengths[] = {50, 130, 197, 257, 784, 1200, 2500};
     const int length = FV_MIN(lengths[t->index % FV_COUNT(lengths)], t->effort == EFFORT_GPU ? 2500 : 600);
-    const int head_dim = HEAD_DIMS[t->index % 4], heads = t->effort == EFFORT_GPU ? 16 : 2;
+    const int head_dim = HEAD_DIMS[t->index % 5], heads = t->effort == EFFORT_GPU ? 16 : 2;
     name_trial(t, "%d heads of %d, an item of %d rows", heads, head_dim, length);
     const table qkv = random_table(t, length + 3, 3 * heads * head_dim, PLAIN);
     while (next_target(t)) {

@@ -57,7 +57,7 @@ static void vary(trial *t, linear_case *c)
 static void choose_epilogue(trial *t, linear_case *c)
 {
     static const int widths[] = {8, 20, 24, 56, 64, 72, 120, 128, 136, 192, 248, 256, 264, 384, 520};
-    static const int other_heads[] = {8, 32, 72, 72, 72, 80};
+    static const int other_heads[] = {8, 32, 72, 72, 80, 104, 128};
     const int kind = t->index % 8;
     c->outputs = PICK(t, widths);
     if (kind <= FV_SWIGLU) {

@@ -110,7 +110,7 @@ static const float *rope_frequencies(trial *t, int head_dim, float highest)
 
 void check_positions(trial *t)
 {
-    static const int widths[] = {384, 8, 72, 1152, 1024}, head_dims[] = {64, 0, 72, 80, 0, 8, 64};
+    static const int widths[] = {384, 8, 72, 1152, 1024}, head_dims[] = {64, 0, 72, 80, 0, 8, 128};
     const batch b = random_batch(t);
     const int cols = widths[t->index % FV_COUNT(widths)],
               head_dim = head_dims[t->index % FV_COUNT(head_dims)];

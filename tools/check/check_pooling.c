@@ -22,7 +22,7 @@ static int random_spans(trial *t, fv_span *spans, int count)
 
 void check_attention_pool(trial *t)
 {
-    static const int head_dims[] = {64, 72, 8, 80, 32};
+    static const int head_dims[] = {64, 72, 8, 80, 32, 128, 96};
     fv_span spans[MAX_SPANS];
     const int count = t->index % 4 == 1 ? MAX_SPANS : 5, rows = random_spans(t, spans, count);
     const int head_dim = head_dims[t->index % FV_COUNT(head_dims)];

@@ -158,7 +158,7 @@ void check_windows_edges(trial *t)
 {
     static const int sizes[] = {49, 64, 1,  60, 16, 17, 144, 33, 2,  65,  256, 15,  32,  7,  48,
                                 63, 8,  80, 9,  31, 96, 128, 81, 97, 129, 127, 192, 193, 255};
-    static const int head_dims[] = {32, 64, 80, 32, 72, 8, 32, 16, 24, 40, 48, 56, 64};
+    static const int head_dims[] = {32, 64, 80, 32, 72, 8, 32, 16, 24, 40, 48, 56, 64, 128, 104};
     static const slot_pattern patterns[] = {SCATTERED, IN_ORDER, RAGGED, SCATTERED};
     window_case c = {.size = sizes[t->index % FV_COUNT(sizes)],
                      .heads = random_int(t, 1, 4),

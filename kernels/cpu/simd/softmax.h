@@ -8,8 +8,8 @@
 enum {
     ROWS = ATTENTION_ROWS, /* keys, or columns of a head, whose sums are in registers at once */
     VECTORS = ATTENTION_VECTORS,
-    TILE = VECTORS * LANES,  /* queries */
-    PITCH = FV_MAX_HEAD_DIM, /* floats from one key or value in the scratch to the next */
+    TILE = VECTORS * LANES, /* queries */
+    PITCH = FV_KEY_PITCH,
 };
 
 _Static_assert(FV_BLOCK_QUERIES % TILE == 0 && TILE <= (int)FV_MAX_QUERY_TILE,
@@ -17,9 +17,6 @@ _Static_assert(FV_BLOCK_QUERIES % TILE == 0 && TILE <= (int)FV_MAX_QUERY_TILE,
 _Static_assert(FV_BLOCK_KEYS % ROWS == 0 && FV_COLUMN_MULTIPLE % ROWS == 0, "keys and heads are whole tiles");
 _Static_assert(PITCH >= (int)FV_MAX_HEAD_DIM && PITCH % LANES == 0,
                "copy_key stores whole vectors, and they must fit in a row of the scratch");
-_Static_assert(sizeof(((fv_attention_scratch *)0)->keys) >= sizeof(float) * FV_BLOCK_KEYS * PITCH &&
-                   sizeof(((fv_attention_scratch *)0)->values) >= sizeof(float) * FV_BLOCK_KEYS * PITCH,
-               "the scratch holds a block of keys and values");
 _Static_assert(FV_MAX_WINDOW <= (int)FV_BLOCK_QUERIES, "the scratch holds all the queries of a window");
 
 /* Up to TILE queries. They are scaled by log2(e), so that the softmax can use exp2. */

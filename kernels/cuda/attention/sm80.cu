@@ -1,17 +1,19 @@
 /* Attention with mma.sync, for every GPU from Ampere on: S = Q K', P = softmax(S) and O += P V, for one block
  * of 64 keys after another.
  *
- * Roles. A thread block of four warps takes a tile of up to 128 queries of one head. All warps are alike:
- * they fetch the keys and values together, two blocks ahead, and each attends with 32 of the queries. The
- * last block of keys, which may be short, goes first, so that the loop needs no masks.
+ * Roles. A thread block takes a tile of up to 128 queries of one head. All warps are alike: they fetch the
+ * next block of keys and values together, and each attends with 16 M of the queries. The last block of keys,
+ * which may be short, goes first, so that the loop needs no masks.
  *
- * Shared memory is a ring of three stages. Heads are padded with zeros to the compiled width D.
+ * Shared memory is a ring of two stages, which lets two thread blocks share the 100 KB of the smallest
+ * multiprocessors. Heads are padded with zeros to the compiled width D.
  *
  *     stage    K   [ 64 rows x PITCH bytes ]
  *              V   [ 64 rows x PITCH bytes ]
  *
- * Registers. A warp's queries are two tiles of 16, m = 0 and 1, so that each fragment of K or V that it loads
- * serves two products. mma.cuh has the layout of a fragment.
+ * Registers. A warp's queries are M tiles of 16. With M = 2, each fragment of K or V that it loads serves two
+ * products. M = 1 takes twice the warps and half the registers, and gives the same bits. mma.cuh has the
+ * layout of a fragment.
  *
  *     q[m][D / 4]              A fragments, of 4 registers for each 16 columns; loaded once
  *     scores[m][32]            C fragments, of 4 registers for each 8 keys
@@ -34,8 +36,16 @@
 namespace
 {
 
-constexpr int THREADS = 128, KEYS = 64, STAGES = 3;
-static_assert(THREADS == FV_QUERY_BLOCKS_SM80 * FV_QUERY_BLOCK);
+constexpr int QUERIES = FV_QUERY_BLOCKS_SM80 * FV_QUERY_BLOCK, KEYS = 64, STAGES = 2;
+template <int M>
+constexpr int THREADS = QUERIES / (16 * M) * 32;
+
+/* What the four arrays take of a thread's 255 registers. */
+constexpr int MOST_REGISTERS = 216;
+constexpr int registers(int width, int tiles)
+{
+    return tiles * (width / 4 + KEYS / 2 + KEYS / 4 + width / 2);
+}
 
 /* A row takes an odd number of 16-byte units, so that ldmatrix meets no bank conflicts. */
 template <int D>
@@ -44,10 +54,10 @@ template <int D>
 constexpr int STAGE_BYTES = PITCH<D> * 2 * KEYS;
 
 /* Starts copying `rows` keys and their values to a stage, with zeros beyond them and beyond the head. */
-template <typename T, int D>
+template <typename T, int D, int M>
 DEVICE void fetch_block(uint32_t stage, const fv_attention_args &args, const T *keys, int rows)
 {
-    constexpr int UNITS = D / 8, ROWS_AT_ONCE = THREADS / UNITS;
+    constexpr int UNITS = D / 8, ROWS_AT_ONCE = THREADS<M> / UNITS;
     const int unit = threadIdx.x % UNITS, first = threadIdx.x / UNITS, stride = args.qkv.stride;
     if (first >= ROWS_AT_ONCE)
         return;
@@ -64,13 +74,13 @@ DEVICE void fetch_block(uint32_t stage, const fv_attention_args &args, const T *
     }
 }
 
-template <typename T, int D>
-DEVICE void multiply_qk(float (&scores)[2][KEYS / 2], const uint32_t (&q)[2][D / 4], uint32_t keys)
+template <typename T, int D, int M>
+DEVICE void multiply_qk(float (&scores)[M][KEYS / 2], const uint32_t (&q)[M][D / 4], uint32_t keys)
 {
     const int lane = threadIdx.x % 32;
 #pragma unroll
-    for (int i = 0; i < KEYS / 2; i++)
-        scores[0][i] = scores[1][i] = 0;
+    for (int i = 0; i < M * KEYS / 2; i++)
+        scores[i % M][i / M] = 0;
 #pragma unroll
     for (int step = 0; step < D / 16; step++) {
 #pragma unroll
@@ -78,7 +88,7 @@ DEVICE void multiply_qk(float (&scores)[2][KEYS / 2], const uint32_t (&q)[2][D /
             const uint4 k = ldmatrix_x4<false>(keys + (key + lane / 16 * 8 + lane % 8) * PITCH<D> +
                                                step * 32 + lane / 8 % 2 * 16);
 #pragma unroll
-            for (int m = 0; m < 2; m++) {
+            for (int m = 0; m < M; m++) {
                 mma_k16<T>(scores[m] + key / 2, q[m] + 4 * step, k.x, k.y);
                 mma_k16<T>(scores[m] + key / 2 + 4, q[m] + 4 * step, k.z, k.w);
             }
@@ -90,14 +100,14 @@ DEVICE void multiply_qk(float (&scores)[2][KEYS / 2], const uint32_t (&q)[2][D /
             const uint4 k = ldmatrix_x4<false>(keys + (key + lane) * PITCH<D> + (D - 8) * 2);
             const uint32_t groups[] = {k.x, k.y, k.z, k.w};
 #pragma unroll
-            for (int i = 0; i < 8; i++)
-                mma_k8<T>(scores[i % 2] + key / 2 + i / 2 * 4, q[i % 2] + D / 4 - 2, groups[i / 2]);
+            for (int i = 0; i < 4 * M; i++)
+                mma_k8<T>(scores[i % M] + key / 2 + i / M * 4, q[i % M] + D / 4 - 2, groups[i / M]);
         }
     }
 }
 
-template <typename T, int D>
-DEVICE void add_pv(float (&out)[2][D / 2], const uint32_t (&probabilities)[2][KEYS / 4], uint32_t values)
+template <typename T, int D, int M>
+DEVICE void add_pv(float (&out)[M][D / 2], const uint32_t (&probabilities)[M][KEYS / 4], uint32_t values)
 {
     const int lane = threadIdx.x % 32;
 #pragma unroll
@@ -107,7 +117,7 @@ DEVICE void add_pv(float (&out)[2][D / 2], const uint32_t (&probabilities)[2][KE
             const uint4 v =
                 ldmatrix_x4<true>(values + (key + lane % 16) * PITCH<D> + step * 32 + lane / 16 * 16);
 #pragma unroll
-            for (int m = 0; m < 2; m++) {
+            for (int m = 0; m < M; m++) {
                 mma_k16<T>(out[m] + 8 * step, probabilities[m] + key / 4, v.x, v.y);
                 mma_k16<T>(out[m] + 8 * step + 4, probabilities[m] + key / 4, v.z, v.w);
             }
@@ -118,7 +128,7 @@ DEVICE void add_pv(float (&out)[2][D / 2], const uint32_t (&probabilities)[2][KE
         for (int key = 0; key < KEYS; key += 32) {
             const uint4 v = ldmatrix_x4<true>(values + (key + lane) * PITCH<D> + (D - 8) * 2);
 #pragma unroll
-            for (int m = 0; m < 2; m++) {
+            for (int m = 0; m < M; m++) {
                 mma_k16<T>(out[m] + D / 2 - 4, probabilities[m] + key / 4, v.x, v.y);
                 mma_k16<T>(out[m] + D / 2 - 4, probabilities[m] + key / 4 + 4, v.z, v.w);
             }
@@ -126,12 +136,12 @@ DEVICE void add_pv(float (&out)[2][D / 2], const uint32_t (&probabilities)[2][KE
     }
 }
 
-template <typename T, int D>
-DEVICE void load_queries(uint32_t (&q)[2][D / 4], const fv_attention_args &args, int head, int first, int end)
+template <typename T, int D, int M>
+DEVICE void load_queries(uint32_t (&q)[M][D / 4], const fv_attention_args &args, int head, int first, int end)
 {
     const int lane = threadIdx.x % 32;
 #pragma unroll
-    for (int m = 0; m < 2; m++) {
+    for (int m = 0; m < M; m++) {
 #pragma unroll
         for (int i = 0; i < D / 4; i++) {
             const int row = first + 16 * m + i % 2 * 8 + lane / 4, col = i / 2 * 8 + lane % 4 * 2;
@@ -141,7 +151,7 @@ DEVICE void load_queries(uint32_t (&q)[2][D / 4], const fv_attention_args &args,
     }
 }
 
-template <typename T, int D>
+template <typename T, int D, int M>
 DEVICE void attend(const fv_attention_args &args, const fv_query_tile tile, int head, uint32_t ring)
 {
     const int blocks = FV_DIV_UP(tile.keys.rows, KEYS), ragged = tile.keys.rows - (blocks - 1) * KEYS;
@@ -149,31 +159,29 @@ DEVICE void attend(const fv_attention_args &args, const fv_query_tile tile, int 
     auto stage = [&](int block) { return ring + block % STAGES * STAGE_BYTES<D>; };
     auto fetch = [&](int block) {
         if (block == 0)
-            fetch_block<T, D>(ring, args, keys + (size_t)(blocks - 1) * KEYS * args.qkv.stride, ragged);
+            fetch_block<T, D, M>(ring, args, keys + (size_t)(blocks - 1) * KEYS * args.qkv.stride, ragged);
         else if (block < blocks)
-            fetch_block<T, D>(stage(block), args, keys + (size_t)(block - 1) * KEYS * args.qkv.stride, KEYS);
+            fetch_block<T, D, M>(stage(block), args, keys + (size_t)(block - 1) * KEYS * args.qkv.stride,
+                                 KEYS);
         cp_async_commit();
     };
 #pragma unroll
     for (int block = 0; block < STAGES - 1; block++)
         fetch(block);
 
-    const int first = tile.queries.first + threadIdx.x / 32 * 32,
+    const int first = tile.queries.first + threadIdx.x / 32 * 16 * M,
               end = tile.queries.first + tile.queries.rows;
-    /* These arrays take 216 of a thread's 255 registers at a width of 80, and would take 288 at 128. */
-    static_assert(
-        2 * (D / 4 + KEYS / 4 + KEYS / 2 + D / 2) <= 216,
-        "a wider head would spill: give each warp one tile of 16 queries instead of two, or fewer KEYS");
-    uint32_t q[2][D / 4], probabilities[2][KEYS / 4];
-    float scores[2][KEYS / 2], out[2][D / 2] = {};
-    Softmax<T> softmax[2] = {{args.scale * LOG2_E}, {args.scale * LOG2_E}};
+    uint32_t q[M][D / 4], probabilities[M][KEYS / 4];
+    float scores[M][KEYS / 2], out[M][D / 2] = {};
+    Softmax<T> softmax[M];
     load_queries<T, D>(q, args, head, first, end);
 
     cp_async_wait<STAGES - 2>();
     fetch(STAGES - 1);
     multiply_qk<T, D>(scores, q, ring);
 #pragma unroll
-    for (int m = 0; m < 2; m++) {
+    for (int m = 0; m < M; m++) {
+        softmax[m].scale = args.scale * LOG2_E;
         mask_scores(scores[m], ragged);
         softmax[m].start(scores[m], probabilities[m]);
     }
@@ -185,23 +193,25 @@ DEVICE void attend(const fv_attention_args &args, const fv_query_tile tile, int 
         if (first >= end) /* a warp with no queries still has to fetch */
             continue;
         multiply_qk<T, D>(scores, q, stage(block));
-        softmax[0].advance(scores[0], probabilities[0], out[0]);
-        softmax[1].advance(scores[1], probabilities[1], out[1]);
+#pragma unroll
+        for (int m = 0; m < M; m++)
+            softmax[m].advance(scores[m], probabilities[m], out[m]);
         add_pv<T, D>(out, probabilities, stage(block) + KEYS * PITCH<D>);
     }
-    softmax[0].write_rows(out[0], args, head, first, end);
-    softmax[1].write_rows(out[1], args, head, first + 16, end);
+#pragma unroll
+    for (int m = 0; m < M; m++)
+        softmax[m].write_rows(out[m], args, head, first + 16 * m, end);
 }
 
-template <typename T, int D>
-__global__ __launch_bounds__(THREADS,
-                             2) void attention_sm80_kernel(const fv_work_list list,
+template <typename T, int D, int M>
+__global__ __launch_bounds__(THREADS<M>,
+                             M) void attention_sm80_kernel(const fv_work_list list,
                                                            const __grid_constant__ fv_attention_args args)
 {
     extern __shared__ uint4 ring[];
     await_previous_kernel();
     for (int work = blockIdx.x; work < *list.count * list.heads; work += gridDim.x) {
-        attend<T, D>(args, list.tiles[work / list.heads], work % list.heads, shared_address(ring));
+        attend<T, D, M>(args, list.tiles[work / list.heads], work % list.heads, shared_address(ring));
         __syncthreads();
     }
 }
@@ -211,9 +221,16 @@ void launch_attention(fv_stream *s, const fv_work_list *list, const fv_attention
 {
     /* The list's length is not known when a graph is recorded, so this is a generous guess. If there are more
      * tiles, thread blocks take several. */
-    const int likely = FV_DIV_UP(args->qkv.rows + args->qkv.rows / 4, THREADS) * list->heads;
-    launch(s, "attention", attention_sm80_kernel<T, D>, {likely, THREADS, STAGES * STAGE_BYTES<D>}, *list,
-           *args);
+    const int likely = FV_DIV_UP(args->qkv.rows + args->qkv.rows / 4, QUERIES) * list->heads;
+    auto run = [&](auto kernel, int threads) {
+        launch(s, "attention", kernel, {likely, threads, STAGES * STAGE_BYTES<D>}, *list, *args);
+    };
+    /* A thread block that has its multiprocessor to itself needs eight warps to hide their latencies. */
+    const bool alone = FV_DIV_UP(args->qkv.rows, QUERIES) * list->heads <= s->cuda->shape.multiprocessors;
+    if constexpr (registers(D, 2) <= MOST_REGISTERS)
+        if (!alone)
+            return run(attention_sm80_kernel<T, D, 2>, THREADS<2>);
+    run(attention_sm80_kernel<T, D, 1>, THREADS<1>);
 }
 
 } // namespace

@@ -12,13 +12,13 @@
  *
  * Shared memory. Heads lie unpadded in device memory, and TMA pads them with zeros. It loads them in panels,
  * each as wide as its swizzle: 64 columns are 128 bytes, and 16 columns are 32. Only heads that are wider
- * than 64 have the second panels.
+ * than 64 have the second panels, and REST is 16 columns for heads of up to 80, and 64 for wider ones.
  *
  *     0             the barriers
  *     QUERIES_AT    two buffers, so that the next tile's queries load early, each
- *                       Q   [ 192 rows x 64 columns ] [ 192 rows x 16 columns ]
+ *                       Q   [ 192 rows x 64 columns ] [ 192 rows x REST columns ]
  *     STAGES_AT     a ring of stages, each a block of keys
- *                       K   [ KEYS rows x 64 columns ] [ KEYS rows x 16 columns ]
+ *                       K   [ KEYS rows x 64 columns ] [ KEYS rows x REST columns ]
  *                       V   [ KEYS rows x 64 columns ] [ KEYS rows x 64 columns ]
  *
  * Q K' takes 16 columns to a wgmma, so each panel can have its own swizzle. P V takes all of V's columns in
@@ -27,11 +27,11 @@
  * Registers. Consumer warp w has queries 16 w to 16 w + 15 of the tile, in the layout of softmax.cuh.
  * Of its 160 registers, a lane uses these for the three matrices:
  *
- *     head width D                      64     72     80
- *     KEYS in a block                  128    112     96
- *     S: KEYS / 2 floats                64     56     48
- *     P: KEYS / 4 packed pairs          32     28     24
- *     O: D / 2 floats                   32     36     40 */
+ *     head width D                      64     72     80    128
+ *     KEYS in a block                  128    112     96     80
+ *     S: KEYS / 2 floats                64     56     48     40
+ *     P: KEYS / 4 packed pairs          32     28     24     20
+ *     O: D / 2 floats                   32     36     40     64 */
 #include "kernels/cuda/attention/head_widths.cuh"
 #include "kernels/cuda/attention/launchers.h"
 #include "kernels/cuda/attention/softmax.cuh"
@@ -47,15 +47,15 @@ constexpr int QUERIES = CONSUMERS * FV_QUERY_BLOCK;
 
 template <int D>
 struct SharedLayout {
-    static_assert(D <= 64 + 16,
-                  "Q and K are a panel of 64 columns and one of 16. A wider head needs more of them "
-                  "in ROW_BYTES, load_panels, issue_qk and launch_attention");
     static_assert(
-        D == 64 || D == 72 || D == 80,
+        D == 64 || D == 72 || D == 80 || D == 128,
         "choose KEYS for the new width so that nothing spills, and add its wgmma to FROM_REGISTERS");
     static constexpr bool WIDE = D > 64;
-    static constexpr int KEYS = D == 64 ? 128 : D == 72 ? 112 : 96; /* as many as fit the registers */
-    static constexpr int ROW_BYTES = WIDE ? 128 + 32 : 128;         /* of Q and K */
+    static constexpr int REST = D > 80 ? 64 : WIDE ? 16 : 0, ROW_BYTES = 2 * (64 + REST); /* of Q and K */
+    static constexpr int KEYS = D == 64   ? 128
+                                : D == 72 ? 112
+                                : D == 80 ? 96
+                                          : 80; /* as many as fit the registers */
     static constexpr int QUERY_BYTES = QUERIES * ROW_BYTES, KEY_BYTES = FV_ROUND_UP(KEYS * ROW_BYTES, 1024);
     static constexpr int VALUE_PANELS = WIDE ? 2 : 1, VALUE_BYTES = VALUE_PANELS * KEYS * 128;
     static constexpr int STAGE_BYTES = FV_ROUND_UP(KEY_BYTES + VALUE_BYTES, 1024);
@@ -196,9 +196,12 @@ struct Consumer {
         for (int step = 0; step < 4; step++)
             wgmma<T>(scores, q.plus(32 * step), k.plus(32 * step), step);
         if constexpr (SharedLayout<D>::WIDE) {
-            const Descriptor<32> q_rest(queries + QUERIES * 128 + consumer * FV_QUERY_BLOCK * 32),
+            constexpr int PITCH = 2 * SharedLayout<D>::REST;
+            const Descriptor<PITCH> q_rest(queries + QUERIES * 128 + consumer * FV_QUERY_BLOCK * PITCH),
                 k_rest(cta.stage(index) + KEYS * 128);
-            wgmma<T>(scores, q_rest.plus(0), k_rest.plus(0), true);
+#pragma unroll
+            for (int at = 0; at < PITCH; at += 32)
+                wgmma<T>(scores, q_rest.plus(at), k_rest.plus(at), true);
         }
     }
 
@@ -353,9 +356,11 @@ void launch_attention(fv_stream *s, const fv_work_list *list, const fv_attention
     p.list = *list;
     p.args = *args;
     bool mapped = map_ranges(s->cuda, *args, SharedLayout<D>::KEYS, 64, &p.values);
-    for (int panel = 0; panel <= SharedLayout<D>::WIDE; panel++)
-        mapped = mapped && map_ranges(s->cuda, *args, QUERIES, panel ? 16 : 64, &p.queries[panel]) &&
-                 map_ranges(s->cuda, *args, SharedLayout<D>::KEYS, panel ? 16 : 64, &p.keys[panel]);
+    for (int panel = 0; panel <= SharedLayout<D>::WIDE; panel++) {
+        const int cols = panel ? SharedLayout<D>::REST : 64;
+        mapped = mapped && map_ranges(s->cuda, *args, QUERIES, cols, &p.queries[panel]) &&
+                 map_ranges(s->cuda, *args, SharedLayout<D>::KEYS, cols, &p.keys[panel]);
+    }
     if (mapped)
         launch(s, "attention", attention_sm90_kernel<T, D>,
                {s->cuda->shape.multiprocessors, THREADS, SHARED_BYTES}, p);

@@ -39,7 +39,7 @@ constexpr fv_slot EMPTY = FV_NO_ROW * FV_MASK_GROUPS;
 template <typename T, int D, bool LONG>
 struct WindowLayout {
     static_assert(D % 16 == 0, "the products take 16 columns at a time: round the compiled width up");
-    static_assert(D <= 80,
+    static_assert(D <= 128,
                   "choose STAGES and BLOCKS for the wider head, so that its stages fit shared memory and "
                   "its output fits the registers");
     static constexpr int UNITS = D * sizeof(T) / 16, PITCH = D * sizeof(T);
@@ -416,7 +416,7 @@ int regroup_heads(fv_window_args &args)
 
 void fv_cuda_window_attention(fv_stream *s, const fv_window_args *call)
 {
-    constexpr int WIDEST = 80;
+    constexpr int WIDEST = 128;
     static_assert(FV_MAX_HEAD_DIM <= WIDEST, "add a compiled width for the wider heads to the choice below");
     fv_window_args args = *call;
     const int window_rows = regroup_heads(args), d = args.head_dim;
@@ -425,6 +425,7 @@ void fv_cuda_window_attention(fv_stream *s, const fv_window_args *call)
             using T = decltype(t);
             (d <= 32   ? launcher_for<T, 32>
              : d <= 64 ? launcher_for<T, 64>
+             : d <= 80 ? launcher_for<T, 80>
                        : launcher_for<T, WIDEST>)(args.size)(s, args, window_rows);
         });
 }

@@ -34,7 +34,7 @@ FOVEA_API void fovea_kernels_close(fovea_kernels *kernels);
 FOVEA_API fovea_status fovea_kernels_wait(fovea_kernels *kernels, void *stream, fovea_error *err);
 
 /* ---- Attention ----
- * head_dim is a multiple of 8, and at most 80. A scale of 0 means 1 / sqrt(head_dim). */
+ * head_dim is a multiple of 8, and at most 128. A scale of 0 means 1 / sqrt(head_dim). */
 
 /* Element d of head h of token t is data[t * token_stride + h * head_stride + d], and every head starts at a
  * multiple of 16 bytes. So [tokens][heads][dim] and [heads][tokens][dim] both fit. PyTorch's
