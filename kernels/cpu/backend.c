@@ -24,6 +24,7 @@ static fv_backend *open_cpu(const fv_backend_options *options, fovea_error *err)
     }
     fv_backend *b = &cpu->host.base;
     fv_host_init(&cpu->host, &fv_cpu_backend, "CPU", kernels->name);
+    b->weight_formats &= ~(1U << FV_WEIGHTS_INT8);
     cpu->kernels = kernels;
     cpu->pool = fv_pool_create(options->threads, err);
     if (cpu->pool) {

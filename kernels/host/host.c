@@ -22,7 +22,7 @@ void fv_host_init(fv_host *host, const fv_backend_ops *ops, const char *name, co
         .ops = ops,
         .kernels = kernels,
         .activations = FV_F32,
-        .weight_formats = 1 << FV_WEIGHTS_FP8 | 1 << FV_WEIGHTS_NVFP4,
+        .weight_formats = 1 << FV_WEIGHTS_FP8 | 1 << FV_WEIGHTS_NVFP4 | 1 << FV_WEIGHTS_INT8,
         .host_memory = true,
         .total_memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE),
     };

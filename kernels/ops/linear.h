@@ -17,7 +17,7 @@ typedef struct fv_linear fv_linear; /* a layer, packed in its back end's own lay
 
 /* Describes a layer to linear_pack. Everything here is host memory, and is needed only during that call. The
  * back end pads the widths of the input and of the result up to FV_COLUMN_MULTIPLE with zero weights, so the
- * input's padding columns must hold finite numbers. */
+ * input's padding columns must hold finite numbers. Where inputs are quantized, they must hold zeros. */
 typedef struct fv_linear_spec {
     int inputs, outputs;      /* W is outputs x inputs, before padding or gating */
     fv_weight_rows slices[3]; /* stacked, they are W: Q, K and V, say. Unused ones have no rows */

@@ -8,14 +8,14 @@
 
 /* This back end's fv_linear. */
 typedef struct reference_layer {
-    int inputs, outputs, width;
+    int inputs, depth, outputs, width; /* `depth` is fv_summed_inputs */
     fv_norm norm;
     fv_activation activation;
     fv_weight_format format;
     bool fake_inputs;
     size_t bytes;
     float *bias;
-    float weights[]; /* [outputs][inputs]; then come the bias, and the norm's gain and bias */
+    float weights[]; /* [outputs][depth]; then come the bias, and the norm's gain and bias */
 } reference_layer;
 
 static const float *keep(float *room, const float *values, int count)
@@ -25,13 +25,14 @@ static const float *keep(float *room, const float *values, int count)
 
 fv_linear *fv_reference_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err)
 {
-    const size_t inputs = spec->inputs, outputs = spec->outputs;
-    const size_t bytes = sizeof(reference_layer) + (outputs * inputs + outputs + 2 * inputs) * sizeof(float);
+    const size_t inputs = spec->inputs, depth = fv_summed_inputs(spec), outputs = spec->outputs;
+    const size_t bytes = sizeof(reference_layer) + (outputs * depth + outputs + 2 * inputs) * sizeof(float);
     reference_layer *layer = fv_host_alloc(b, FV_MEMORY_DEVICE, bytes, err);
     if (!layer)
         return NULL;
     *layer = (reference_layer){
         .inputs = spec->inputs,
+        .depth = (int)depth,
         .outputs = spec->outputs,
         .width = fv_linear_width(spec),
         .norm = spec->norm,
@@ -39,10 +40,10 @@ fv_linear *fv_reference_linear_pack(fv_backend *b, const fv_linear_spec *spec, f
         .format = spec->format,
         .fake_inputs = spec->fake_inputs,
         .bytes = bytes,
-        .bias = layer->weights + outputs * inputs,
+        .bias = layer->weights + outputs * depth,
     };
     for (int i = 0; i < spec->outputs; i++)
-        layer->bias[i] = fv_read_weights(spec, i, layer->weights + i * inputs);
+        layer->bias[i] = fv_read_weights(spec, i, layer->weights + i * depth);
     if (spec->norm.kind != FV_NORM_NONE) {
         layer->norm.gain = keep(layer->bias + outputs, spec->norm.gain, spec->inputs);
         layer->norm.bias = keep(layer->bias + outputs + inputs, spec->norm.bias, spec->inputs);
@@ -62,8 +63,8 @@ static double product(const reference_layer *layer, const float *in, int output)
 {
     if (output >= layer->outputs)
         return 0;
-    const float *weights = layer->weights + (size_t)output * layer->inputs;
-    return fv_reference_dot(in, weights, layer->inputs) + layer->bias[output];
+    const float *weights = layer->weights + (size_t)output * layer->depth;
+    return fv_reference_dot(in, weights, layer->depth) + layer->bias[output];
 }
 
 static double sigmoid(double x)
@@ -105,7 +106,7 @@ void fv_reference_linear(fv_stream *s, const fv_linear *handle, const fv_linear_
     const reference_layer *layer = (const reference_layer *)handle;
     assert(args->in.cols == FV_ROUND_UP(layer->inputs, FV_COLUMN_MULTIPLE));
     assert(args->out.cols == layer->width && args->out.rows == args->in.rows);
-    float *normed = malloc((size_t)layer->inputs * sizeof *normed);
+    float *normed = malloc((size_t)layer->depth * sizeof *normed);
     if (!normed) {
         fv_host_of(s)->out_of_memory = true;
         return;
@@ -114,6 +115,8 @@ void fv_reference_linear(fv_stream *s, const fv_linear *handle, const fv_linear_
         fv_reference_norm_row(&layer->norm, fv_row(&args->in, row), normed, layer->inputs);
         if (layer->format == FV_WEIGHTS_FP8)
             fv_reference_round_fp8(normed, layer->inputs);
+        else if (layer->format == FV_WEIGHTS_INT8)
+            fv_reference_round_int8(normed, layer->inputs);
         else if (layer->format == FV_WEIGHTS_NVFP4 && layer->fake_inputs)
             fv_reference_round_nvfp4(normed, layer->inputs, fv_reference_largest(normed, layer->inputs));
         linear_row(layer, args, normed, row);

@@ -1,4 +1,5 @@
-/* Rounding to FP8 and NVFP4, and back. */
+/* Rounding to FP8, INT8 and NVFP4, and back. */
+#include "kernels/int8.h"
 #include "kernels/minifloat.h"
 #include "kernels/reference/reference.h"
 
@@ -15,6 +16,17 @@ void fv_reference_round_fp8(float *row, int cols)
     const float scale = fv_reference_largest(row, cols) / FV_E4M3_MAX;
     for (int col = 0; scale > 0 && col < cols; col++)
         row[col] = fv_e4m3_value(fv_e4m3_code(row[col] / scale)) * scale;
+}
+
+void fv_reference_round_int8(float *row, int cols)
+{
+    const int padded = FV_ROUND_UP(cols, FV_INT8_GROUP);
+    for (int col = cols; col < padded; col++)
+        row[col] = 0;
+    fv_int8_rotate(row, padded);
+    const float largest = fv_reference_largest(row, padded), factor = fv_int8_factor(largest);
+    for (int col = 0; col < padded; col++)
+        row[col] = rintf(row[col] * factor) * (largest / FV_INT8_MAX);
 }
 
 void fv_reference_round_nvfp4(float *row, int cols, float amax)

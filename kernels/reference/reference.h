@@ -26,6 +26,7 @@ void fv_reference_attend(const fv_reference_head *head, const float *query, doub
 float fv_reference_largest(const float *values, int count);
 /* These round a row in place, as a quantized layer does with its input. */
 void fv_reference_round_fp8(float *row, int cols);
+void fv_reference_round_int8(float *row, int cols); /* also pads it to whole groups, and rotates it */
 void fv_reference_round_nvfp4(float *row, int cols, float amax);
 
 fv_linear *fv_reference_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err);

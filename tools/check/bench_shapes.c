@@ -74,6 +74,10 @@ static void bench_gpu_shapes(const bench *b, const char *only)
         bench_tower(b, &QWEN_8B, FV_WEIGHTS_FP8, rows);
         bench_tower(b, &QWEN_2B, FV_WEIGHTS_NVFP4, rows);
     }
+    if (wanted(only, "int8")) {
+        bench_tower(b, &QWEN_2B, FV_WEIGHTS_INT8, rows);
+        bench_tower(b, &QWEN_8B, FV_WEIGHTS_INT8, rows);
+    }
     if (wanted(only, "patch")) {
         bench_layer(b, "2B", "patch", (linear_case){1536, 1024, .accumulate = false}, patches);
         bench_layer(b, "2B", "patch-add", (linear_case){1536, 1024, .accumulate = true, .fused_norm = true},
@@ -98,6 +102,10 @@ static void bench_cpu_shapes(const bench *b, const char *only)
     if (wanted(only, "quantized")) {
         bench_tower(b, &QWEN_2B, FV_WEIGHTS_FP8, qwen_rows);
         bench_tower(b, &QWEN_2B, FV_WEIGHTS_NVFP4, qwen_rows);
+    }
+    if (wanted(only, "int8")) {
+        bench_tower(b, &DINOV2_S, FV_WEIGHTS_INT8, dino_rows);
+        bench_tower(b, &QWEN_2B, FV_WEIGHTS_INT8, qwen_rows);
     }
     if (wanted(only, "patch"))
         bench_layer(b, "2B", "patch", (linear_case){1536, 1024, .accumulate = false}, qwen_rows);

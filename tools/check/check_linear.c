@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdio.h>
 
 #include "tools/check/checks.h"
@@ -82,18 +83,21 @@ static double linear_bound(const trial *t, const linear_case *c)
 
 /* Before they are quantized, inputs may be multiplied by a reciprocal, and normed ones rounded to the
  * activations' type; afterwards they may be rounded again. A GPU also sums FP8 products in fewer bits than
- * fp32 has. */
+ * fp32 has. In INT8, flips may be too rare for a trial of the sensitivity to meet one, so each row is allowed
+ * one more: a step is about 3% of a typical input. */
 static double quantized_slack(trial *t, const linear_data *data, table expected)
 {
     const linear_case *c = &data->c;
     const bool fp8 = c->format == FV_WEIGHTS_FP8;
-    if (!fp8 && !c->fake_inputs)
+    if (!fv_traits_of(c->format)->rounds_inputs && !c->fake_inputs)
         return 0;
     const double jitter = c->join   ? 2 * rounding_error(t->precision)
                           : c->norm ? 2 * rounding_error(t->activations)
                                     : 3e-7;
     const double summing = fp8 && !t->targets->backend->host_memory ? 1e-3 : 0;
-    return 1.5 * linear_sensitivity(t, data, expected, (float)jitter) + summing +
+    const double flip =
+        c->format == FV_WEIGHTS_INT8 ? 0.03 / sqrt(fv_stored_inputs(c->format, c->inputs)) : 0;
+    return 1.5 * linear_sensitivity(t, data, expected, (float)jitter) + summing + flip +
            rounding_error(t->precision) / 2;
 }
 
@@ -162,16 +166,39 @@ void check_linear_towers(trial *t)
     check_case(t, &c, rows[t->index / FV_COUNT(TOWERS) % FV_COUNT(rows)]);
 }
 
-void check_linear_chains(trial *t)
+void check_int8_edges(trial *t)
+{
+    check_edges(t, (linear_case){.format = FV_WEIGHTS_INT8});
+}
+
+void check_int8_towers(trial *t)
+{
+    linear_case c = TOWERS[t->index % FV_COUNT(TOWERS)];
+    c.format = FV_WEIGHTS_INT8;
+    check_case(t, &c, t->index % 2 ? 784 : 5000);
+}
+
+static void check_chain(trial *t, fv_weight_format format)
 {
     static const int widths[] = {64, 96, 128, 192, 320, 384};
     linear_case c = {.norm = random_int(t, 0, 2) ? FV_NORM_LAYER : FV_NORM_RMS,
                      .join = t->index % 3 ? 1 : 4,
                      .fused_norm = t->index % 5 != 4,
-                     .feeder_overwrites = random_int(t, 0, 3) == 0};
+                     .feeder_overwrites = random_int(t, 0, 3) == 0,
+                     .format = format};
     c.inputs = PICK(t, widths) * c.join;
     choose_epilogue(t, &c);
     check_case(t, &c, ROWS[t->index * 7 % FV_COUNT(ROWS)]);
+}
+
+void check_linear_chains(trial *t)
+{
+    check_chain(t, FV_WEIGHTS_FLOAT);
+}
+
+void check_int8_chains(trial *t)
+{
+    check_chain(t, FV_WEIGHTS_INT8);
 }
 
 /* Some rows of one call, and where they lay. */
@@ -252,5 +279,12 @@ void check_quantized_invariance(trial *t)
 {
     linear_case c = TOWERS[4 + t->index % 8]; /* Qwen3-VL's blocks */
     quantize(t, &c);
+    check_invariance(t, c);
+}
+
+void check_int8_invariance(trial *t)
+{
+    linear_case c = TOWERS[(4 + t->index) % FV_COUNT(TOWERS)];
+    c.format = FV_WEIGHTS_INT8;
     check_invariance(t, c);
 }

@@ -27,6 +27,10 @@ void check_nvfp4_huge(trial *t);
 void check_quantized_edges(trial *t);
 void check_quantized_towers(trial *t);
 void check_quantized_invariance(trial *t);
+void check_int8_edges(trial *t);
+void check_int8_chains(trial *t);
+void check_int8_towers(trial *t);
+void check_int8_invariance(trial *t);
 void check_graph(trial *t);
 
 #endif

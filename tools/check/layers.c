@@ -8,11 +8,9 @@
 
 static const char *weights_name(const linear_case *c)
 {
-    switch (c->format) {
-    case FV_WEIGHTS_FP8: return "fp8";
-    case FV_WEIGHTS_NVFP4: return c->fake_inputs ? "nvfp4 inputs and" : "nvfp4";
-    default: return fv_dtype_name(c->weight_type);
-    }
+    return c->fake_inputs ? "nvfp4 inputs and"
+           : c->format    ? fv_traits_of(c->format)->name
+                          : fv_dtype_name(c->weight_type);
 }
 
 static void name_linear(trial *t, const linear_case *c)
@@ -65,7 +63,20 @@ static fv_weight_rows random_nvfp4(trial *t, int rows, int inputs)
     return (fv_weight_rows){data, .rows = rows, .scales = scales, .tensor_scale = scale};
 }
 
-static fv_weight_rows random_weights(trial *t, int rows, int inputs, fv_dtype dtype)
+/* Every code occurs, even the -128 that no quantizer writes. Some rows hold only the two extremes, whose
+ * products overflow a sum of 16 bits. */
+static fv_weight_rows random_int8(trial *t, int rows, int inputs)
+{
+    const int depth = fv_stored_inputs(FV_WEIGHTS_INT8, inputs);
+    uint8_t *data = misaligned(t, (size_t)rows * depth), *scales = misaligned(t, rows * sizeof(float));
+    for (size_t i = 0; i < (size_t)rows * depth; i++)
+        data[i] = (uint8_t)(i / depth % 5 == 3 ? random_int(t, 127, 128) : random_int(t, 0, 255));
+    const float scale = 1 / (90 * sqrtf((float)FV_INT8_GROUP * (float)inputs));
+    memcpy(scales, random_floats(t, rows, scale, scale / 5), rows * sizeof(float));
+    return (fv_weight_rows){data, .rows = rows, .scales = scales};
+}
+
+static fv_weight_rows random_floats_as(trial *t, int rows, int inputs, fv_dtype dtype)
 {
     const size_t row_bytes = inputs * fv_dtype_size(dtype);
     uint8_t *data = misaligned(t, rows * row_bytes);
@@ -79,6 +90,16 @@ static fv_weight_rows random_weights(trial *t, int rows, int inputs, fv_dtype dt
     return (fv_weight_rows){data, dtype, .rows = rows};
 }
 
+static fv_weight_rows random_weights(trial *t, const linear_case *c, int slice, int rows)
+{
+    switch (c->format) {
+    case FV_WEIGHTS_FP8: return random_fp8(t, rows, c->inputs);
+    case FV_WEIGHTS_NVFP4: return random_nvfp4(t, rows, c->inputs);
+    case FV_WEIGHTS_INT8: return random_int8(t, rows, c->inputs);
+    default: return random_floats_as(t, rows, c->inputs, (c->weight_type + slice) % 3);
+    }
+}
+
 static fv_linear_spec random_spec(trial *t, const linear_case *c)
 {
     fv_linear_spec spec = {.inputs = c->inputs,
@@ -88,10 +109,7 @@ static fv_linear_spec random_spec(trial *t, const linear_case *c)
                            .fake_inputs = c->fake_inputs};
     for (int slice = 0, left = c->outputs; slice <= c->extra_slices; slice++) {
         const int later = c->extra_slices - slice, rows = later ? random_int(t, 1, left - later) : left;
-        spec.slices[slice] = c->format == FV_WEIGHTS_FP8 ? random_fp8(t, rows, c->inputs)
-                             : c->format == FV_WEIGHTS_NVFP4
-                                 ? random_nvfp4(t, rows, c->inputs)
-                                 : random_weights(t, rows, c->inputs, (c->weight_type + slice) % 3);
+        spec.slices[slice] = random_weights(t, c, slice, rows);
         left -= rows;
     }
     spec.bias = c->no_bias ? NULL : random_floats(t, c->outputs, 0, 0.5f);
@@ -132,7 +150,7 @@ static layer_data random_layer(trial *t, const linear_case *c, int period)
     const texture_kind input =
         c->norm != FV_NORM_NONE || (!c->accumulate && !c->activation) ? c->texture : PLAIN;
     layer.in = random_table(t, period, FV_ROUND_UP(c->inputs, FV_COLUMN_MULTIPLE), input);
-    if (c->format == FV_WEIGHTS_FP8 || c->fake_inputs)
+    if (fv_traits_of(c->format)->rounds_inputs || c->fake_inputs)
         vary_rows(layer.in, c->inputs, c->norm == FV_NORM_NONE);
     layer.before = c->accumulate ? random_table(t, period, width, c->texture) : poison(width);
     if (c->head_dim)

@@ -19,9 +19,9 @@ static const char USAGE[] =
     "  --threads N                 of the CPU back end\n"
     "  --only OP                   one line of the report, or all that start with OP-: resize, patchify,\n"
     "                              positions, norm, emit, linear, attention, graph, windows, probe, gather,\n"
-    "                              nvfp4, quantized. With --bench: attention, linear, patch, resize, "
+    "                              nvfp4, quantized, int8. With --bench: attention, linear, patch, resize, "
     "windows,\n"
-    "                              nvfp4, quantized\n"
+    "                              nvfp4, quantized, int8\n"
     "  --case N                    only the case that a failure called #N\n"
     "  --quick                     few and small cases, for sanitizers and emulators\n"
     "  --thorough                  on a CPU too, the many and large cases that a GPU gets\n"
@@ -65,6 +65,10 @@ static const check CHECKS[] = {
     {"quantized-towers", check_quantized_towers, {0, 6, 51}},
     {"quantized-invariance", check_quantized_invariance, {3, 12, 18}},
     {"nvfp4-huge", check_nvfp4_huge, {0, 0, 2}},
+    {"int8-edges", check_int8_edges, {24, 116, 232}},
+    {"int8-chains", check_int8_chains, {3, 16, 40}},
+    {"int8-towers", check_int8_towers, {0, 6, 34}},
+    {"int8-invariance", check_int8_invariance, {2, 8, 17}},
 };
 
 static int parse_count(const char *flag, const char *text)

@@ -57,25 +57,20 @@ static void upload(fv_cuda *cuda, void *to, const void *from, size_t bytes)
 /* Copies the arrays of `spec`, except those of its norm, to the upload buffer, and points `spec` to them. */
 static fovea_status upload_spec(fv_cuda *cuda, fv_linear_spec *spec, fovea_error *err)
 {
-    const size_t in = (size_t)spec->inputs, by_output = (size_t)spec->outputs * 4;
+    const size_t by_output = (size_t)spec->outputs * 4;
     struct {
         const void **data;
         size_t bytes;
     } arrays[3 + 2 * FV_COUNT(spec->slices)] = {{(const void **)&spec->bias, by_output},
                                                 {(const void **)&spec->scale, by_output},
                                                 {(const void **)&spec->order, by_output}};
-    const size_t blocks = FV_DIV_UP(in, FV_NVFP4_BLOCK);
     for (size_t i = 0, at = 3; i < FV_COUNT(spec->slices); i++) {
         fv_weight_rows *tensor = &spec->slices[i];
-        const struct {
-            size_t data, scales;
-        } row_bytes[] = {[FV_WEIGHTS_FLOAT] = {in * fv_dtype_size(tensor->dtype), 0},
-                         [FV_WEIGHTS_FP8] = {in, sizeof(float)},
-                         [FV_WEIGHTS_NVFP4] = {blocks * FV_NVFP4_BLOCK / 2, blocks}};
         arrays[at].data = &tensor->data;
-        arrays[at++].bytes = (size_t)tensor->rows * row_bytes[spec->format].data;
+        arrays[at++].bytes =
+            (size_t)tensor->rows * fv_stored_row_bytes(spec->format, tensor->dtype, spec->inputs);
         arrays[at].data = &tensor->scales;
-        arrays[at++].bytes = (size_t)tensor->rows * row_bytes[spec->format].scales;
+        arrays[at++].bytes = (size_t)tensor->rows * fv_stored_scale_bytes(spec->format, spec->inputs);
     }
 
     size_t total = 0;

@@ -1,11 +1,12 @@
 /* A tower has some 400 million weights, so the inner loops work on whole blocks, without branches, and
- * compile to vector code. They give the values of minifloat.h. */
+ * compile to vector code. They give the values of minifloat.h and int8.h. */
 #include "pipeline/models/quant/quantize.h"
 
 #include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/int8.h"
 #include "kernels/minifloat.h"
 
 enum {
@@ -17,30 +18,12 @@ enum {
     HIGHEST_STEP = 6,
 };
 
-static const char *const formats[] = {
-    [FV_WEIGHTS_FLOAT] = "float", [FV_WEIGHTS_FP8] = "fp8", [FV_WEIGHTS_NVFP4] = "nvfp4"};
-
-const char *fv_format_name(fv_weight_format format)
-{
-    return formats[format];
-}
-
 fv_weight_format fv_parse_format(const char *name)
 {
-    for (size_t i = 0; name && i < FV_COUNT(formats); i++)
-        if (!strcmp(name, formats[i]))
-            return (fv_weight_format)i;
+    for (fv_weight_format format = 0; name && format < FV_WEIGHT_FORMATS; format++)
+        if (!strcmp(name, fv_format_name(format)))
+            return format;
     return FV_WEIGHTS_FLOAT;
-}
-
-size_t fv_quantized_row_bytes(fv_weight_format format, int inputs)
-{
-    return (size_t)(format == FV_WEIGHTS_FP8 ? inputs : FV_ROUND_UP(inputs, BLOCK) / 2);
-}
-
-size_t fv_quantized_scale_bytes(fv_weight_format format, int inputs)
-{
-    return format == FV_WEIGHTS_FP8 ? sizeof(float) : (size_t)FV_DIV_UP(inputs, BLOCK);
 }
 
 typedef union number {
@@ -110,6 +93,25 @@ static void encode_fp8_row(const float *values, int inputs, uint8_t *codes, uint
     }
 }
 
+/* ---- INT8 ---- */
+
+static void encode_int8_block(const float *restrict values, float factor, uint8_t *restrict codes)
+{
+    for (int i = 0; i < BLOCK; i++) /* the addition rounds, and leaves the integer in the low bits */
+        codes[i] = (uint8_t)bits_of(values[i] * factor + 0x1.8p23f);
+}
+
+/* `values` are whole groups, and are overwritten. */
+static void encode_int8_row(float *values, int count, uint8_t *codes, uint8_t *scale_bytes)
+{
+    fv_int8_rotate(values, count);
+    const float largest = largest_of(values, count / BLOCK), factor = fv_int8_factor(largest);
+    const float scale = largest / (FV_INT8_MAX * FV_INT8_GROUP);
+    memcpy(scale_bytes, &scale, sizeof scale);
+    for (int at = 0; at < count; at += BLOCK)
+        encode_int8_block(values + at, factor, codes + at);
+}
+
 /* ---- NVFP4 ---- */
 
 static float squared_error(const float *values, float step)
@@ -155,11 +157,12 @@ typedef struct source {
     float *row; /* whole blocks, ending in zeros */
 } source;
 
-static const float *load_row(const source *s, int row)
+static float *load_row(const source *s, int row)
 {
     const size_t bytes = (size_t)s->inputs * fv_dtype_size(s->rows->dtype);
     fv_to_floats(s->row, (const char *)s->rows->data + (size_t)row * bytes, s->rows->dtype,
                  (size_t)s->inputs);
+    memset(s->row + s->inputs, 0, (size_t)(s->blocks * BLOCK - s->inputs) * sizeof *s->row);
     return s->row;
 }
 
@@ -191,11 +194,11 @@ static float encode_nvfp4(const source *s, float largest, uint8_t *codes, uint8_
 fovea_status fv_quantize_rows(const fv_weight_rows *in, int inputs, fv_weight_format format, const char *name,
                               fv_weight_rows *out, void **memory, fovea_error *err)
 {
-    const size_t rows = (size_t)in->rows, floats = (size_t)FV_ROUND_UP(inputs, BLOCK);
-    const size_t row_bytes = fv_quantized_row_bytes(format, inputs),
-                 scale_bytes = fv_quantized_scale_bytes(format, inputs);
-    const source s = {in, inputs, FV_DIV_UP(inputs, BLOCK),
-                      calloc(floats * sizeof(float) + rows * (scale_bytes + row_bytes), 1)};
+    const size_t rows = (size_t)in->rows, row_bytes = fv_stored_row_bytes(format, in->dtype, inputs),
+                 scale_bytes = fv_stored_scale_bytes(format, inputs);
+    const int floats = FV_ROUND_UP(fv_stored_inputs(format, inputs), BLOCK);
+    const source s = {in, inputs, floats / BLOCK,
+                      malloc((size_t)floats * sizeof(float) + rows * (scale_bytes + row_bytes))};
     *memory = s.row;
     if (!s.row)
         return fv_fail_memory(err);
@@ -205,10 +208,15 @@ fovea_status fv_quantize_rows(const fv_weight_rows *in, int inputs, fv_weight_fo
 
     uint8_t *scales = (uint8_t *)(s.row + floats), *codes = scales + rows * scale_bytes;
     *out = (fv_weight_rows){.data = codes, .rows = in->rows, .scales = scales};
-    if (format == FV_WEIGHTS_NVFP4)
+    if (format == FV_WEIGHTS_NVFP4) {
         out->tensor_scale = encode_nvfp4(&s, largest, codes, scales);
-    else
-        for (int row = 0; row < in->rows; row++, codes += row_bytes, scales += scale_bytes)
+        return FOVEA_OK;
+    }
+    for (int row = 0; row < in->rows; row++, codes += row_bytes, scales += scale_bytes) {
+        if (format == FV_WEIGHTS_INT8)
+            encode_int8_row(load_row(&s, row), floats, codes, scales);
+        else
             encode_fp8_row(load_row(&s, row), inputs, codes, scales);
+    }
     return FOVEA_OK;
 }

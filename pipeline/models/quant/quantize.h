@@ -4,17 +4,17 @@
 
 #include "kernels/backend.h"
 
-/* "fp8", "nvfp4" or "float". Any other name, or null, parses as float. */
-const char *fv_format_name(fv_weight_format format);
+static inline const char *fv_format_name(fv_weight_format format)
+{
+    return fv_traits_of(format)->name;
+}
+
+/* Any name but a quantized format's, or null, parses as float. */
 fv_weight_format fv_parse_format(const char *name);
 
-/* The bytes of one quantized row, and of that row's scales. */
-size_t fv_quantized_row_bytes(fv_weight_format format, int inputs);
-size_t fv_quantized_scale_bytes(fv_weight_format format, int inputs);
-
-/* Turns rows of floats into FP8 with a scale for each row, or into NVFP4 with the block scales of least
- * error. The caller frees *memory, into which *out points, even after a failure. `name` names the tensor in
- * the error for a weight that is not finite. */
+/* Turns rows of floats into INT8 or FP8 with a scale for each row, or into NVFP4 with the block scales of
+ * least error. The caller frees *memory, into which *out points, even after a failure. `name` names the
+ * tensor in the error for a weight that is not finite. */
 fovea_status fv_quantize_rows(const fv_weight_rows *in, int inputs, fv_weight_format format, const char *name,
                               fv_weight_rows *out, void **memory, fovea_error *err);
 

@@ -97,6 +97,8 @@ static inline int fv_format_code(fv_weight_format value)
     case FV_WEIGHTS_FLOAT: return 0;
     case FV_WEIGHTS_FP8: return 1;
     case FV_WEIGHTS_NVFP4: return 2;
+    case FV_WEIGHTS_INT8: return 3;
+    case FV_WEIGHT_FORMATS: break;
     }
     abort();
 }
