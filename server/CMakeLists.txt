@@ -17,7 +17,6 @@ add_library(fovea_server STATIC
     core/models.c
     core/plan_queue.c
     core/planning.c
-    core/replies.c
     core/requests.c
     http/health.c
     shm/memfile.c
@@ -30,6 +29,7 @@ add_library(fovea_server STATIC
     zmq/access.c
     zmq/message.c
     zmq/peers.c
+    zmq/replies.c
     zmq/router.c
     zmq/send.c
     zmq/zap.c

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "server/core/replies.h"
+#include "server/zmq/replies.h"
 
 enum { RETRY_LEAST_MS = 10, RETRY_MOST_MS = 5000 };
 

@@ -8,7 +8,7 @@
 #include "protocol/parse.h"
 #include "server/core/admission.h"
 #include "server/core/answer.h"
-#include "server/core/replies.h"
+#include "server/zmq/replies.h"
 #include "server/core/requests.h"
 
 struct fv_core {

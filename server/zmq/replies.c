@@ -1,4 +1,4 @@
-#include "server/core/replies.h"
+#include "server/zmq/replies.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* The JSON headers of replies, as docs/protocol.md describes them. These functions only format what they are
  * given. Each returns a string from malloc, or null if memory ran out. `id` is the request's, and may be
  * null. */
-#ifndef FV_SERVER_CORE_REPLIES_H
-#define FV_SERVER_CORE_REPLIES_H
+#ifndef FV_SERVER_ZMQ_REPLIES_H
+#define FV_SERVER_ZMQ_REPLIES_H
 
 #include "server/core/arrays.h"
 
