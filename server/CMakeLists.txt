@@ -32,6 +32,7 @@ add_library(fovea_server STATIC
     zmq/replies.c
     zmq/router.c
     zmq/send.c
+    zmq/service.c
     zmq/zap.c
 )
 target_link_libraries(fovea_server PUBLIC fovea_config fovea_pipeline fovea_protocol

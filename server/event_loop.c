@@ -75,7 +75,7 @@ bool fv_event_loop_step(fv_event_loop *loop, long wait_ms, bool reading)
         fv_regions_serve(setup->regions);
     fv_message message;
     for (int i = 0; has_requests && i < REQUESTS_PER_STEP && fv_router_receive(setup->router, &message); i++)
-        fv_core_handle(setup->core, &message);
+        fv_zmq_service_handle(setup->zmq, &message);
 
     tick_if_due(loop);
     if (fv_signals_take_reload())

@@ -3,8 +3,8 @@
 #ifndef FV_SERVER_EVENT_LOOP_H
 #define FV_SERVER_EVENT_LOOP_H
 
-#include "server/core/core.h"
 #include "server/http/health.h"
+#include "server/zmq/service.h"
 
 typedef struct fv_event_loop fv_event_loop;
 
@@ -15,6 +15,7 @@ typedef struct fv_event_loop_setup {
     fovea_engine *engine;
     fv_core *core;
     fv_router *router;
+    const fv_zmq_service *zmq;
     fv_mailbox *mailbox;
     fv_array_store *store;
     fv_regions *regions;     /* null if shared memory is off */

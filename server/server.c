@@ -1,7 +1,7 @@
 /* The server's life: it opens its modules, runs the event loop, drains, and closes them again.
  *
- *     zmq/      the ROUTER socket, its connections, and their keys
- *     core/     a request's way from its message to the engine, and back to its answer
+ *     zmq/      the ROUTER socket, its connections and their keys, and the wire protocol
+ *     core/     a request's way from its transport to the engine, and back to its answer
  *     shm/      regions of shared memory for replies
  *     http/     the health pages
  *     support/  the mailbox, the workers, the metrics, addresses and descriptors
@@ -47,6 +47,7 @@ typedef struct server {
     fv_array_store *store;
     fv_models models;
     fv_core *core;
+    fv_zmq_service zmq;
     fv_event_loop *loop;
 } server;
 
@@ -91,7 +92,6 @@ static fovea_status start(server *s, const fv_config *given, const fovea_options
     const fv_core_setup core = {
         .config = config,
         .engine = s->models.at->engine,
-        .router = s->router,
         .mailbox = s->mailbox,
         .workers = s->workers,
         .long_workers = s->long_workers,
@@ -100,10 +100,13 @@ static fovea_status start(server *s, const fv_config *given, const fovea_options
         .shm_socket = s->regions ? fv_regions_socket(s->regions) : NULL,
     };
     FV_TRY(fv_core_open(&core, &s->core, err));
+    s->zmq = (fv_zmq_service){config, s->router, s->core, &s->metrics};
+    fv_zmq_service_start(&s->zmq);
     s->loop = fv_event_loop_create(&(fv_event_loop_setup){
         .engine = s->models.at->engine,
         .core = s->core,
         .router = s->router,
+        .zmq = &s->zmq,
         .mailbox = s->mailbox,
         .store = s->store,
         .regions = s->regions,

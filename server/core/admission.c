@@ -36,7 +36,7 @@ struct fv_admission {
     size_t max_pending, requests;
     LIST_HEAD(, fv_level) levels;
     kept_room kept;
-    bool draining, shortage;
+    bool allow_priority, draining, shortage;
 };
 
 fv_admission *fv_admission_create(const fv_config *config)
@@ -44,7 +44,8 @@ fv_admission *fv_admission_create(const fv_config *config)
     fv_admission *admission = malloc(sizeof *admission);
     if (admission)
         *admission = (fv_admission){.limit = (uint64_t)config->queue_bytes,
-                                    .max_pending = (size_t)config->max_pending};
+                                    .max_pending = (size_t)config->max_pending,
+                                    .allow_priority = config->allow_priority};
     return admission;
 }
 
@@ -81,6 +82,8 @@ fovea_status fv_admission_enter(fv_admission *admission, fv_account *account, in
     if (account->requests >= admission->max_pending)
         return fv_fail(err, FOVEA_BUSY, "this connection has %zu requests in the server (max_pending)",
                        account->requests);
+    if (!admission->allow_priority)
+        *priority = FV_MIN(*priority, 0);
     fv_level *level = find_level(account, *priority);
     if (!level) {
         if (!(level = malloc(sizeof *level)))

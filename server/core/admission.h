@@ -38,8 +38,8 @@ void fv_admission_free(fv_admission *admission);
 
 /* Gives a new request a ticket that holds nothing yet. Fails with FOVEA_BUSY if this client may not begin
  * another request, whatever its size. A client can use only so many priorities at once, beyond which
- * *priority is changed to a neighbouring one. `on_displaced` must answer the request and stop its work,
- * without freeing it. */
+ * *priority is changed to a neighbouring one. Without allow_priority, it is lowered to 0. `on_displaced` must
+ * answer the request and stop its work, without freeing it. */
 fovea_status fv_admission_enter(fv_admission *admission, fv_account *account, int *priority,
                                 fv_callback on_displaced, fv_ticket *ticket, fovea_error *err);
 /* Replaces a ticket's charges, which may displace other requests. The first success admits the request. After

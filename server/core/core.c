@@ -1,15 +1,6 @@
 #include "server/core/core.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-
-#include "base/clock.h"
-#include "base/log.h"
-#include "protocol/parse.h"
-#include "server/core/admission.h"
-#include "server/core/answer.h"
-#include "server/zmq/replies.h"
-#include "server/core/requests.h"
 
 struct fv_core {
     fv_core_setup setup;
@@ -18,90 +9,26 @@ struct fv_core {
     fv_requests *requests;
 };
 
-/* ---- Clients ---- */
+/* ---- For transports ---- */
 
-static void *on_opened(void *requests)
+fv_client *fv_core_add_client(fv_core *core)
 {
-    return fv_client_create(requests);
+    return fv_client_create(core->requests);
 }
 
-static void on_closed(void *client, size_t unsent_replies)
+fv_refusal fv_core_refusal(fv_core *core, const fovea_error *error)
 {
-    const size_t unanswered = fv_client_abandon(client);
-    if (unanswered || unsent_replies)
-        fv_log(FV_LOG_INFO, "a connection closed with %zu requests unanswered and %zu replies unsent",
-               unanswered, unsent_replies);
+    return fv_answers_refusal(core->answers, error);
 }
 
-/* Each message holds its peer, so no request of this client is left. */
-static void on_released(void *client)
-{
-    fv_client_free(client);
-}
-
-/* ---- Messages ---- */
-
-/* The header is parsed even if the message is flawed, so that the error can carry the request's id. */
-static fovea_status parse(const fv_config *config, const fv_message *message, fv_wire_request *wire,
-                          fovea_error *err)
-{
-    const fovea_status status = fv_wire_request_parse(
-        wire, message->header.data, message->header.bytes,
-        (fv_payload_list){message->payloads, message->payload_count}, (size_t)config->max_items, err);
-    if (message->flaw == FOVEA_INTERNAL)
-        return fv_fail_memory(err);
-    if (message->flaw)
-        return fv_fail(err, FOVEA_TOO_LARGE, "a request has at most %d payloads (max_payloads)",
-                       FV_WIRE_MAX_PAYLOADS);
-    FV_TRY(status);
-    if (message->payload_bytes > (uint64_t)config->max_request_bytes)
-        return fv_fail(err, FOVEA_TOO_LARGE,
-                       "the payloads have %" PRIu64 " bytes, over the limit of %" PRId64
-                       " (max_request_bytes)",
-                       message->payload_bytes, config->max_request_bytes);
-    if (wire->parts && message->lockstep)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "parts needs a DEALER socket, since REQ takes only one reply");
-    if (!config->allow_priority)
-        wire->embed.priority = FV_MIN(wire->embed.priority, 0);
-    return FOVEA_OK;
-}
-
-static char *info_header(const fv_core *core, json_t *id)
+fv_server_facts fv_core_facts(const fv_core *core)
 {
     const fv_core_setup *setup = &core->setup;
-    const fv_server_facts facts = {.model = fovea_describe(setup->engine),
-                                   .config = setup->config,
-                                   .max_frame_bytes = fv_router_frame_cap(setup->router),
-                                   .queued_patches = fovea_queued_patches(setup->engine),
-                                   .shm_socket = setup->shm_socket,
-                                   .draining = fv_admission_is_draining(core->admission)};
-    return fv_reply_info(id, &facts);
-}
-
-static fovea_status try_to_handle(fv_core *core, fv_message *message, fv_wire_request *wire, fovea_error *err)
-{
-    const double arrival_ms = fv_now_ms();
-    fv_client *client = fv_peer_client(message->route.peer);
-    FV_TRY(parse(core->setup.config, message, wire, err));
-    core->setup.metrics->requests[wire->op]++;
-    if (wire->op == FV_OP_EMBED || wire->op == FV_OP_PLAN)
-        return fv_client_start(client, message, wire, arrival_ms, err);
-
-    char *header = wire->op == FV_OP_INFO ? info_header(core, wire->id)
-                                          : fv_reply_cancel(wire->id, fv_client_cancel(client, wire->target));
-    fv_answer_header(core->answers, &message->route, wire->id, header);
-    return FOVEA_OK;
-}
-
-void fv_core_handle(fv_core *core, fv_message *message)
-{
-    core->setup.metrics->received_bytes += message->payload_bytes;
-    fv_wire_request wire = {0};
-    fovea_error error;
-    if (try_to_handle(core, message, &wire, &error) != FOVEA_OK)
-        fv_answer_error(core->answers, &message->route, wire.id, &error);
-    fv_wire_request_free(&wire);
-    fv_message_free(message);
+    return (fv_server_facts){.model = fovea_describe(setup->engine),
+                             .config = setup->config,
+                             .queued_patches = fovea_queued_patches(setup->engine),
+                             .shm_socket = setup->shm_socket,
+                             .draining = fv_admission_is_draining(core->admission)};
 }
 
 /* ---- The core as a whole ---- */
@@ -113,7 +40,7 @@ fovea_status fv_core_open(const fv_core_setup *setup, fv_core **core, fovea_erro
         return fv_fail_memory(err);
     self->setup = *setup;
     self->admission = fv_admission_create(setup->config);
-    self->answers = fv_answers_create(setup->router, setup->engine, self->admission, setup->metrics);
+    self->answers = fv_answers_create(setup->engine, self->admission, setup->metrics);
     self->requests = fv_requests_create(&(fv_request_services){
         .engine = setup->engine,
         .mailbox = setup->mailbox,
@@ -124,11 +51,7 @@ fovea_status fv_core_open(const fv_core_setup *setup, fv_core **core, fovea_erro
         .answers = self->answers,
         .metrics = setup->metrics,
     });
-    if (!self->admission || !self->answers || !self->requests)
-        return fv_fail_memory(err);
-    fv_peers_set_hooks(fv_router_peers(setup->router),
-                       &(fv_peer_hooks){on_opened, on_closed, on_released, self->requests});
-    return FOVEA_OK;
+    return self->admission && self->answers && self->requests ? FOVEA_OK : fv_fail_memory(err);
 }
 
 void fv_core_close(fv_core *core)

@@ -1,19 +1,17 @@
-/* The core takes a request from its message to its answer:
+/* The core takes a parsed request to its answer, whichever transport it came by:
  *
- *     core.c       parses the header, and answers `info` and `cancel` at once
+ *     transport.h  what a transport hands in, and how it is answered
  *     requests.c   takes `embed` and `plan` through planning and the engine
  *     plan_queue.c orders those that wait for a worker to plan them
  *     admission.c  decides whether there is room for a request
  *     arrays.c     finds memory for its results, in the arena, the cache or a region
- *     answer.c     sends the replies, whose headers replies.c writes
+ *     answer.c     counts the answers, and hands them to the transport
  *
  * All of it runs on the event loop, which hands whatever may take long to the workers. */
 #ifndef FV_SERVER_CORE_CORE_H
 #define FV_SERVER_CORE_CORE_H
 
-#include "server/core/arrays.h"
-#include "server/support/workers.h"
-#include "server/zmq/router.h"
+#include "server/core/requests.h"
 
 typedef struct fv_core fv_core;
 
@@ -21,7 +19,6 @@ typedef struct fv_core fv_core;
 typedef struct fv_core_setup {
     const fv_config *config; /* with every default filled in */
     fovea_engine *engine;
-    fv_router *router;
     fv_mailbox *mailbox;
     fv_workers *workers;
     fv_workers *long_workers; /* for plans that may take seconds */
@@ -30,15 +27,28 @@ typedef struct fv_core_setup {
     const char *shm_socket; /* null if shared memory is off */
 } fv_core_setup;
 
-/* From now on, the router tells the core of clients that come and go. The caller closes *core even after a
- * failure. */
+/* What a client may ask about the server. */
+typedef struct fv_server_facts {
+    const fovea_info *model;
+    const fv_config *config;
+    int64_t queued_patches;
+    const char *shm_socket; /* null if shared memory is off */
+    bool draining;
+} fv_server_facts;
+
+/* The caller closes *core even after a failure. */
 fovea_status fv_core_open(const fv_core_setup *setup, fv_core **core, fovea_error *err);
-/* Call this once the router, the workers and the engine have stopped, and the mailbox has run. Accepts null.
+/* Call this once the transports, the workers and the engine have stopped, and the mailbox has run. Accepts
+ * null.
  */
 void fv_core_close(fv_core *core);
 
-/* Answers a message, or starts it on its way. Takes it over. */
-void fv_core_handle(fv_core *core, fv_message *message);
+/* A transport has a client for each connection, and passes it to the functions of requests.h. Null if memory
+ * ran out. */
+fv_client *fv_core_add_client(fv_core *core);
+/* For a request that a transport must refuse itself: counts it, and returns what its client is to be told. */
+fv_refusal fv_core_refusal(fv_core *core, const fovea_error *error);
+fv_server_facts fv_core_facts(const fv_core *core);
 
 /* The number of admitted requests whose replies have not yet been written out. */
 size_t fv_core_admitted(const fv_core *core);

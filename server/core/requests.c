@@ -18,13 +18,13 @@ typedef struct fv_request {
     const fv_request_services *services;
     fv_client *client;
     int holds; /* one for the step that it is at, and one for each of its replies that is being sent */
-    fv_message message;
-    fv_wire_request wire;
-    fv_request_times times;
+    fv_incoming in;
+    double answered_ms; /* when its results were handed to the transport */
     fv_ticket ticket;
 
-    /* Planning sets these and times.planned_ms. While a worker plans, the event loop must not touch them. */
+    /* Planning sets these. While a worker plans, the event loop must not touch them. */
     fovea_error plan_error;
+    double planned_ms;
     fovea_job *job;
     fv_arrays *arrays;
 
@@ -66,8 +66,8 @@ static void release(void *subject)
     fv_admission_leave(request->services->admission, &request->ticket);
     fv_arrays_free(request->arrays);
     fovea_job_free(request->job);
-    fv_wire_request_free(&request->wire);
-    fv_message_free(&request->message); /* last, because this may free the client */
+    fv_wire_request_free(&request->in.wire);
+    request->in.responder->release(request->in.origin); /* last, because this may free the client */
     free(request);
 }
 
@@ -80,7 +80,19 @@ static void mark_answered(fv_request *request)
 static void refuse(fv_request *request, const fovea_error *error)
 {
     mark_answered(request);
-    fv_answer_error(request->services->answers, &request->message.route, request->wire.id, error);
+    fv_answer_error(request->services->answers, &request->in, error, NULL);
+}
+
+/* Refuses an unanswered request that is all or nothing, if one of its items has failed. */
+static void refuse_if_flawed(fv_request *request)
+{
+    for (size_t i = 0; request->in.all_or_nothing && !request->answered && i < request->job->count; i++) {
+        const fovea_error *error = &request->job->results[i].error;
+        if (error->status == FOVEA_OK)
+            continue;
+        mark_answered(request);
+        fv_answer_error(request->services->answers, &request->in, error, &request->in.wire.embed.items[i]);
+    }
 }
 
 /* Stops an unanswered request at whatever step it is, and answers it with `why` if there is one. The request
@@ -116,8 +128,8 @@ static void send_parts(void *subject)
     fv_admission_settle(&request->ticket);
     for (size_t i = 0; i < request->job->count && !request->answered; i++) {
         request->holds++;
-        fv_answer_part(request->services->answers, &request->message.route, &request->wire, request->arrays,
-                       i, &(fv_callback){.run = release, .subject = request});
+        request->in.responder->part(request->in.origin, &request->in.wire, request->arrays, i,
+                                    &(fv_callback){.run = release, .subject = request});
     }
 }
 
@@ -133,21 +145,22 @@ static void on_part(void *user, fovea_job *job, const fovea_part *part)
 
 /* ---- The final answer ---- */
 
-static void on_results_sent(void *subject)
+static void on_answer_sent(void *subject)
 {
     fv_request *request = subject;
-    if (request->times.answered_ms > 0)
+    if (request->in.wire.op == FV_OP_EMBED)
         fv_histogram_add(&request->services->metrics->stages[FV_STAGE_SEND],
-                         fv_now_ms() - request->times.answered_ms);
+                         fv_now_ms() - request->answered_ms);
     release(request);
 }
 
-static void send_results(fv_request *request)
+static void answer(fv_request *request)
 {
     mark_answered(request);
     request->holds++;
-    fv_answer_results(request->services->answers, &request->message.route, &request->wire, request->arrays,
-                      &request->times, &(fv_callback){.run = on_results_sent, .subject = request});
+    request->answered_ms = fv_now_ms();
+    fv_answer_job(request->services->answers, &request->in, request->arrays, request->planned_ms,
+                  &(fv_callback){.run = on_answer_sent, .subject = request});
 }
 
 static void conclude(void *subject)
@@ -155,8 +168,9 @@ static void conclude(void *subject)
     fv_request *request = subject;
     if (!request->answered && request->job->error.status != FOVEA_OK)
         refuse(request, &request->job->error);
-    else if (!request->answered)
-        send_results(request);
+    refuse_if_flawed(request);
+    if (!request->answered)
+        answer(request);
     fv_arrays_release_region(request->arrays);
     release(request);
 }
@@ -171,13 +185,13 @@ static void copy_to_region(void *subject)
 static void finish_encoding(void *subject)
 {
     fv_request *request = subject;
-    fv_message_drop_frames(&request->message);
+    request->in.responder->drop_payloads(request->in.origin);
     fv_admission_refund_payloads(request->services->admission, &request->ticket);
     const bool needs_copy = fv_arrays_complete(request->arrays);
     if (needs_copy && !request->answered) {
         request->copying = (fv_work_item){.work = copy_to_region,
                                           .done = {.run = conclude, .subject = request},
-                                          .priority = request->wire.embed.priority};
+                                          .priority = request->in.wire.embed.priority};
         fv_workers_start(request->services->workers, &request->copying);
     } else {
         conclude(request);
@@ -198,23 +212,26 @@ static void on_encoded(void *user, fovea_job *job)
  * those that it displaces may reveal that its own client has left. */
 static fovea_status charge(fv_request *request, uint64_t array_bytes, fovea_error *err)
 {
-    const fv_message *message = &request->message;
+    const fv_incoming *in = &request->in;
     const fovea_job *job = request->job;
-    size_t segments = message->payload_count;
+    size_t segments = 0;
+    for (size_t i = 0; i < in->wire.embed.item_count; i++)
+        segments += in->wire.embed.items[i].payload_count;
     for (size_t i = 0; job && i < job->count; i++) {
         if (job->results[i].error.status == FOVEA_OK && job->results[i].timestamps)
             segments += (size_t)job->results[i].grid_thw[0];
     }
-    const uint64_t overhead = segments * SEGMENT_OVERHEAD_BYTES + message->header.bytes * JSON_EXPANSION;
-    return fv_admission_charge(request->services->admission, &request->ticket, message->payload_bytes,
-                               array_bytes + overhead, err);
+    const uint64_t overhead = segments * SEGMENT_OVERHEAD_BYTES + in->header_bytes * JSON_EXPANSION;
+    return fv_admission_charge(request->services->admission, &request->ticket, in->payload_bytes,
+                               array_bytes * (1 + in->copies) + overhead, err);
 }
 
 static fovea_status reserve(fv_request *request, fovea_error *err)
 {
-    const size_t bytes = fv_arrays_lay_out(request->arrays, request->wire.shm);
+    const size_t bytes = fv_arrays_lay_out(request->arrays, request->in.wire.shm);
     FV_TRY(charge(request, bytes, err));
-    return fv_arrays_place(request->arrays, request->wire.parts) ? FOVEA_OK : fv_fail_queue_full(bytes, err);
+    return fv_arrays_place(request->arrays, request->in.wire.parts) ? FOVEA_OK
+                                                                    : fv_fail_queue_full(bytes, err);
 }
 
 static void submit(fv_request *request)
@@ -222,7 +239,7 @@ static void submit(fv_request *request)
     request->submitted = true;
     request->parts_ready = (fv_callback){.run = send_parts, .subject = request};
     request->encoded = (fv_callback){.run = finish_encoding, .subject = request};
-    if (request->wire.parts)
+    if (request->in.wire.parts)
         fovea_watch_parts(request->job, on_part);
     fovea_submit(request->job, on_encoded, request);
 }
@@ -231,15 +248,15 @@ static void submit(fv_request *request)
 
 static bool uses_cache(const fv_request *request)
 {
-    return fv_array_store_has_cache(request->services->store) && request->wire.op == FV_OP_EMBED;
+    return fv_array_store_has_cache(request->services->store) && request->in.wire.op == FV_OP_EMBED;
 }
 
 static fovea_status try_to_plan(fv_request *request, fovea_error *err)
 {
-    FV_TRY(fv_plan_request(request->services->engine, &request->wire, request->client->id,
-                           fv_now_ms() - request->times.arrival_ms, &request->job, err));
+    FV_TRY(fv_plan_request(request->services->engine, &request->in.wire, request->client->id,
+                           fv_now_ms() - request->in.arrival_ms, &request->job, err));
     request->arrays = fv_arrays_create(request->services->store, request->job);
-    if (!request->arrays || (uses_cache(request) && !fv_arrays_hash(request->arrays, &request->wire)))
+    if (!request->arrays || (uses_cache(request) && !fv_arrays_hash(request->arrays, &request->in.wire)))
         return fv_fail_memory(err);
     return FOVEA_OK;
 }
@@ -249,18 +266,18 @@ static void plan(void *subject)
 {
     fv_request *request = subject;
     request->plan_error.status = try_to_plan(request, &request->plan_error);
-    request->times.planned_ms = fv_now_ms();
+    request->planned_ms = fv_now_ms();
 }
 
 /* Submits a planned request, or else ends it. */
 static void follow_plan(fv_request *request)
 {
     fovea_error *error = &request->plan_error;
+    if (error->status == FOVEA_OK)
+        refuse_if_flawed(request);
     if (!request->answered && error->status == FOVEA_OK) {
-        if (request->wire.op == FV_OP_PLAN) {
-            mark_answered(request);
-            fv_answer_plan(request->services->answers, &request->message.route, &request->wire,
-                           request->arrays, &request->times);
+        if (request->in.wire.op == FV_OP_PLAN) {
+            answer(request);
         } else if (reserve(request, error) == FOVEA_OK && !request->answered) {
             submit(request);
             return;
@@ -288,10 +305,10 @@ static fovea_status wait_for_worker(fv_request *request, fv_workers *workers, fo
     request->plan_entry = (fv_plan_entry){
         .work_item = {.work = plan,
                       .done = {.run = on_planned, .subject = request},
-                      .priority = request->wire.embed.priority},
+                      .priority = request->in.wire.embed.priority},
         .workers = workers,
-        .on_stream = request->wire.embed.stream != NULL,
-        .deadline_ms = request->times.arrival_ms + fv_time_allowed_ms(&request->wire),
+        .on_stream = request->in.wire.embed.stream != NULL,
+        .deadline_ms = request->in.arrival_ms + fv_time_allowed_ms(&request->in.wire),
     };
     const bool added = fv_plan_queue_add(&client->all->plan_queue, &client->unplanned, &request->plan_entry);
     return added ? FOVEA_OK : fv_fail_memory(err);
@@ -300,9 +317,9 @@ static fovea_status wait_for_worker(fv_request *request, fv_workers *workers, fo
 static void start_planning(fv_request *request)
 {
     const fv_request_services *services = request->services;
-    const fv_plan_cost cost = fv_estimate_plan(&request->wire.embed, uses_cache(request));
+    const fv_plan_cost cost = fv_estimate_plan(&request->in.wire.embed, uses_cache(request));
     const bool must_wait =
-        request->wire.embed.stream && fv_plan_lanes_have_streams(&request->client->unplanned);
+        request->in.wire.embed.stream && fv_plan_lanes_have_streams(&request->client->unplanned);
     if (cost == FV_PLAN_INSTANT && !must_wait) {
         plan(request);
         follow_plan(request);
@@ -317,28 +334,21 @@ static void start_planning(fv_request *request)
     release(request);
 }
 
-fovea_status fv_client_start(fv_client *client, fv_message *message, fv_wire_request *wire, double arrival_ms,
-                             fovea_error *err)
+fovea_status fv_client_start(fv_client *client, fv_incoming *incoming, fovea_error *err)
 {
     const fv_request_services *services = &client->all->services;
     fv_request *request = malloc(sizeof *request);
     if (!request)
         return fv_fail_memory(err);
-    *request = (fv_request){.services = services,
-                            .client = client,
-                            .holds = 1,
-                            .message = *message,
-                            .wire = *wire,
-                            .times.arrival_ms = arrival_ms};
+    *request = (fv_request){.services = services, .client = client, .holds = 1, .in = *incoming};
     const fovea_status status =
-        fv_admission_enter(services->admission, &client->account, &request->wire.embed.priority,
+        fv_admission_enter(services->admission, &client->account, &request->in.wire.embed.priority,
                            (fv_callback){.run = on_displaced, .subject = request}, &request->ticket, err);
     if (status != FOVEA_OK) {
         free(request);
         return status;
     }
-    *message = (fv_message){0};
-    *wire = (fv_wire_request){0};
+    *incoming = (fv_incoming){0};
     LIST_INSERT_HEAD(&client->requests, request, link);
     start_planning(request);
     return FOVEA_OK;
@@ -351,7 +361,7 @@ size_t fv_client_cancel(fv_client *client, const json_t *id)
 {
     size_t matched = 0;
     for (fv_request *request = LIST_FIRST(&client->requests); request; request = LIST_NEXT(request, link)) {
-        if (request->answered || !json_equal(id, request->wire.id))
+        if (request->answered || !json_equal(id, request->in.wire.id))
             continue;
         matched++;
         if (request->submitted)
@@ -393,7 +403,7 @@ double fv_requests_expire(fv_requests *requests)
             return entry->deadline_ms;
         fv_request *request = entry->work_item.done.subject;
         fovea_error late;
-        (void)fv_fail_unplanned(&request->wire, &late);
+        (void)fv_fail_unplanned(&request->in.wire, &late);
         interrupt(request, &late);
     }
     return INFINITY;

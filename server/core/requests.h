@@ -43,13 +43,12 @@ double fv_requests_last_ended_ms(const fv_requests *requests);
 
 /* Null if memory ran out. */
 fv_client *fv_client_create(fv_requests *requests);
-/* Call this once the messages that were passed to fv_client_start have all been freed. */
+/* Call this once the requests that fv_client_start took have all been released. */
 void fv_client_free(fv_client *client);
 
-/* Starts a request on its way, which ends in an answer. On success it takes over *message and *wire, and
- * leaves them zeroed. On failure the caller still owns them, and must answer. */
-fovea_status fv_client_start(fv_client *client, fv_message *message, fv_wire_request *wire, double arrival_ms,
-                             fovea_error *err);
+/* Starts a request on its way, which ends in an answer. On success it takes over *incoming, and leaves it
+ * zeroed. On failure the caller still owns it, and must answer. */
+fovea_status fv_client_start(fv_client *client, fv_incoming *incoming, fovea_error *err);
 /* Cancels the unanswered requests that have this id, and returns their number. */
 size_t fv_client_cancel(fv_client *client, const json_t *id);
 /* Stops the work of a client that has gone, and returns the number of requests that will get no answer. */

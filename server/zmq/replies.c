@@ -41,12 +41,12 @@ static json_t *describe_error(const fovea_error *error)
     return json_pack("{ss ss}", "code", fovea_status_name(error->status), "message", error->message);
 }
 
-char *fv_reply_error(json_t *id, const fovea_error *error, double retry_after_ms, bool draining)
+char *fv_reply_error(json_t *id, const fv_refusal *refusal)
 {
-    json_t *details = describe_error(error);
-    if (error->status == FOVEA_BUSY)
-        details = with(details, "retry_after_ms", json_integer(llround(retry_after_ms)));
-    if (draining)
+    json_t *details = describe_error(&refusal->error);
+    if (refusal->error.status == FOVEA_BUSY)
+        details = with(details, "retry_after_ms", json_integer(llround(refusal->retry_after_ms)));
+    if (refusal->draining)
         details = with(details, "draining", json_true());
     return finish(id, json_pack("{so}", "error", details));
 }
@@ -115,18 +115,20 @@ static json_t *describe_region(json_t *body, const fv_arrays *arrays)
     return bytes ? with(body, "shm_bytes", json_integer(INTEGER(bytes))) : body;
 }
 
-char *fv_reply_job(const fv_wire_request *wire, const fv_arrays *arrays, const char *numerics,
-                   int64_t queued_patches, double total_ms)
+char *fv_reply_job(const fv_outcome *outcome)
 {
+    const fv_wire_request *wire = outcome->wire;
+    const fv_arrays *arrays = outcome->arrays;
     const fovea_job *job = fv_arrays_job(arrays);
     json_t *items = json_array();
     for (size_t i = 0; i < job->count; i++)
         items = plus(items, describe_result(wire, arrays, i));
-    json_t *timing = json_pack("{sf sf sf sf}", "decode", to_microsecond(job->timing.decode_ms), "queue",
-                               to_microsecond(job->timing.queue_ms), "encode",
-                               to_microsecond(job->timing.encode_ms), "total", to_microsecond(total_ms));
-    json_t *body = json_pack("{ss ss sI}", "fingerprint", job->fingerprint, "numerics", numerics,
-                             "queued_patches", INTEGER(queued_patches));
+    json_t *timing =
+        json_pack("{sf sf sf sf}", "decode", to_microsecond(job->timing.decode_ms), "queue",
+                  to_microsecond(job->timing.queue_ms), "encode", to_microsecond(job->timing.encode_ms),
+                  "total", to_microsecond(outcome->total_ms));
+    json_t *body = json_pack("{ss ss sI}", "fingerprint", job->fingerprint, "numerics",
+                             outcome->model->numerics, "queued_patches", INTEGER(outcome->queued_patches));
     body = with(with(body, "timing_ms", timing), "items", items);
     const char *refusal = fv_arrays_region_refusal(arrays);
     if (refusal)
@@ -148,7 +150,7 @@ char *fv_reply_part(const fv_wire_request *wire, const fv_arrays *arrays, size_t
 
 /* ---- The server ---- */
 
-static json_t *describe_limits(const fv_server_facts *facts)
+static json_t *describe_limits(const fv_server_facts *facts, int64_t max_frame_bytes)
 {
     const fovea_info *info = facts->model;
     const fv_config *config = facts->config;
@@ -160,7 +162,7 @@ static json_t *describe_limits(const fv_server_facts *facts)
         {"max_payloads", FV_WIRE_MAX_PAYLOADS},
         {"max_header_bytes", FV_WIRE_MAX_HEADER_BYTES},
         {"max_request_bytes", config->max_request_bytes},
-        {"max_frame_bytes", facts->max_frame_bytes},
+        {"max_frame_bytes", max_frame_bytes},
         {"max_pixels", info->options.max_pixels},
         {"max_source_pixels", info->options.max_source_pixels},
         {"max_video_seconds", (int64_t)info->options.max_video_seconds},
@@ -201,7 +203,7 @@ static json_t *describe_features(const fv_server_facts *facts)
     return facts->config->cache_bytes ? plus(features, json_string("cache")) : features;
 }
 
-char *fv_reply_info(json_t *id, const fv_server_facts *facts)
+char *fv_reply_info(json_t *id, const fv_server_facts *facts, int64_t max_frame_bytes)
 {
     const fovea_info *info = facts->model;
     json_t *body = json_pack("{so ss ss ss}", "model", fv_json_text(info->model), "family", info->family,
@@ -214,7 +216,7 @@ char *fv_reply_info(json_t *id, const fv_server_facts *facts)
     body = with(body, "token_cols", json_integer(info->token_cols));
     body = with(body, "fixed_size", json_boolean(info->fixed_size));
     body = with(body, "defaults", describe_defaults(info));
-    body = with(body, "limits", describe_limits(facts));
+    body = with(body, "limits", describe_limits(facts, max_frame_bytes));
     body = with(body, "memory", describe_memory(info));
     body = with(body, "features", describe_features(facts));
     body = with(body, "queued_patches", json_integer(facts->queued_patches));
