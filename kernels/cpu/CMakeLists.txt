@@ -1,6 +1,7 @@
 add_library(fovea_cpu STATIC
     attention.c
     backend.c
+    features.c
     linear.c
     nvfp4.c
     pack.c
@@ -14,9 +15,6 @@ set_source_files_properties(resize.c PROPERTIES COMPILE_OPTIONS -ffp-contract=of
 # Compiles sources from simd/ for one instruction set.
 function(fovea_add_kernels isa vector_bytes)
     cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;FLAGS")
-    if(NOT arg_SOURCES)
-        set(arg_SOURCES attention.c gemm.c norm.c nvfp4.c resize.c)
-    endif()
     list(TRANSFORM arg_SOURCES PREPEND simd/)
     add_library(fovea_cpu_${isa} OBJECT ${arg_SOURCES})
     target_link_libraries(fovea_cpu_${isa} PRIVATE fovea_base)
@@ -33,16 +31,20 @@ function(fovea_add_kernels isa vector_bytes)
     target_sources(fovea_cpu PRIVATE $<TARGET_OBJECTS:fovea_cpu_${isa}>)
 endfunction()
 
-fovea_add_kernels(scalar 16 FLAGS -DFV_PORTABLE)
+set(common attention.c gemm.c norm.c nvfp4.c resize.c)
+set_source_files_properties(simd/int8_gemm.c PROPERTIES COMPILE_DEFINITIONS FV_INT8_OPERANDS)
+fovea_add_kernels(scalar 16 SOURCES ${common} int8_gemm.c FLAGS -DFV_PORTABLE)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(avx2 -mavx2 -mfma -mf16c)
     set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
-    target_sources(fovea_cpu PRIVATE features.c)
-    fovea_add_kernels(avx2 32 FLAGS ${avx2})
-    fovea_add_kernels(avx512 64 FLAGS ${avx512})
+    fovea_add_kernels(avx2 32 SOURCES ${common} int8_gemm.c FLAGS ${avx2})
+    fovea_add_kernels(avx2_vnni 32 SOURCES int8_gemm.c FLAGS ${avx2} -mavxvnni -DFV_DOT)
+    fovea_add_kernels(avx512 64 SOURCES ${common} FLAGS ${avx512})
+    fovea_add_kernels(avx512_vnni 64 SOURCES int8_gemm.c FLAGS ${avx512} -mavx512vnni -DFV_DOT)
     fovea_add_kernels(avx512_bf16 64 SOURCES gemm.c FLAGS ${avx512} -mavx512bf16 -DFV_BF16_OPERANDS)
-    fovea_add_kernels(amx 64 SOURCES gemm.c
-        FLAGS ${avx512} -mavx512bf16 -mamx-tile -mamx-bf16 -DFV_BF16_OPERANDS -DFV_AMX)
+    fovea_add_kernels(amx 64 SOURCES gemm.c int8_gemm.c
+        FLAGS ${avx512} -mavx512bf16 -mamx-tile -mamx-bf16 -mamx-int8 -DFV_BF16_OPERANDS -DFV_AMX)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-    fovea_add_kernels(neon 16)
+    fovea_add_kernels(neon 16 SOURCES ${common} int8_gemm.c)
+    fovea_add_kernels(neon_dot 16 SOURCES int8_gemm.c FLAGS -march=armv8.2-a+dotprod -DFV_DOT)
 endif()

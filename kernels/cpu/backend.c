@@ -9,6 +9,8 @@ static void close_cpu(fv_backend *b)
         return;
     fv_pool_destroy(cpu->pool);
     fv_host_free(b, FV_MEMORY_DEVICE, cpu->scratch);
+    fv_host_free(b, FV_MEMORY_DEVICE, cpu->quantized);
+    pthread_mutex_destroy(&cpu->quantized_lock);
     free(cpu);
 }
 
@@ -24,8 +26,9 @@ static fv_backend *open_cpu(const fv_backend_options *options, fovea_error *err)
     }
     fv_backend *b = &cpu->host.base;
     fv_host_init(&cpu->host, &fv_cpu_backend, "CPU", kernels->name);
-    b->weight_formats &= ~(1U << FV_WEIGHTS_INT8);
     cpu->kernels = kernels;
+    cpu->int8_gemm = fv_select_int8(kernels);
+    pthread_mutex_init(&cpu->quantized_lock, NULL);
     cpu->pool = fv_pool_create(options->threads, err);
     if (cpu->pool) {
         cpu->threads = fv_pool_threads(cpu->pool);
@@ -44,6 +47,7 @@ const fv_backend_ops fv_cpu_backend = {
     .open = open_cpu,
     .close = close_cpu,
     .linear_pack = fv_cpu_linear_pack,
+    .linear_reserve = fv_cpu_linear_reserve,
     .linear_destroy = fv_cpu_linear_destroy,
     .resize = fv_cpu_resize_jobs,
     .patchify = fv_cpu_patchify,

@@ -2,6 +2,8 @@
 #ifndef FV_KERNELS_CPU_CPU_H
 #define FV_KERNELS_CPU_CPU_H
 
+#include <pthread.h>
+
 #include "base/pool.h"
 #include "kernels/cpu/kernels.h"
 
@@ -13,9 +15,12 @@ typedef union fv_cpu_scratch {
 typedef struct fv_cpu {
     fv_host host;
     const fv_kernel_set *kernels;
+    const fv_gemm_kernel *int8_gemm;
     fv_pool *pool;
     int threads;
-    fv_cpu_scratch *scratch; /* one per thread */
+    fv_cpu_scratch *scratch;        /* one per thread */
+    fv_int8_rows *quantized;        /* null until a layer needs it */
+    pthread_mutex_t quantized_lock; /* held across the loop that fills it and the loop that reads it */
 } fv_cpu;
 
 static inline fv_cpu *fv_cpu_of(fv_stream *s)
@@ -24,6 +29,7 @@ static inline fv_cpu *fv_cpu_of(fv_stream *s)
 }
 
 fv_linear *fv_cpu_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err);
+fovea_status fv_cpu_linear_reserve(fv_backend *b, fv_linear *layer, int max_rows, fovea_error *err);
 void fv_cpu_linear_destroy(fv_backend *b, fv_linear *layer);
 void fv_cpu_linear(fv_stream *s, const fv_linear *handle, const fv_linear_args *args);
 void fv_cpu_attention(fv_stream *s, const fv_segments *handle, const fv_attention_args *args);

@@ -26,7 +26,10 @@ enum {
     FV_MAX_PASS_WORDS = 512, /* of an input row in one pass; a word is one fp32 or two bf16 */
     FV_PACKED_SKEW = 16,     /* spare words between packed rows, to spread them over L1's sets */
     FV_DEPTH_GROUP = 16,     /* inputs whose weights are stored together */
+    FV_MAX_INT8_DEPTH = 1 << 15,
 };
+
+typedef struct fv_gemm_kernel fv_gemm_kernel;
 
 /* The CPU's fv_linear. The GEMM takes the inputs in passes of `step`, and the columns in tiles. The weights
  * lie in the order in which it reads them:
@@ -35,8 +38,10 @@ enum {
  *
  * The weights of one pass and one tile are a panel. A word is 32 bits, and holds one column's weights for as
  * many successive inputs as fit. In NVFP4, each group ends with a scale byte for each column. With SwiGLU,
- * the columns alternate between a vector of gates and the vector of the values that they gate. */
+ * the columns alternate between a vector of gates and the vector of the values that they gate. An INT8 layer
+ * has one pass. */
 typedef struct fv_cpu_layer {
+    const fv_gemm_kernel *kernel;
     int inputs;      /* padded to FV_COLUMN_MULTIPLE */
     int depth, step; /* the inputs padded to the kernel's unit, and how many each pass but the last takes */
     int cols;        /* before gating, padded to whole tiles */
@@ -48,6 +53,7 @@ typedef struct fv_cpu_layer {
     size_t bytes;
     uint8_t *weights;
     float *bias, *scales; /* by column; only quantized weights are scaled */
+    int32_t *corrections; /* INT8, by column: what cancels the kernel's `input_offset` */
 } fv_cpu_layer;
 
 static inline uint8_t *fv_panel(const fv_cpu_layer *layer, int pass_start, int col)
@@ -57,20 +63,41 @@ static inline uint8_t *fv_panel(const fv_cpu_layer *layer, int pass_start, int c
            ((size_t)pass_start * layer->cols + col * depth) / FV_DEPTH_GROUP * layer->group_bytes;
 }
 
-typedef struct fv_gemm_scratch {
-    float packed[FV_BLOCK_ROWS * (FV_MAX_PASS_WORDS + FV_PACKED_SKEW)];
-    float expanded[FV_MAX_PASS_WORDS * FV_MAX_TILE_COLS]; /* a panel of quantized weights */
-    float partial[FV_BLOCK_ROWS * FV_BLOCK_COLS];         /* sums between passes, tile after tile */
+typedef union fv_gemm_scratch {
+    struct {
+        float packed[FV_BLOCK_ROWS * (FV_MAX_PASS_WORDS + FV_PACKED_SKEW)];
+        float expanded[FV_MAX_PASS_WORDS * FV_MAX_TILE_COLS]; /* a panel of quantized weights */
+        float partial[FV_BLOCK_ROWS * FV_BLOCK_COLS];         /* sums between passes, tile after tile */
+    };
+    float rotated[FV_MAX_INT8_DEPTH]; /* a row on its way to INT8 */
 } fv_gemm_scratch;
 
-typedef struct fv_gemm_kernel {
-    fv_dtype operands;
+enum { FV_INT8_ROWS = 3072, FV_INT8_BYTES = 3 << 20 };
+
+/* An INT8 layer's input, which is quantized once for all threads. The codes lie in the order in which the
+ * GEMM reads them: [tile of rows][64 inputs][row][input]. */
+typedef struct fv_int8_rows {
+    uint8_t codes[FV_INT8_BYTES];
+    float scales[FV_INT8_ROWS];
+} fv_int8_rows;
+
+typedef struct fv_gemm_call {
+    const fv_cpu_layer *layer;
+    const fv_linear_args *args;
+    fv_int8_rows *quantized;
+} fv_gemm_call;
+
+/* Ranges start at whole tiles. */
+struct fv_gemm_kernel {
+    fv_dtype operands; /* unless they are INT8 */
     int lanes, tile_rows, tile_cols;
     int depth_unit, pass_depth; /* both in inputs */
     int speed;                  /* its rate of multiplying, relative to the fp32 kernel's */
-    void (*run)(const fv_cpu_layer *layer, const fv_linear_args *args, fv_range rows, fv_range cols,
-                fv_gemm_scratch *scratch);
-} fv_gemm_kernel;
+    int input_offset;           /* added to INT8 inputs, for instructions that take them unsigned */
+    /* Only in INT8: fills in some rows of `quantized`. All must be done before any block runs. */
+    void (*quantize)(const fv_gemm_call *call, fv_range rows, fv_gemm_scratch *scratch);
+    void (*run)(const fv_gemm_call *call, fv_range rows, fv_range cols, fv_gemm_scratch *scratch);
+};
 
 /* ---- Attention ---- */
 
@@ -145,6 +172,8 @@ typedef struct fv_kernel_set {
 
 /* The set called `name`, or the fastest if that is null. Fails if this CPU cannot run it. */
 const fv_kernel_set *fv_select_kernels(const char *name, fv_dtype precision, fovea_error *err);
+/* The fastest INT8 GEMM that belongs to a set and runs on this CPU. */
+const fv_gemm_kernel *fv_select_int8(const fv_kernel_set *set);
 
 #define FV_DECLARE_KERNELS(isa)                          \
     extern const fv_gemm_kernel fv_gemm_##isa;           \
@@ -158,6 +187,8 @@ FV_DECLARE_KERNELS(avx2);
 FV_DECLARE_KERNELS(avx512);
 FV_DECLARE_KERNELS(neon);
 extern const fv_gemm_kernel fv_gemm_avx512_bf16, fv_gemm_amx;
+extern const fv_gemm_kernel fv_int8_gemm_scalar, fv_int8_gemm_avx2, fv_int8_gemm_avx2_vnni,
+    fv_int8_gemm_avx512_vnni, fv_int8_gemm_amx, fv_int8_gemm_neon, fv_int8_gemm_neon_dot;
 
 #define FV_JOIN_(name, isa) name##_##isa
 #define FV_JOIN(name, isa) FV_JOIN_(name, isa)

@@ -31,25 +31,41 @@ static bool holds_nan(const uint8_t *codes, size_t count)
     return memchr(codes, 0x7f, count) || memchr(codes, 0xff, count);
 }
 
+static int32_t sum_of(const int8_t *codes, size_t count)
+{
+    int32_t sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (size_t i = 0; i < count; i++)
+        sum += codes[i];
+    return sum;
+}
+
 static void stage_quantized(fv_cpu_layer *layer, const fv_linear_spec *spec, int output, int col,
                             uint8_t *words, uint8_t *block_scales)
 {
     const fv_stored_row row = fv_find_weights(spec, output);
     const size_t inputs = spec->inputs, blocks = FV_DIV_UP(inputs, FV_NVFP4_BLOCK);
-    const bool fp8 = spec->format == FV_WEIGHTS_FP8;
-    memcpy(words, row.data, fp8 ? inputs : FV_DIV_UP(inputs, 2));
-    if (!fp8) {
-        memcpy(block_scales, row.block_scales, blocks);
+    bool nan = false;
+    switch (spec->format) {
+    case FV_WEIGHTS_NVFP4:
+        memcpy(words, row.data, FV_DIV_UP(inputs, 2));
         if (inputs % 2)
             words[inputs / 2] &= 15;
+        nan = holds_nan(memcpy(block_scales, row.block_scales, blocks), blocks);
+        break;
+    case FV_WEIGHTS_INT8:
+        layer->corrections[col] =
+            -layer->kernel->input_offset * sum_of(memcpy(words, row.data, row.bytes), row.bytes);
+        break;
+    default: nan = holds_nan(memcpy(words, row.data, row.bytes), row.bytes);
     }
     layer->bias[col] = row.bias;
-    layer->scales[col] = holds_nan(fp8 ? words : block_scales, fp8 ? inputs : blocks) ? NAN : row.scale;
+    layer->scales[col] = nan ? NAN : row.scale;
 }
 
-static void stage_tile(fv_cpu_layer *layer, const fv_gemm_kernel *kernel, const fv_linear_spec *spec,
-                       int first_col, const staging *s)
+static void stage_tile(fv_cpu_layer *layer, const fv_linear_spec *spec, int first_col, const staging *s)
 {
+    const fv_gemm_kernel *kernel = layer->kernel;
     for (int col = first_col; col < first_col + kernel->tile_cols; col++) {
         uint8_t *words = s->columns + (col - first_col) * s->stride;
         const int output = output_at(spec, kernel->lanes, col);
@@ -80,8 +96,9 @@ static void transpose_tile(const fv_cpu_layer *layer, int tile_cols, int first_c
     }
 }
 
-static bool pack_weights(fv_cpu_layer *layer, const fv_gemm_kernel *kernel, const fv_linear_spec *spec)
+static bool pack_weights(fv_cpu_layer *layer, const fv_linear_spec *spec)
 {
+    const fv_gemm_kernel *kernel = layer->kernel;
     const size_t groups = layer->depth / FV_DEPTH_GROUP;
     /* The stride is an odd number of cache lines, so that the columns spread over the cache's sets. */
     staging s = {.stride = FV_ROUND_UP(groups * layer->group_bytes, 64) | 64,
@@ -90,7 +107,7 @@ static bool pack_weights(fv_cpu_layer *layer, const fv_gemm_kernel *kernel, cons
     s.floats = calloc(spec->inputs, sizeof *s.floats);
     const bool room = s.columns && s.floats;
     for (int col = 0; room && col < layer->cols; col += kernel->tile_cols) {
-        stage_tile(layer, kernel, spec, col, &s);
+        stage_tile(layer, spec, col, &s);
         transpose_tile(layer, kernel->tile_cols, col, s);
     }
     free(s.columns);
@@ -114,15 +131,16 @@ static fv_cpu_layer shape_layer(const fv_gemm_kernel *kernel, const fv_linear_sp
     const int depth = FV_ROUND_UP(spec->inputs, kernel->depth_unit),
               passes = FV_DIV_UP(depth, kernel->pass_depth);
     const int cols = fv_linear_width(spec) * (spec->activation == FV_SWIGLU ? 2 : 1);
+    const fv_format_traits *traits = fv_traits_of(spec->format);
+    const int bits =
+        spec->format == FV_WEIGHTS_FLOAT ? 8 * (int)fv_dtype_size(kernel->operands) : traits->bits;
     return (fv_cpu_layer){
+        .kernel = kernel,
         .inputs = FV_ROUND_UP(spec->inputs, FV_COLUMN_MULTIPLE),
         .depth = depth,
         .step = FV_ROUND_UP(FV_DIV_UP(depth, passes), kernel->depth_unit),
         .cols = FV_ROUND_UP(cols, kernel->tile_cols),
-        .group_bytes = spec->format == FV_WEIGHTS_FP8 ? FV_DEPTH_GROUP
-                       : spec->format == FV_WEIGHTS_NVFP4
-                           ? FV_DEPTH_GROUP / 2 + 1
-                           : FV_DEPTH_GROUP * (int)fv_dtype_size(kernel->operands),
+        .group_bytes = FV_DEPTH_GROUP * bits / 8 + traits->block_scales,
         .activation = spec->activation,
         .format = spec->format,
         .fake_inputs = spec->format == FV_WEIGHTS_NVFP4 && spec->fake_inputs,
@@ -132,11 +150,18 @@ static fv_cpu_layer shape_layer(const fv_gemm_kernel *kernel, const fv_linear_sp
 fv_linear *fv_cpu_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err)
 {
     fv_cpu *cpu = (fv_cpu *)b;
-    const fv_cpu_layer shape = shape_layer(cpu->kernels->gemm, spec);
+    const bool int8 = spec->format == FV_WEIGHTS_INT8;
+    if (int8 && spec->inputs > FV_MAX_INT8_DEPTH) {
+        fv_error_set(err, FOVEA_UNSUPPORTED, "a layer has %d inputs; a CPU runs at most %d in int8",
+                     spec->inputs, FV_MAX_INT8_DEPTH);
+        return NULL;
+    }
+    const fv_cpu_layer shape = shape_layer(int8 ? cpu->int8_gemm : cpu->kernels->gemm, spec);
     const size_t header = FV_ROUND_UP(sizeof shape, 64), cols = shape.cols;
     const size_t weights = FV_ROUND_UP(cols * (shape.depth / FV_DEPTH_GROUP) * shape.group_bytes, 64);
     const size_t norm = spec->norm.kind == FV_NORM_NONE ? 0 : 2 * (size_t)spec->inputs;
-    const size_t bytes = header + weights + (2 * cols + norm) * sizeof(float);
+    const size_t bytes =
+        header + weights + (2 * cols + norm) * sizeof(float) + (int8 ? cols * sizeof(int32_t) : 0);
     fv_cpu_layer *layer = fv_host_alloc(b, FV_MEMORY_DEVICE, bytes, err);
     if (!layer)
         return NULL;
@@ -146,8 +171,9 @@ fv_linear *fv_cpu_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_e
     layer->bias = (float *)(layer->weights + weights);
     layer->scales = layer->bias + cols;
     layer->norm = keep_norm(&spec->norm, spec->inputs, layer->scales + cols);
+    layer->corrections = int8 ? (int32_t *)(layer->scales + cols + norm) : NULL;
     cpu->host.weight_bytes += bytes;
-    if (!pack_weights(layer, cpu->kernels->gemm, spec)) {
+    if (!pack_weights(layer, spec)) {
         fv_cpu_linear_destroy(b, (fv_linear *)layer);
         (void)fv_fail_memory(err);
         return NULL;

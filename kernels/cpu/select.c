@@ -14,7 +14,8 @@ typedef struct candidate {
 /* The fastest first. */
 static const candidate CANDIDATES[] = {
 #if defined(__x86_64__)
-    {fv_has_amx_bf16, {"amx", &fv_gemm_amx, ALL_BUT_GEMM(avx512)}},
+    {fv_has_amx, {"amx", &fv_gemm_amx, ALL_BUT_GEMM(avx512)}},
+    {fv_has_amx, {"amx", &fv_gemm_avx512, ALL_BUT_GEMM(avx512)}}, /* in fp32, only INT8 layers use AMX */
     {fv_has_avx512_bf16, {"avx512", &fv_gemm_avx512_bf16, ALL_BUT_GEMM(avx512)}},
     {fv_has_avx512, {"avx512", &fv_gemm_avx512, ALL_BUT_GEMM(avx512)}},
     {fv_has_avx2, {"avx2", &fv_gemm_avx2, ALL_BUT_GEMM(avx2)}},
@@ -23,6 +24,33 @@ static const candidate CANDIDATES[] = {
 #endif
     {NULL, {"scalar", &fv_gemm_scalar, ALL_BUT_GEMM(scalar)}},
 };
+
+typedef struct int8_candidate {
+    const char *set;
+    bool (*runs_here)(void); /* null for wherever the set does */
+    const fv_gemm_kernel *kernel;
+} int8_candidate;
+
+/* The fastest of each set first. */
+static const int8_candidate INT8_CANDIDATES[] = {
+#if defined(__x86_64__)
+    {"amx", NULL, &fv_int8_gemm_amx},       {"avx512", fv_has_avx512_vnni, &fv_int8_gemm_avx512_vnni},
+    {"avx512", NULL, &fv_int8_gemm_avx2},   {"avx2", fv_has_avx2_vnni, &fv_int8_gemm_avx2_vnni},
+    {"avx2", NULL, &fv_int8_gemm_avx2},
+#elif defined(__aarch64__)
+    {"neon", fv_has_neon_dot, &fv_int8_gemm_neon_dot},
+    {"neon", NULL, &fv_int8_gemm_neon},
+#endif
+    {"scalar", NULL, &fv_int8_gemm_scalar},
+};
+
+const fv_gemm_kernel *fv_select_int8(const fv_kernel_set *set)
+{
+    const int8_candidate *c = INT8_CANDIDATES;
+    while (strcmp(c->set, set->name) != 0 || (c->runs_here && !c->runs_here()))
+        c++;
+    return c->kernel;
+}
 
 static const fv_kernel_set *find(const char *name, fv_dtype precision)
 {

@@ -137,12 +137,6 @@ double fv_host_event_elapsed_ms(fv_event *from, fv_event *to)
 }
 
 /* No host kernel's scratch grows with the rows. */
-fovea_status fv_host_linear_reserve(fv_backend *b, fv_linear *layer, int max_rows, fovea_error *err)
-{
-    (void)b, (void)layer, (void)max_rows, (void)err;
-    return FOVEA_OK;
-}
-
 fv_segments *fv_host_segments_create(fv_backend *b, int heads, int max_rows, int max_spans, fovea_error *err)
 {
     (void)b;

@@ -40,7 +40,6 @@ void fv_host_event_record(fv_stream *s, fv_event *e);
 void fv_host_stream_follow(fv_stream *s, fv_event *e);
 fovea_status fv_host_event_wait(fv_event *e, fovea_error *err);
 double fv_host_event_elapsed_ms(fv_event *from, fv_event *to);
-fovea_status fv_host_linear_reserve(fv_backend *b, fv_linear *layer, int max_rows, fovea_error *err);
 fv_segments *fv_host_segments_create(fv_backend *b, int heads, int max_rows, int max_spans, fovea_error *err);
 void fv_host_segments_set(fv_stream *s, fv_segments *handle, const fv_span *spans, int count);
 void fv_host_segments_destroy(fv_backend *b, fv_segments *segments);
@@ -52,9 +51,8 @@ void fv_host_segments_destroy(fv_backend *b, fv_segments *segments);
     .stream_wait = fv_host_stream_wait, .event_create = fv_host_event_create,                               \
     .event_destroy = fv_host_event_destroy, .event_record = fv_host_event_record,                           \
     .stream_follow = fv_host_stream_follow, .event_wait = fv_host_event_wait,                               \
-    .event_elapsed_ms = fv_host_event_elapsed_ms, .linear_reserve = fv_host_linear_reserve,                 \
-    .segments_create = fv_host_segments_create, .segments_destroy = fv_host_segments_destroy,               \
-    .segments_set = fv_host_segments_set
+    .event_elapsed_ms = fv_host_event_elapsed_ms, .segments_create = fv_host_segments_create,               \
+    .segments_destroy = fv_host_segments_destroy, .segments_set = fv_host_segments_set
 
 static inline float *fv_row(const fv_matrix *m, int row)
 {

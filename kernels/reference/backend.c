@@ -28,6 +28,7 @@ const fv_backend_ops fv_reference_backend = {
     .open = open_reference,
     .close = close_reference,
     .linear_pack = fv_reference_linear_pack,
+    .linear_reserve = fv_reference_linear_reserve,
     .linear_destroy = fv_reference_linear_destroy,
     .jpeg = fv_reference_jpeg,
     .resize = fv_reference_resize,

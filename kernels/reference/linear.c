@@ -52,6 +52,12 @@ fv_linear *fv_reference_linear_pack(fv_backend *b, const fv_linear_spec *spec, f
     return (fv_linear *)layer;
 }
 
+fovea_status fv_reference_linear_reserve(fv_backend *b, fv_linear *layer, int max_rows, fovea_error *err)
+{
+    (void)b, (void)layer, (void)max_rows, (void)err;
+    return FOVEA_OK;
+}
+
 void fv_reference_linear_destroy(fv_backend *b, fv_linear *layer)
 {
     if (layer)

@@ -30,6 +30,7 @@ void fv_reference_round_int8(float *row, int cols); /* also pads it to whole gro
 void fv_reference_round_nvfp4(float *row, int cols, float amax);
 
 fv_linear *fv_reference_linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_error *err);
+fovea_status fv_reference_linear_reserve(fv_backend *b, fv_linear *layer, int max_rows, fovea_error *err);
 void fv_reference_linear_destroy(fv_backend *b, fv_linear *layer);
 
 void fv_reference_jpeg(fv_stream *s, const fv_jpeg_job *jobs, int count);

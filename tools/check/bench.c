@@ -189,19 +189,19 @@ static void time_layer(const bench *b, trial *t, const linear_data *data, const 
 
 void bench_layer(const bench *b, const char *tower, const char *layer, linear_case c, const int *rows)
 {
-    static const char *const formats[] = {"float", "fp8", "nvfp4"};
+    const char *format = fv_traits_of(c.format)->name;
     trial t = *b->blank;
     result results[4] = {0};
     for (int i = 0; rows[i]; i++) {
         result *r = &results[i];
         c.rows = rows[i];
         r->flops = 2.0 * c.rows * c.inputs * c.outputs;
-        snprintf(r->label, sizeof r->label, "%s %s %s, %d x %d -> %d", tower, layer, formats[c.format],
-                 c.rows, c.inputs, c.outputs);
+        snprintf(r->label, sizeof r->label, "%s %s %s, %d x %d -> %d", tower, layer, format, c.rows, c.inputs,
+                 c.outputs);
         snprintf(
             r->fields, sizeof r->fields,
             "\"tower\":\"%s\",\"layer\":\"%s\",\"weights\":\"%s\",\"rows\":%d,\"inputs\":%d,\"outputs\":%d",
-            tower, layer, formats[c.format], c.rows, c.inputs, c.outputs);
+            tower, layer, format, c.rows, c.inputs, c.outputs);
     }
     c.weight_type = FV_BF16;
     c.in_padding = c.inputs % 64 ? 64 - c.inputs % 64 : 0;

@@ -101,10 +101,8 @@ static double quantized_slack(trial *t, const linear_data *data, table expected)
            rounding_error(t->precision) / 2;
 }
 
-static void check_case(trial *t, linear_case *c, int rows)
+static void judge_case(trial *t, const linear_case *c)
 {
-    vary(t, c);
-    c->rows = affordable_rows(t, c, rows);
     const linear_data data = make_linear(t, c);
     const table expected = expected_linear(t, &data);
     const double bound = linear_bound(t, c) + quantized_slack(t, &data, expected);
@@ -120,6 +118,13 @@ static void check_case(trial *t, linear_case *c, int rows)
         expect_close(t, &got, expected, bound, "output");
         expect_guards(t, &got);
     }
+}
+
+static void check_case(trial *t, linear_case *c, int rows)
+{
+    vary(t, c);
+    c->rows = affordable_rows(t, c, rows);
+    judge_case(t, c);
 }
 
 /* Cycles through FP8, NVFP4, and NVFP4 with quantized inputs. */
@@ -287,4 +292,40 @@ void check_int8_invariance(trial *t)
     linear_case c = TOWERS[(4 + t->index) % FV_COUNT(TOWERS)];
     c.format = FV_WEIGHTS_INT8;
     check_invariance(t, c);
+}
+
+/* Integers have no NaN, so only the row's scale can carry one to the result. No other row may notice. */
+void check_int8_nans(trial *t)
+{
+    static const float flaws[] = {NAN, INFINITY, -INFINITY};
+    const linear_case c = {t->index % 2 ? 328 : 256, 72, .norm = t->index / 2 % 3, .rows = 7,
+                           .format = FV_WEIGHTS_INT8};
+    const linear_data data = make_linear(t, &c);
+    const int flawed = random_int(t, 0, c.rows - 1);
+    table_row(data.layer.in, flawed)[random_int(t, 0, c.inputs - 1)] = PICK(t, flaws);
+    while (next_taker(t, &c)) {
+        linear_rig rig;
+        buffer got = {0};
+        if (rig_linear(t, &data, &rig)) {
+            run_linear(t, &rig, 0, c.rows);
+            got = download(t, &rig.out);
+        }
+        if (!finish(t))
+            continue;
+        float *values = host_alloc(t, c.outputs * sizeof *values);
+        for (int row = 0; row < c.rows; row++) {
+            fv_to_floats(values, got.data + row * got.stride, got.matrix.dtype, c.outputs);
+            for (int col = 0; col < c.outputs && !t->failed; col++)
+                if (row == flawed ? !isnan(values[col]) : !isfinite(values[col]))
+                    fail(t, "[%d][%d] is %g, when row %d of the input is not finite", row, col, values[col],
+                         flawed);
+        }
+    }
+}
+
+/* More rows than a CPU quantizes at once, with RoPE, whose table must keep in step. */
+void check_int8_long(trial *t)
+{
+    const linear_case c = {8, 24, .head_dim = 8, .rows = 6500, .format = FV_WEIGHTS_INT8};
+    judge_case(t, &c);
 }

@@ -9,3 +9,6 @@ cmake -S "$root/tools/check/emulated" -B "$folder" -GNinja --log-level=WARNING -
     -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc
 cmake --build "$folder" --parallel "$(nproc)"
 qemu-aarch64 -L /usr/aarch64-linux-gnu "$folder/bin/fovea-check" --kernels neon --precision fp32 "${@:---quick}"
+# This core lacks the dot product.
+qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu "$folder/bin/fovea-check" --kernels neon --precision fp32 \
+    --only int8 "${@:---quick}"

@@ -31,6 +31,8 @@ void check_int8_edges(trial *t);
 void check_int8_chains(trial *t);
 void check_int8_towers(trial *t);
 void check_int8_invariance(trial *t);
+void check_int8_nans(trial *t);
+void check_int8_long(trial *t);
 void check_graph(trial *t);
 
 #endif

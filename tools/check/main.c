@@ -69,6 +69,8 @@ static const check CHECKS[] = {
     {"int8-chains", check_int8_chains, {3, 16, 40}},
     {"int8-towers", check_int8_towers, {0, 6, 34}},
     {"int8-invariance", check_int8_invariance, {2, 8, 17}},
+    {"int8-nans", check_int8_nans, {6, 18, 18}},
+    {"int8-long", check_int8_long, {1, 1, 1}},
 };
 
 static int parse_count(const char *flag, const char *text)

@@ -13,6 +13,16 @@ typedef struct tile_place {
     size_t stride;
 } tile_place;
 
+/* `col` is counted before gating. */
+ALWAYS_INLINE tile_place place_tile(const fv_cpu_layer *layer, const fv_matrix *out, int row, int col)
+{
+    const int gating = layer->activation == FV_SWIGLU;
+    tile_place at = {row, col >> gating, FV_MIN(GEMM_ROWS, out->rows - row), .stride = out->stride};
+    at.cols = FV_MIN(TILE_COLS >> gating, out->cols - at.col);
+    at.out = fv_row(out, at.row) + at.col;
+    return at;
+}
+
 ALWAYS_INLINE vfloat finish_vector(fv_activation activation, const float *sums, int col)
 {
     switch (activation) {

@@ -108,4 +108,10 @@ ALWAYS_INLINE vfloat vnormalise(const fv_norm *norm, row_moments m, const float 
                 norm->bias ? vload_some(norm->bias + col, count) : vsplat(0));
 }
 
+/* The same for a layer's input, which may have no norm. Lanes past the row's end are zero. */
+ALWAYS_INLINE vfloat input_vector(const fv_norm *norm, row_moments m, const float *row, int col, int count)
+{
+    return norm->kind == FV_NORM_NONE ? vload_some(row + col, count) : vnormalise(norm, m, row, col, count);
+}
+
 #endif

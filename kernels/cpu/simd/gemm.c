@@ -25,17 +25,6 @@ typedef struct gemm_block {
     fv_gemm_scratch *scratch;
 } gemm_block;
 
-static tile_place place_tile(const gemm_block *b, int row, int col)
-{
-    const fv_matrix *out = &b->args->out;
-    const int gating = b->layer->activation == FV_SWIGLU;
-    tile_place at = {b->rows.first + row, col >> gating, FV_MIN(GEMM_ROWS, b->rows.count - row),
-                     .stride = out->stride};
-    at.cols = FV_MIN(TILE_COLS >> gating, out->cols - at.col);
-    at.out = fv_row(out, at.row) + at.col;
-    return at;
-}
-
 static const float *panel_operands(const gemm_block *b, fv_range slice, int col)
 {
     const uint8_t *stored = fv_panel(b->layer, slice.first, col);
@@ -55,7 +44,7 @@ static void sweep_panel(const gemm_block *b, fv_range slice, int col, const uint
     const size_t step_bytes = (size_t)layer->group_bytes * TILE_COLS * TILE_STEP * PER_WORD / FV_DEPTH_GROUP;
     const size_t share = FV_DIV_UP(step_bytes, tiles);
     for (int tile = 0; tile < tiles; tile++, partial += TILE_SIZE) {
-        const tile_place at = place_tile(b, tile * GEMM_ROWS, col);
+        const tile_place at = place_tile(layer, &b->args->out, b->rows.first + tile * GEMM_ROWS, col);
         const tile_lookahead ahead = {(uintptr_t)next_panel + share * tile * (words / TILE_STEP), share,
                                       (uintptr_t)(last ? at.out : partial),
                                       sizeof(float) * (last ? at.stride : TILE_COLS)};
@@ -68,9 +57,10 @@ static void sweep_panel(const gemm_block *b, fv_range slice, int col, const uint
     }
 }
 
-static void run(const fv_cpu_layer *layer, const fv_linear_args *args, fv_range rows, fv_range cols,
-                fv_gemm_scratch *scratch)
+static void run(const fv_gemm_call *call, fv_range rows, fv_range cols, fv_gemm_scratch *scratch)
 {
+    const fv_cpu_layer *layer = call->layer;
+    const fv_linear_args *args = call->args;
     const gemm_block b = {layer, args, rows, cols, scratch};
     const int end = cols.first + cols.count;
     row_facts facts[FV_BLOCK_ROWS];

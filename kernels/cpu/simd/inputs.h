@@ -16,14 +16,6 @@ ALWAYS_INLINE bool rounds_inputs(const fv_cpu_layer *layer)
     return layer->format == FV_WEIGHTS_FP8 || layer->fake_inputs;
 }
 
-/* Lanes past the row's end are zero. */
-ALWAYS_INLINE vfloat input_vector(const fv_norm *norm, row_moments moments, const float *row, int col,
-                                  int end)
-{
-    return norm->kind == FV_NORM_NONE ? vload_some(row + col, end - col)
-                                      : vnormalise(norm, moments, row, col, end - col);
-}
-
 static row_facts study_row(const fv_cpu_layer *layer, const float *row)
 {
     row_facts facts = {0};
@@ -33,7 +25,7 @@ static row_facts study_row(const fv_cpu_layer *layer, const float *row)
         return facts;
     vfloat largest = vsplat(0);
     for (int col = 0; col < layer->inputs; col += LANES)
-        largest = vlargest(largest, input_vector(&layer->norm, facts.moments, row, col, layer->inputs));
+        largest = vlargest(largest, input_vector(&layer->norm, facts.moments, row, col, layer->inputs - col));
     for (int i = 0; i < LANES; i++)
         facts.largest = FV_MAX(facts.largest, largest[i]);
     return facts;
@@ -49,7 +41,7 @@ ALWAYS_INLINE void read_slice(const fv_cpu_layer *layer, row_moments moments, co
     int i = 0;
     for (; i < present; i += LANES) {
         fetch((uintptr_t)row + (later + slice.first + i) * sizeof *row);
-        vstore_as(dtype, out, i, input_vector(&norm, moments, row, slice.first + i, end));
+        vstore_as(dtype, out, i, input_vector(&norm, moments, row, slice.first + i, end - slice.first - i));
     }
     for (; i < slice.count; i += LANES)
         vstore_as(dtype, out, i, vsplat(0));

@@ -39,7 +39,18 @@ enum {
     TILE_SIZE = GEMM_ROWS * TILE_COLS,
     PACKED_STRIDE = GEMM_WORDS + FV_PACKED_SKEW, /* words from one packed row of the input to the next */
     LINE = 64,                                   /* bytes */
+    LINE_WORDS = LINE / sizeof(float),
+    ROW_LINES = FV_DIV_UP(TILE_COLS, LINE_WORDS), /* in a row of a tile */
 };
+
+#ifndef FV_AMX /* whose registers must be set up and released */
+ALWAYS_INLINE void begin_tiles(void)
+{
+}
+ALWAYS_INLINE void end_tiles(void)
+{
+}
+#endif
 
 /* What a tile prefetches into L2 while it computes. It does so a cache line at a time, so that no load
  * stalls. */

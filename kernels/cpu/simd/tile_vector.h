@@ -3,16 +3,8 @@
 
 enum {
     TILE_STEP = 4, /* words of depth, unrolled */
-    ROW_LINES = FV_DIV_UP(TILE_COLS * sizeof(float), LINE),
     TILE_SPEED = PER_WORD,
 };
-
-ALWAYS_INLINE void begin_tiles(void)
-{
-}
-ALWAYS_INLINE void end_tiles(void)
-{
-}
 
 ALWAYS_INLINE void multiply_step(vfloat sums[GEMM_ROWS][GEMM_VECTORS], const float *a, const float *b)
 {

@@ -6,9 +6,10 @@
  *   vfma(a, b, c)        a * b + c
  *   vmax(a, b), vmin     b if that is NaN, so that a clamp does not hide one
  *   vfloor(x)            for |x| below 2^22
- *   vswap(v)             exchanges the lanes of each pair
+ *   vexchange(v, d)      exchanges the lanes whose numbers differ in the bit d, a constant
  *   vtranspose(rows)     of LANES vectors, in place
  *   vload_u8, vload_u16, vload_f16, vstore_u16, vstore_f16   LANES narrow numbers; stored integers must fit
+ *   vstore_u8            the lowest byte of each lane
  *
  * AVX-512 has vectors that can overhang a matrix, and its own way with exponents. It defines these,
  * which the others get from this file:
@@ -61,6 +62,12 @@ ALWAYS_INLINE vfloat vabs(vfloat x)
 #include "kernels/cpu/simd/vector_neon.h"
 #endif
 
+/* Exchanges the lanes of each pair. */
+ALWAYS_INLINE vfloat vswap(vfloat v)
+{
+    return vexchange(v, 1);
+}
+
 ALWAYS_INLINE vfloat vload(const float *p)
 {
     vfloat v;
@@ -69,6 +76,18 @@ ALWAYS_INLINE vfloat vload(const float *p)
 }
 
 ALWAYS_INLINE void vstore(float *p, vfloat v)
+{
+    memcpy(p, &v, sizeof v);
+}
+
+ALWAYS_INLINE vint vload_ints(const int32_t *p)
+{
+    vint v;
+    memcpy(&v, p, sizeof v);
+    return v;
+}
+
+ALWAYS_INLINE void vstore_ints(int32_t *p, vint v)
 {
     memcpy(p, &v, sizeof v);
 }

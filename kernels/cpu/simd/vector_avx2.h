@@ -1,7 +1,12 @@
 /* See vector.h, which includes this. */
 #include <immintrin.h>
 
+#if defined(FV_INT8_OPERANDS) && !defined(FV_DOT) /* a dot product of several instructions needs registers \
+                                                   */
+enum { GEMM_ROWS = 4, GEMM_VECTORS = 2, GEMM_WORDS = 256, GEMM_STREAMS = 0 };
+#else
 enum { GEMM_ROWS = 6, GEMM_VECTORS = 2, GEMM_WORDS = 256, GEMM_STREAMS = 0 };
+#endif
 enum { ATTENTION_ROWS = 4, ATTENTION_VECTORS = 3 };
 
 ALWAYS_INLINE vfloat vsplat(float x)
@@ -24,9 +29,11 @@ ALWAYS_INLINE vfloat vfloor(vfloat x)
 {
     return _mm256_floor_ps(x);
 }
-ALWAYS_INLINE vfloat vswap(vfloat v)
+ALWAYS_INLINE vfloat vexchange(vfloat v, int distance)
 {
-    return _mm256_permute_ps(v, 0xb1);
+    return distance == 1   ? _mm256_permute_ps(v, 0xb1)
+           : distance == 2 ? _mm256_permute_ps(v, 0x4e)
+                           : _mm256_permute2f128_ps(v, v, 1);
 }
 
 /* Two perfect shuffles transpose each 4 x 4 quarter; then two of the quarters change places. */
@@ -62,6 +69,13 @@ ALWAYS_INLINE vunsigned vload_u16(const uint16_t *p)
 ALWAYS_INLINE vfloat vload_f16(const uint16_t *p)
 {
     return _mm256_cvtph_ps(_mm_loadu_si128((const void *)p));
+}
+
+ALWAYS_INLINE void vstore_u8(uint8_t *p, vunsigned v)
+{
+    const __m256i low = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
+    _mm_storel_epi64((void *)p,
+                     _mm_unpacklo_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
 }
 
 ALWAYS_INLINE void vstore_u16(uint16_t *p, vunsigned v)

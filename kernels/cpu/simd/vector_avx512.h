@@ -32,9 +32,14 @@ ALWAYS_INLINE vfloat vscale(vfloat p, vfloat x)
 {
     return _mm512_scalef_ps(p, x);
 }
-ALWAYS_INLINE vfloat vswap(vfloat v)
+ALWAYS_INLINE vfloat vexchange(vfloat v, int distance)
 {
-    return _mm512_permute_ps(v, 0xb1);
+    switch (distance) {
+    case 1: return _mm512_permute_ps(v, 0xb1);
+    case 2: return _mm512_permute_ps(v, 0x4e);
+    case 4: return _mm512_shuffle_f32x4(v, v, 0xb1);
+    default: return _mm512_shuffle_f32x4(v, v, 0x4e);
+    }
 }
 
 ALWAYS_INLINE vfloat vload_some(const float *p, int count)
@@ -81,6 +86,11 @@ ALWAYS_INLINE vunsigned vload_u16(const uint16_t *p)
 ALWAYS_INLINE vfloat vload_f16(const uint16_t *p)
 {
     return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)p));
+}
+
+ALWAYS_INLINE void vstore_u8(uint8_t *p, vunsigned v)
+{
+    _mm_storeu_si128((void *)p, _mm512_cvtepi32_epi8((__m512i)v));
 }
 
 ALWAYS_INLINE void vstore_u16(uint16_t *p, vunsigned v)

@@ -1,7 +1,12 @@
 /* See vector.h, which includes this. */
 #include <arm_neon.h>
 
+#if defined(FV_INT8_OPERANDS) && !defined(FV_DOT) /* a dot product of several instructions needs registers \
+                                                   */
+enum { GEMM_ROWS = 4, GEMM_VECTORS = 4, GEMM_WORDS = 256, GEMM_STREAMS = 0 };
+#else
 enum { GEMM_ROWS = 6, GEMM_VECTORS = 4, GEMM_WORDS = 256, GEMM_STREAMS = 0 };
+#endif
 enum { ATTENTION_ROWS = 4, ATTENTION_VECTORS = 4 };
 
 ALWAYS_INLINE vfloat vsplat(float x)
@@ -24,9 +29,9 @@ ALWAYS_INLINE vfloat vfloor(vfloat x)
 {
     return vrndmq_f32(x);
 }
-ALWAYS_INLINE vfloat vswap(vfloat v)
+ALWAYS_INLINE vfloat vexchange(vfloat v, int distance)
 {
-    return vrev64q_f32(v);
+    return distance == 1 ? vrev64q_f32(v) : vextq_f32(v, v, 2);
 }
 
 ALWAYS_INLINE void vtranspose(vfloat rows[LANES])
@@ -52,6 +57,12 @@ ALWAYS_INLINE vunsigned vload_u16(const uint16_t *p)
 ALWAYS_INLINE vfloat vload_f16(const uint16_t *p)
 {
     return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p)));
+}
+
+ALWAYS_INLINE void vstore_u8(uint8_t *p, vunsigned v)
+{
+    const uint8x16_t even = vuzp1q_u8((uint8x16_t)v, (uint8x16_t)v), lowest = vuzp1q_u8(even, even);
+    memcpy(p, &lowest, LANES);
 }
 
 ALWAYS_INLINE void vstore_u16(uint16_t *p, vunsigned v)

@@ -25,9 +25,9 @@ ALWAYS_INLINE vfloat vfloor(vfloat x)
     return vselect(nearest > x, nearest - 1, nearest);
 }
 
-ALWAYS_INLINE vfloat vswap(vfloat v)
+ALWAYS_INLINE vfloat vexchange(vfloat v, int distance)
 {
-    return (vfloat){v[1], v[0], v[3], v[2]};
+    return (vfloat){v[distance], v[1 ^ distance], v[2 ^ distance], v[3 ^ distance]};
 }
 
 ALWAYS_INLINE void vtranspose(vfloat rows[LANES])
@@ -54,6 +54,12 @@ ALWAYS_INLINE vfloat vload_f16(const uint16_t *p)
     float x[LANES];
     fv_to_floats(x, p, FV_F16, LANES);
     return (vfloat){x[0], x[1], x[2], x[3]};
+}
+
+ALWAYS_INLINE void vstore_u8(uint8_t *p, vunsigned v)
+{
+    for_unrolled (int i = 0; i < LANES; i++)
+        p[i] = (uint8_t)v[i];
 }
 
 ALWAYS_INLINE void vstore_u16(uint16_t *p, vunsigned v)

@@ -13,8 +13,9 @@ add_subdirectory(.. check)
 
 if(NOT CMAKE_CROSSCOMPILING)
     target_sources(fovea-check PRIVATE features.c) # found before the library's own
-    foreach(isa avx512 avx512_bf16 amx)
+    foreach(isa avx2_vnni avx512 avx512_vnni avx512_bf16 amx)
         target_compile_options(fovea_cpu_${isa} PRIVATE
-            -O1 -mno-avx512f -mno-amx-tile -mno-amx-bf16 -Wno-psabi -include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h)
+            -O1 -mno-avx512f -mno-amx-tile -mno-amx-bf16 -mno-amx-int8 -mno-avxvnni -Wno-psabi
+            -include ${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h)
     endforeach()
 endif()

@@ -6,6 +6,16 @@ bool fv_has_avx2(void)
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
 
+bool fv_has_avx2_vnni(void)
+{
+    return fv_has_avx2();
+}
+
+bool fv_has_avx512_vnni(void)
+{
+    return fv_has_avx2();
+}
+
 bool fv_has_avx512(void)
 {
     return fv_has_avx2();
@@ -16,7 +26,7 @@ bool fv_has_avx512_bf16(void)
     return fv_has_avx2();
 }
 
-bool fv_has_amx_bf16(void)
+bool fv_has_amx(void)
 {
     return fv_has_avx2();
 }

@@ -1,5 +1,5 @@
-/* AVX-512 and AMX on a CPU that has only AVX2: SIMDe's versions, and those that it lacks. Included before all
- * else, it replaces the compiler's intrinsics by name. */
+/* AVX-512, VNNI and AMX on a CPU that has only AVX2: SIMDe's versions, and those that it lacks. Included
+ * before all else, it replaces the compiler's intrinsics by name. */
 #pragma GCC system_header
 
 #define SIMDE_ENABLE_NATIVE_ALIASES
@@ -29,6 +29,7 @@ static inline __m256 half_of(__m512 v, int index)
 }
 
 #undef _mm512_cvtepi32_epi16
+#undef _mm512_cvtepi32_epi8
 #undef _mm512_cvtepu16_epi32
 #undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtph_ps
@@ -38,6 +39,8 @@ static inline __m256 half_of(__m512 v, int index)
 #undef _mm512_reduce_ps
 #undef _mm512_zextps256_ps512
 #define _mm512_cvtepi32_epi16(v) ((__m256i) __builtin_convertvector((wide_ints)(v), wide_shorts))
+#define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+#define _mm512_cvtepi32_epi8(v) ((__m128i) __builtin_convertvector((wide_ints)(v), wide_bytes))
 #define _mm512_cvtepu16_epi32(v) ((__m512i) __builtin_convertvector((wide_shorts)(v), wide_ints))
 #define _mm512_cvtepu8_epi32(v) ((__m512i) __builtin_convertvector((wide_bytes)(v), wide_ints))
 #define _mm512_cvtph_ps(v)                                       \
@@ -57,6 +60,8 @@ static inline __m256 half_of(__m512 v, int index)
 static _Thread_local union {
     float floats[16][16];
     uint32_t pairs[16][16];
+    int32_t sums[16][16];
+    int8_t bytes[16][16][4];
 } tile_registers[8];
 static _Thread_local int tiles_configured;
 
@@ -94,6 +99,18 @@ static inline void multiply_tiles(int sums, int a, int b)
     }
 }
 
+static inline void multiply_byte_tiles(int sums, int a, int b)
+{
+    for (int row = 0; row < 16; row++)
+        for (int k = 0; k < 16; k++)
+            for (int col = 0; col < 16; col++)
+                for (int i = 0; i < 4; i++)
+                    tile_registers[sums].sums[row][col] +=
+                        tile_registers[a].bytes[row][k][i] * tile_registers[b].bytes[k][col][i];
+}
+
+#undef _tile_zero
+#undef _tile_dpbssd
 #undef _tile_loadd
 #undef _tile_stream_loadd
 #undef _tile_stored
@@ -104,3 +121,5 @@ static inline void multiply_tiles(int sums, int a, int b)
 #define _tile_stream_loadd load_tile
 #define _tile_stored store_tile
 #define _tile_dpbf16ps multiply_tiles
+#define _tile_dpbssd multiply_byte_tiles
+#define _tile_zero(tile) memset(&tile_registers[tile], 0, sizeof *tile_registers)
