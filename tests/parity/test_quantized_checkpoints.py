@@ -70,6 +70,17 @@ def test_fp8_codes_are_pytorchs(fovea, tmp_path):
     assert torch.equal(written[name].float(), (original / scales[:, None]).to(torch.float8_e4m3fn).float())
 
 
+def test_int8_rotates_back_to_the_weights(fovea, tmp_path):
+    from tools.reference.quantized import GROUP, rotation
+
+    written = quantize(fovea, "int8", tmp_path / "ours")
+    name = "visual.blocks.0.mlp.down_proj.weight"
+    original = safetensors.load_file(MODEL / "model.safetensors")[name].float()
+    rotated = written[name].float() * written[f"{name}_rotated_scale"][:, None] * GROUP**0.5
+    restored = (rotated @ rotation().T)[:, : original.shape[1]]
+    assert 1e-3 < (restored - original).norm() / original.norm() < 1e-2
+
+
 def test_fp8_scales_may_be_one_or_one_for_each_row(fovea, tmp_path):
     results = []
     for form in ("scalar", "rows", "column"):

@@ -10,7 +10,7 @@ from tools.reference.tensorfile import Floats
 
 FP32_BOUND = 5e-5  # on each picture's tokens, and on its pooled vector
 # Below fp32, the bounds are multiples of transformers' own error in the same type or scheme.
-TOKENS_RATIOS = {"fp16": 1.25, "bf16": 1.25, "fp8": 1.1, "nvfp4": 1.0}  # over all pictures together
+TOKENS_RATIOS = {"fp16": 1.25, "bf16": 1.25, "int8": 1.25, "fp8": 1.1, "nvfp4": 1.0}  # over all pictures
 POOLED_RATIO = 2.0  # on each picture, in 16 bits
 FEWEST_PICTURES = 8
 

@@ -70,7 +70,7 @@ def _in_fp64(case: Case, output: str, index: int) -> Floats:
 def _judge(case: Case, output: str, ours: list[Floats], outcome: Outcome) -> tuple[float, float] | None:
     reference, peer = _stored(case.references, output), _stored(case.peers, output)
     names = [Path(picture).name for picture in case.pictures]
-    if case.precision in ("fp8", "nvfp4"):
+    if case.precision in ("int8", "fp8", "nvfp4"):
         errors = (
             f"{bounds.relative_error(x, reference):.1%} cosine {bounds.mean_cosine(x, reference):.4f}"
             for x in (ours, peer)

@@ -96,7 +96,7 @@ def _load_other(folder: Path, config: Any, dtype: Any, device: str) -> Any:
 
 class Tower:
     def __init__(self, folder: Path, precision: str = "fp32", device: str = "cpu") -> None:
-        """Around simulated fp8 or nvfp4 layers, the type is fovea's default for the device."""
+        """Around simulated int8, fp8 or nvfp4 layers, the type is fovea's default for the device."""
         config = transformers.AutoConfig.from_pretrained(folder)
         self._folder, self._device, self._qwen = folder, device, config.model_type in QWEN_CLASSES
         self._dtype = DTYPES.get(precision, torch.float32 if device == "cpu" else torch.bfloat16)
