@@ -30,6 +30,7 @@ typedef struct fv_tensor {
 /* The types of quantized tensors, whose elements are single bytes. */
 #define FV_E4M3_TYPE "F8_E4M3"
 #define FV_BYTE_TYPE "U8"
+#define FV_INT8_TYPE "I8"
 
 typedef struct fv_safetensors fv_safetensors;
 

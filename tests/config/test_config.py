@@ -96,7 +96,7 @@ def test_an_empty_file_gives_the_defaults(load, text):
         ("queue_bytes: 512M", "such as 512MB or 2GiB"),
         ("queue_bytes: 512", "1048576 to"),
         ("shm: maybe", "true or false"),
-        ("precision: int4", "fp32|fp16|bf16|fp8|nvfp4"),
+        ("precision: int4", "fp32|fp16|bf16|int8|fp8|nvfp4"),
         ("bind: 127.0.0.1:5555", "tcp://HOST:PORT"),
         ("threads: [1, 2]", "one value, not a list"),
         ("server: {bind: a}", "opens a section"),

@@ -3,7 +3,8 @@
     FOVEA_BUILD=/path/to/the/release/build python -m tests.release.record
 
 writes tests/release/VERSION/. The build must be a whole one, with its source tree still in place. A stored
-release is never written again. A golden model that is newer than every release gets its fingerprints from
+release is never written again. A golden model or a format of checkpoints that is newer than every release
+gets its samples from
 
     python -m tests.release.record --new-models
 
@@ -50,8 +51,11 @@ LOADED = [
     "--precision nvfp4 --quantize-activations",
     "--precision fp8 --keep-layers blocks.0.qkv",
     "--precision nvfp4 --keep-layers *.down,*.proj",
+    "--precision int8",
+    "--precision int8 --keep-layers blocks.0.qkv",
 ]
 QUANTIZED = {
+    "--format int8": [""],
     "--format fp8": [""],
     "--format nvfp4": ["", "--quantize-activations"],
     "--format nvfp4 --keep-layers *.down,*.proj": [""],
@@ -135,8 +139,12 @@ def record_indexes(release: Path) -> None:
                 shutil.copytree(folder / "index", release / "indexes" / name / stage)
 
 
-def record_checkpoints(release: Path) -> None:
-    for name, flags in {"fp8": "--format fp8", "nvfp4": "--format nvfp4 --keep-layers *.proj"}.items():
+CHECKPOINTS = {"int8": "--format int8", "fp8": "--format fp8", "nvfp4": "--format nvfp4 --keep-layers *.proj"}
+
+
+def record_checkpoints(release: Path, names: Iterable[str]) -> None:
+    for name in names:
+        flags = CHECKPOINTS[name]
         folder = release / "checkpoints" / name
         folder.mkdir(parents=True)
         checkpoint = samples.quantize(CLIP, flags, folder / "model")
@@ -227,7 +235,7 @@ def record_libraries(release: Path) -> None:
 def record_release(release: Path) -> None:
     record_fingerprints(release, sorted(MODELS.iterdir()))
     record_indexes(release)
-    record_checkpoints(release)
+    record_checkpoints(release, CHECKPOINTS)
     record_config(release)
     record_cache(release)
     record_flags(release)
@@ -239,12 +247,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--new-models", action="store_true", help="only pin golden models that have no pins")
+    parser.add_argument("--new-models", action="store_true", help="only pin the models and formats that have none")
     if parser.parse_args().new_models:
         pinned = {path.stem for path in HERE.glob("*/fingerprints/*.json")}
         record_fingerprints(
             HERE / "unreleased", (model for model in MODELS.iterdir() if model.name not in pinned)
         )
+        stored = {path.name for path in HERE.glob("*/checkpoints/*")}
+        record_checkpoints(HERE / "unreleased", CHECKPOINTS.keys() - stored)
         return
     release = HERE / fovea("--version").stdout.split()[1]
     if release.exists():

@@ -81,7 +81,11 @@ def test_a_new_index_is_what_the_release_would_write(index):
 @each_checkpoint
 def test_a_quantized_checkpoint_gives_the_same_vectors(sample):
     assert samples.fingerprint(sample / "model") == read_json(sample / "case.json")["fingerprint"]
-    assert_close(samples.tokens(sample / "model"), np.load(sample / "tokens.npy"))
+    ours, released = samples.tokens(sample / "model"), np.load(sample / "tokens.npy")
+    if sample.name == "int8":  # its inputs' steps are so fine that another instruction set may flip one
+        assert relative_error(ours, released) < TOLERANCE["int8"]
+    else:
+        assert_close(ours, released)
 
 
 def meaning(path):

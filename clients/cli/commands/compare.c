@@ -99,7 +99,7 @@ static fovea_status compare(const fv_invocation *call, fv_request_flags *request
                             json_t **report, fovea_error *err)
 {
     if (!call->config.precision)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "give the --precision to compare with fp32, such as fp8");
+        return fv_fail(err, FOVEA_BAD_REQUEST, "give the --precision to compare with fp32, such as int8");
     FV_TRY(fv_request_flags_read(request, err));
     if (request->one_clip || request->query.output)
         return fv_fail(
@@ -136,12 +136,13 @@ const fv_command fv_compare_command = {
     .name = "compare",
     .summary = "show what a lower precision costs on your own pictures",
     .synopsis = "--model M --precision P PATH... [--dtype TYPE] [--json]",
-    .about = "Runs the files in the precision and in fp32, and reports the error, the cosines, how far "
-             "nearest neighbours "
-             "agree, speed, memory, and for fp8 and nvfp4 the layers that lose most. --dtype adds the loss "
-             "of smaller "
-             "replies. Both models are in memory at once. Exits 3 if some files were left out.",
-    .examples = {"fovea compare --model facebook/dinov2-small --precision fp8 ~/Pictures",
+    .about =
+        "Runs the files in the precision and in fp32, and reports the error, the cosines, how far "
+        "nearest neighbours "
+        "agree, speed, memory, and for int8, fp8 and nvfp4 the layers that lose most. --dtype adds the loss "
+        "of smaller "
+        "replies. Both models are in memory at once. Exits 3 if some files were left out.",
+    .examples = {"fovea compare --model facebook/dinov2-small --precision int8 ~/Pictures",
                  "fovea compare --model facebook/dinov2-small --precision fp32 --dtype binary ~/Pictures"},
     .groups = {{"Options", flags},
                {"Request", .make = fv_make_request_flag},

@@ -8,7 +8,7 @@ static struct {
 } given;
 
 static const fv_flag flags[] = {
-    {"format", "fp8|nvfp4", "of the blocks' weights", .text = &given.format},
+    {"format", "int8|fp8|nvfp4", "of the blocks' weights", .text = &given.format},
     {"out", "DIR", "a new or empty folder", .text = &given.out},
     {0},
 };
@@ -38,13 +38,13 @@ static fv_exit run(const fv_invocation *call, fovea_error *err)
 
 const fv_command fv_quantize_command = {
     .name = "quantize",
-    .summary = "write a model's tower with FP8 or NVFP4 weights",
-    .synopsis = "--model M --format fp8|nvfp4 --out DIR [--keep-layers LIST]",
-    .about = "Writes the vision tower alone, in Model-Optimizer's layout, as a checkpoint that --model "
+    .summary = "write a model's tower with INT8, FP8 or NVFP4 weights",
+    .synopsis = "--model M --format int8|fp8|nvfp4 --out DIR [--keep-layers LIST]",
+    .about = "Writes the vision tower alone, as a checkpoint that --model "
              "loads. The folder "
              "appears whole or not at all. It needs no GPU.\n"
              "Quantizing can ruin embeddings, so first try your own pictures with fovea compare.",
-    .examples = {"fovea quantize --model facebook/dinov2-small --format fp8 --out dinov2-fp8",
+    .examples = {"fovea quantize --model facebook/dinov2-small --format int8 --out dinov2-int8",
                  "fovea quantize --model Qwen/Qwen3-VL-2B-Instruct --format nvfp4 --keep-layers '*.down' "
                  "--out qwen-nvfp4"},
     .groups = {{"Options", flags}},

@@ -43,7 +43,7 @@ typedef struct comparison_run {
 
 static bool is_quantized(const char *numerics)
 {
-    return strstr(numerics, "fp8") || strstr(numerics, "nvfp4");
+    return strstr(numerics, "int8") || strstr(numerics, "fp8") || strstr(numerics, "nvfp4");
 }
 
 static void warn(comparison_run *self, const char *what, const char *path, const char *why)

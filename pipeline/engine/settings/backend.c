@@ -8,7 +8,8 @@
 static fv_backend *open_with(const fv_backend_ops *ops, int ordinal, fv_dtype precision,
                              const fovea_options *options, fv_settings *settings, fovea_error *err)
 {
-    /* fp8 and nvfp4 apply to the weights alone, and leave the arithmetic at its default. */
+    /* A quantized format applies to the blocks' layers alone, and leaves the other arithmetic at its default.
+     */
     fv_parse_precision(options->precision, &precision);
     settings->options.precision = fv_precision_name(precision);
     const fv_backend_options wanted = {

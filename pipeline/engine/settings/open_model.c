@@ -27,7 +27,7 @@ fovea_status fv_write_quantized(const fovea_options *options, const char *folder
     fovea_error unread;
     err = err ? err : &unread;
     if (fv_parse_format(options->precision) == FV_WEIGHTS_FLOAT)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "the format is \"%.64s\": expected fp8 or nvfp4",
+        return fv_fail(err, FOVEA_BAD_REQUEST, "the format is \"%.64s\": expected " FV_FORMAT_NAMES,
                        options->precision ? options->precision : "");
     FV_TRY(fv_check_options(options, err));
     fv_model *model = NULL;

@@ -68,7 +68,7 @@ static fovea_status check_names(const fovea_options *o, fovea_error *err)
     if (o->precision && !fv_parse_precision(o->precision, &precision) &&
         fv_parse_format(o->precision) == FV_WEIGHTS_FLOAT)
         return fv_fail(err, FOVEA_BAD_REQUEST,
-                       "precision is \"%.64s\": expected fp32, fp16, bf16, fp8 or nvfp4", o->precision);
+                       "precision is \"%.64s\": expected fp32, fp16, bf16, " FV_FORMAT_NAMES, o->precision);
     if (!fv_parse_jpeg_decoder(o->jpeg_decoder, &place))
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "jpeg_decoder is \"%.64s\": expected auto, libjpeg-turbo or cuda", o->jpeg_decoder);

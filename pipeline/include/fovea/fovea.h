@@ -48,7 +48,7 @@ typedef struct fovea_engine fovea_engine;
 typedef struct fovea_options {
     const char *model;        /* a folder, or a hub name */
     const char *device;       /* "auto", "cpu", "cuda" or "cuda:N" */
-    const char *precision;    /* "fp32", "fp16", "bf16", "fp8" or "nvfp4"; bf16 on a GPU, fp32 on a CPU */
+    const char *precision;    /* "fp32", "fp16", "bf16", "int8", "fp8" or "nvfp4"; bf16 on a GPU, else fp32 */
     const char *kernels;      /* default: the fastest that the device runs */
     const char *jpeg_decoder; /* "auto", "libjpeg-turbo", or "cuda", which "nvjpeg" also means */
     int threads;              /* for the CPU back end */
@@ -62,7 +62,7 @@ typedef struct fovea_options {
     fovea_progress_fn *progress; /* for a download */
     void *progress_user;
 
-    /* For fp8 and nvfp4. */
+    /* For int8, fp8 and nvfp4. */
     const char *keep_layers;   /* left unquantized: "blocks.0.*,*.down" among blocks.N.{qkv,proj,up,down} */
     bool quantize_activations; /* nvfp4: rounds the layers' inputs too, as FP4 hardware would */
     bool measure_layers;       /* for fovea_layer_losses: a batch runs once more for each quantized layer */
@@ -87,8 +87,8 @@ typedef struct fovea_options {
 FOVEA_API fovea_status fovea_quantize_sized(const fovea_options *options, size_t options_size,
                                             const char *folder, fovea_error *err);
 
-/* Writes the tower of options->model in options->precision, fp8 or nvfp4, as a checkpoint that fovea_open
- * loads. Needs no device. `folder` must be absent or empty, and appears whole or not at all. */
+/* Writes the tower of options->model in options->precision, int8, fp8 or nvfp4, as a checkpoint that
+ * fovea_open loads. Needs no device. `folder` must be absent or empty, and appears whole or not at all. */
 static inline fovea_status fovea_quantize(const fovea_options *options, const char *folder, fovea_error *err)
 {
     return fovea_quantize_sized(options, sizeof *options, folder, err);

@@ -1,4 +1,4 @@
-/* Reads the quantized weights of a checkpoint in Model-Optimizer's layout. */
+/* Reads the quantized weights of a checkpoint, as spec/stored.h names them. */
 #ifndef FV_PIPELINE_MODELS_FAMILIES_QUANTIZED_H
 #define FV_PIPELINE_MODELS_FAMILIES_QUANTIZED_H
 

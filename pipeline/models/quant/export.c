@@ -5,12 +5,12 @@
 #include <string.h>
 
 #include "base/parallel.h"
-#include "kernels/minifloat.h"
 #include "pipeline/checkpoint/layout.h"
 #include "pipeline/checkpoint/section.h"
 #include "pipeline/checkpoint/writer.h"
 #include "pipeline/models/quant/quantize.h"
 #include "pipeline/models/spec/architecture.h"
+#include "pipeline/models/spec/stored.h"
 
 enum { MOST_TENSORS = 3, NAME_SIZE = 272 };
 
@@ -28,6 +28,12 @@ typedef struct conversion {
     size_t count;
     entry *entries;
 } conversion;
+
+/* The length of a weight's name without its ".weight". */
+static int module_length(const fv_tensor *t)
+{
+    return (int)(strrchr(t->name, '.') - t->name);
+}
 
 /* The layer whose weight the tensor is, or null. */
 static const fv_layer *layer_of(const fv_model *m, const fv_tensor *t)
@@ -56,19 +62,20 @@ static fovea_status convert(void *context, int index, fovea_error *err)
     if (!layer || layer->format == FV_WEIGHTS_FLOAT)
         return FOVEA_OK;
 
-    const int rows = t->shape.dims[0], blocks = FV_DIV_UP(layer->inputs, FV_NVFP4_BLOCK);
+    const fv_stored_names *names = fv_stored_names_of(layer->format);
+    const int rows = t->shape.dims[0],
+              bytes = (int)fv_stored_row_bytes(layer->format, t->dtype, layer->inputs);
     const fv_weight_rows floats = {.data = t->data, .dtype = t->dtype, .rows = rows};
     FV_TRY(fv_quantize_rows(&floats, layer->inputs, layer->format, t->name, &e->rows, &e->memory, err));
-    (void)snprintf(e->names[0], NAME_SIZE, "%s_scale", t->name);
-    (void)snprintf(e->names[1], NAME_SIZE, "%s_scale_2", t->name);
-    if (layer->format == FV_WEIGHTS_FP8) {
-        e->tensors[0] = tensor_of(t->name, FV_E4M3_TYPE, t->shape, e->rows.data);
-        e->tensors[1] = tensor_of(e->names[0], "F32", FV_SHAPE(rows), e->rows.scales);
-    } else {
-        e->tensors[0] =
-            tensor_of(t->name, FV_BYTE_TYPE, FV_SHAPE(rows, blocks * FV_NVFP4_BLOCK / 2), e->rows.data);
+    (void)snprintf(e->names[0], NAME_SIZE, "%.*s%s", module_length(t), t->name, names->scales);
+    e->tensors[0] = tensor_of(t->name, names->type, FV_SHAPE(rows, bytes), e->rows.data);
+    if (fv_traits_of(layer->format)->block_scales) {
+        const int blocks = (int)fv_stored_scale_bytes(layer->format, layer->inputs);
+        (void)snprintf(e->names[1], NAME_SIZE, "%.*s" FV_TENSOR_SCALE_MEMBER, module_length(t), t->name);
         e->tensors[1] = tensor_of(e->names[0], FV_E4M3_TYPE, FV_SHAPE(rows, blocks), e->rows.scales);
         e->tensors[2] = tensor_of(e->names[1], "F32", FV_SHAPE(0), &e->rows.tensor_scale);
+    } else {
+        e->tensors[1] = tensor_of(e->names[0], "F32", FV_SHAPE(rows), e->rows.scales);
     }
     return FOVEA_OK;
 }
@@ -81,7 +88,7 @@ static json_t *unquantized_modules(const conversion *c)
     for (const fv_tensor *t = c->originals; t < c->originals + c->count; t++) {
         const fv_layer *layer = layer_of(c->model, t);
         if (layer && layer->format == FV_WEIGHTS_FLOAT &&
-            json_array_append_new(names, json_stringn(t->name, (size_t)(strrchr(t->name, '.') - t->name)))) {
+            json_array_append_new(names, json_stringn(t->name, (size_t)module_length(t)))) {
             json_decref(names);
             return NULL;
         }
@@ -91,14 +98,16 @@ static json_t *unquantized_modules(const conversion *c)
 
 static bool describe_quantization(const conversion *c, json_t *documents)
 {
-    const bool fp8 = c->model->info.format == FV_WEIGHTS_FP8;
-    const char *algorithm = fp8 ? "FP8_PER_CHANNEL_PER_TOKEN" : "W4A16_NVFP4";
-    json_t *excluded = unquantized_modules(c), *group = fp8 ? NULL : json_integer(FV_NVFP4_BLOCK);
+    const fv_stored_names *names = fv_stored_names_of(c->model->info.format);
+    const int multiple = fv_traits_of(c->model->info.format)->multiple;
+    json_t *excluded = unquantized_modules(c), *group = multiple > 1 ? json_integer(multiple) : NULL;
     json_t *producer = json_pack("{s:s, s:s}", "name", "fovea", "version", FOVEA_VERSION);
-    json_t *own_file = json_pack("{s:O, s:{s:s, s:O*, s:O}}", "producer", producer, "quantization",
-                                 "quant_algo", algorithm, "group_size", group, "exclude_modules", excluded);
-    json_t *in_config = json_pack("{s:s, s:s, s:O*, s:O, s:O}", "quant_method", "modelopt", "quant_algo",
-                                  algorithm, "group_size", group, "ignore", excluded, "producer", producer);
+    json_t *own_file =
+        json_pack("{s:O, s:{s:s, s:O*, s:O}}", "producer", producer, "quantization", "quant_algo",
+                  names->algorithm, "group_size", group, "exclude_modules", excluded);
+    json_t *in_config =
+        json_pack("{s:s, s:s, s:O*, s:O, s:O}", "quant_method", names->method, "quant_algo", names->algorithm,
+                  "group_size", group, "ignore", excluded, "producer", producer);
     json_decref(excluded);
     json_decref(group);
     json_decref(producer);
@@ -144,7 +153,7 @@ fovea_status fv_model_write(const fv_model *model, const char *folder, int threa
                            fv_format_name(model->layers[i].stored));
     if (model->info.format == FV_WEIGHTS_FLOAT)
         return fv_fail(err, FOVEA_BAD_REQUEST,
-                       "a checkpoint is written in fp8 or nvfp4, and neither was chosen");
+                       "a checkpoint is written in " FV_FORMAT_NAMES ", and none was chosen");
     FV_TRY(fv_checkpoint_check_room(folder, err));
 
     conversion c = {.model = model};

@@ -4,6 +4,8 @@
 
 #include "kernels/backend.h"
 
+#define FV_FORMAT_NAMES "int8, fp8 or nvfp4" /* for messages */
+
 static inline const char *fv_format_name(fv_weight_format format)
 {
     return fv_traits_of(format)->name;

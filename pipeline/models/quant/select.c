@@ -54,7 +54,7 @@ fovea_status fv_model_quantize(fv_model *model, const fv_quantization *q, fovea_
                        fv_format_name(format), fv_format_name(stored));
     if ((keeps || q->measure) && (stored || !format))
         return fv_fail(err, FOVEA_BAD_REQUEST,
-                       "%s needs precision fp8 or nvfp4, and a checkpoint that is not quantized",
+                       "%s needs precision " FV_FORMAT_NAMES ", and a checkpoint that is not quantized",
                        keeps ? "keep_layers" : "measure_layers");
     if (q->fake_inputs && format != FV_WEIGHTS_NVFP4)
         return fv_fail(err, FOVEA_BAD_REQUEST, "quantize_activations needs precision nvfp4");

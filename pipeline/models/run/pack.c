@@ -81,9 +81,9 @@ static fovea_status prepare_slice(const fv_layer *layer, const fv_slice *slice, 
     *rows = stored;
     if (format != layer->stored)
         return fv_quantize_rows(&stored, layer->inputs, format, slice->weight.name, rows, memory, err);
-    if (format == FV_WEIGHTS_FP8)
+    if (fv_traits_of(format)->row_scales)
         return add_row_scales(rows, &slice->scales, memory, err);
-    if (format == FV_WEIGHTS_NVFP4)
+    if (fv_traits_of(format)->block_scales)
         fv_to_floats(&rows->tensor_scale, slice->tensor_scale.data, slice->tensor_scale.dtype, 1);
     return layer->channels_last ? put_channels_first(rows, layer->inputs, memory, err) : FOVEA_OK;
 }

@@ -57,7 +57,7 @@ typedef struct fv_norm_weights {
 typedef struct fv_slice {
     int rows;
     fv_tensor weight, bias;
-    fv_tensor scales;       /* FP8: one, or one for each row. NVFP4: one for each block. */
+    fv_tensor scales;       /* one, or one for each row; in NVFP4, one for each block */
     fv_tensor tensor_scale; /* NVFP4 */
 } fv_slice;
 

@@ -83,7 +83,7 @@ def test_completion(shell, tmp_path):
     script.write_text(fovea("manual", shell).stdout)
     assert complete(shell, "fovea qu", script) == {"quantize"}
     assert complete(shell, "fovea embed --device ", script) == {"auto", "cpu", "cuda"}
-    assert complete(shell, "fovea quantize --format ", script) == {"fp8", "nvfp4"}
+    assert complete(shell, "fovea quantize --format ", script) == {"int8", "fp8", "nvfp4"}
     assert complete(shell, "fovea load --", script) - {"--help"} == set(flags_of("load"))
 
 

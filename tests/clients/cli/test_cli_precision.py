@@ -100,7 +100,7 @@ def test_bits_have_a_cosine_but_no_error_and_bad_files_are_left_out(tmp_path):
     assert report["pooled"]["mean_cosine"] == pytest.approx(unit(vector) @ unit(np.sign(vector)))
 
 
-@pytest.mark.parametrize("precision", ["fp8", "nvfp4"])
+@pytest.mark.parametrize("precision", ["int8", "fp8", "nvfp4"])
 def test_a_quantized_checkpoint_serves_what_the_precision_does(precision, serve, tmp_path):
     keep, out = ["--keep-layers", "blocks.0.*"], tmp_path / "tower"
     command = ["quantize", "--model", QWEN, "--format", precision, *keep, "--out", out]

@@ -86,7 +86,7 @@ def test_version():
         (["info", "--server", "ipc://none", "--client-key", "x"], "needs the server's public key"),
         (["info", "--server", "ipc://none", "--server-key", "none.key"], "none.key"),
         (["quantize", "--model", QWEN, "--out", "out"], "give --model, --format and --out"),
-        (["quantize", "--format", "int4"], "expected fp8|nvfp4"),
+        (["quantize", "--format", "int4"], "expected int8|fp8|nvfp4"),
         (["compare", "--model", QWEN, PHOTO], "give the --precision"),
         (["keygen", "none/x"], "cannot create none/x.key_secret"),
         (["manual", "csh"], "man|bash|zsh|fish"),

@@ -111,6 +111,7 @@ static void other_families_and_precisions_give_the_cpus_bytes(void **state)
         expect_agreement((fovea_options){.model = models[i]}, FOVEA_F32);
     expect_agreement((fovea_options){.model = MODELS "dinov3", .jpeg_decoder = "cuda"}, FOVEA_F32);
     expect_agreement((fovea_options){.precision = "fp8"}, FOVEA_FP8);
+    expect_agreement((fovea_options){.precision = "int8"}, FOVEA_INT8);
     expect_agreement((fovea_options){.precision = "nvfp4"}, FOVEA_BINARY);
 }
 

@@ -312,6 +312,7 @@ static void low_precision_is_named_and_fingerprinted(void **state)
     const fovea_options choices[] = {
         {0},
         {.precision = "fp8"},
+        {.precision = "int8"},
         {.precision = "nvfp4"},
         {.precision = "nvfp4", .keep_layers = "*.down"},
         {.precision = "nvfp4", .quantize_activations = true},

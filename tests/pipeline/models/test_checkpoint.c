@@ -263,6 +263,10 @@ static void flawed_scales_are_named(void **state)
         {FV_WEIGHTS_NVFP4, "\"F8_E4M3\"", "\"F8_E8M0\"", FOVEA_UNSUPPORTED, "is F8_E8M0; expected F8_E4M3"},
         {FV_WEIGHTS_NVFP4, "weight_scale_2\"", "weight_packed\" ", FOVEA_UNSUPPORTED,
          "weight_packed belongs to"},
+        /* Other tools' INT8 is not rotated. */
+        {FV_WEIGHTS_INT8, "weight_rotated_scale\"", "weight_scale\"        ", FOVEA_UNSUPPORTED,
+         "qkv.weight belongs to"},
+        {FV_WEIGHTS_INT8, "[216,128]", "[128,216]", FOVEA_BAD_REQUEST, "expected [216, 128]"},
     };
     for (size_t i = 0; i < FV_COUNT(flaws); i++) {
         write_quantized("qwen3_5", flaws[i].format);

@@ -305,6 +305,7 @@ static void every_golden_model_makes_promises_and_keeps_them(void **state)
     (void)state;
     const fv_quantization quantized[] = {
         {.format = FV_WEIGHTS_FP8},
+        {.format = FV_WEIGHTS_INT8, .keep = "*.proj"},
         {.format = FV_WEIGHTS_NVFP4, .keep = "*.up", .fake_inputs = true},
     };
     glob_t models;

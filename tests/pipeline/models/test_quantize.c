@@ -1,4 +1,4 @@
-/* The quantizer against minifloat.h, and quantized towers through the public interface. */
+/* The quantizer against minifloat.h and int8.h, and quantized towers through the public interface. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -67,6 +67,49 @@ static void fp8_rounds_as_defined(void **state)
     free(memory);
 }
 
+/* An entry of the rotation, written out as a matrix. */
+static double hadamard(int row, int col)
+{
+    const int bent = (col & 3) == 3, more = (col & 12) == 12, most = (col & 48) == 48;
+    return (__builtin_popcount(row & col) + bent + more + most) % 2 ? -1 : 1;
+}
+
+static void int8_is_the_rotated_row_to_half_a_step(void **state)
+{
+    (void)state;
+    enum { GROUP = 128, PADDED = FV_ROUND_UP(COLS, GROUP) };
+    fv_weight_rows q;
+    void *memory;
+    draw_weights();
+    assert_int_equal(quantize(FV_WEIGHTS_INT8, &q, &memory, NULL), FOVEA_OK);
+    for (int row = 0; row < ROWS; row++) {
+        const int8_t *codes = (const int8_t *)q.data + row * PADDED;
+        const double step = GROUP * ((const float *)q.scales)[row];
+        int largest = 0;
+        for (int col = 0; col < PADDED; col++) {
+            double rotated = 0;
+            for (int i = 0, first = col / GROUP * GROUP; i < GROUP && first + i < COLS; i++)
+                rotated += hadamard(col % GROUP, i) * weights[row][first + i];
+            assert_true(fabs(codes[col] * step - rotated) <= 0.5001 * step);
+            largest = FV_MAX(largest, abs(codes[col]));
+        }
+        assert_int_equal(largest, row ? 127 : 0);
+    }
+    free(memory);
+}
+
+static void the_rotation_spreads_a_mean_and_an_outlier_evenly(void **state)
+{
+    (void)state;
+    float mean[FV_INT8_GROUP], outlier[FV_INT8_GROUP] = {[77] = 1};
+    for (int i = 0; i < FV_INT8_GROUP; i++)
+        mean[i] = 1;
+    fv_int8_rotate(mean, FV_INT8_GROUP);
+    fv_int8_rotate(outlier, FV_INT8_GROUP);
+    for (int i = 0; i < FV_INT8_GROUP; i++) /* the signs repeat after 64 columns */
+        assert_true(fabsf(mean[i]) == (i < 64 ? 16 : 0) && fabsf(outlier[i]) == 1);
+}
+
 static double block_error(const float *values, int count, float step)
 {
     double sum = 0;
@@ -107,7 +150,7 @@ static void nvfp4_rounds_as_defined_and_beats_the_largest_magnitude(void **state
 static void weights_that_are_not_finite_are_refused(void **state)
 {
     (void)state;
-    const float flaws[] = {NAN, -INFINITY};
+    const float flaws[] = {NAN, -INFINITY, INFINITY};
     for (size_t i = 0; i < FV_COUNT(flaws); i++) {
         fv_weight_rows q;
         void *memory;
@@ -188,6 +231,8 @@ static void fewer_bits_cost_more_and_have_their_own_fingerprints(void **state)
     (void)state;
     const fovea_options ladder[] = {
         {.precision = "fp32"},
+        {.precision = "int8", .keep_layers = "blocks.0.*, *.qkv"},
+        {.precision = "int8"},
         {.precision = "fp8", .keep_layers = "blocks.0.*, *.qkv"},
         {.precision = "fp8"},
         {.precision = "nvfp4"},
@@ -203,9 +248,28 @@ static void fewer_bits_cost_more_and_have_their_own_fingerprints(void **state)
             assert_true(distance(jobs[i], jobs[0]) > distance(jobs[j], jobs[0]));
         }
     }
-    assert_true(distance(jobs[2], jobs[0]) < 0.05 && distance(jobs[4], jobs[0]) < 0.2);
+    assert_true(distance(jobs[4], jobs[0]) < 0.05 && distance(jobs[6], jobs[0]) < 0.2);
     for (size_t i = 0; i < FV_COUNT(ladder); i++)
         fovea_job_free(jobs[i]);
+}
+
+static void int8_has_under_half_the_error_of_fp8_in_every_family(void **state)
+{
+    (void)state;
+    glob_t models;
+    assert_int_equal(glob(MODELS "*", 0, NULL, &models), 0);
+    for (char **model = models.gl_pathv; *model; model++) {
+        fovea_job *exact = embed((fovea_options){.model = *model});
+        fovea_job *int8 = embed((fovea_options){.model = *model, .precision = "int8"});
+        fovea_job *fp8 = embed((fovea_options){.model = *model, .precision = "fp8"});
+        if (!(distance(int8, exact) > 0 && distance(int8, exact) < distance(fp8, exact) / 2))
+            fail_msg("%s: int8 errs by %g, and fp8 by %g", *model, distance(int8, exact),
+                     distance(fp8, exact));
+        fovea_job_free(exact);
+        fovea_job_free(int8);
+        fovea_job_free(fp8);
+    }
+    globfree(&models);
 }
 
 static void a_written_tower_gives_the_same_bytes(void **state)
@@ -218,6 +282,8 @@ static void a_written_tower_gives_the_same_bytes(void **state)
         {.model = MODELS "clip", .precision = "fp8"},
         {.model = MODELS "naflex", .precision = "nvfp4"},
         {.model = MODELS "swin", .precision = "nvfp4"},
+        {.model = MODELS "qwen2_5_vl", .precision = "int8"},
+        {.model = MODELS "dinov3", .precision = "int8", .keep_layers = "*.down"},
     };
     for (const fovea_options *options = cases; options < cases + FV_COUNT(cases); options++) {
         fovea_error err;
@@ -326,9 +392,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fp8_rounds_as_defined),
+        cmocka_unit_test(int8_is_the_rotated_row_to_half_a_step),
+        cmocka_unit_test(the_rotation_spreads_a_mean_and_an_outlier_evenly),
         cmocka_unit_test(nvfp4_rounds_as_defined_and_beats_the_largest_magnitude),
         cmocka_unit_test(weights_that_are_not_finite_are_refused),
         cmocka_unit_test(fewer_bits_cost_more_and_have_their_own_fingerprints),
+        cmocka_unit_test(int8_has_under_half_the_error_of_fp8_in_every_family),
         cmocka_unit_test_teardown(a_written_tower_gives_the_same_bytes, empty_scratch),
         cmocka_unit_test_teardown(a_failed_write_leaves_nothing, empty_scratch),
         cmocka_unit_test_teardown(contradictions_are_refused, empty_scratch),
