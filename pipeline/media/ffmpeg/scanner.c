@@ -256,6 +256,21 @@ static bool is_packed(const AVPacket *packet)
     return first && memmem(first + 1, (size_t)(packet->data + packet->size - first - 1), "\0\0\1\xB6", 4);
 }
 
+/* Before FFmpeg 5.1, H.264's parser does not tell the rate that a stream declares, and a raw stream has no
+ * other clock. So the first keyframe is decoded, unless it is larger than 8K. */
+static void decode_for_rate(fv_scanner *s, const AVPacket *keyframe)
+{
+    AVCodecContext *decoder = avcodec_alloc_context3(avcodec_find_decoder(AV_CODEC_ID_H264));
+    if (!decoder)
+        return;
+    decoder->max_pixels = (int64_t)8192 * 4320;
+    if (avcodec_open2(decoder, NULL, NULL) == 0) {
+        avcodec_send_packet(decoder, keyframe); /* damage after the headers is found later */
+        s->parsed->framerate = decoder->framerate;
+    }
+    avcodec_free_context(&decoder);
+}
+
 static void read_headers(fv_scanner *s, fv_coded_picture *picture)
 {
     read_size(s);
@@ -265,6 +280,9 @@ static void read_headers(fv_scanner *s, fv_coded_picture *picture)
     picture->order_count = s->parser->output_picture_number;
     if (s->codec->id == AV_CODEC_ID_H264)
         pair_fields(s, picture);
+    if (LIBAVCODEC_VERSION_INT < AV_VERSION_INT(59, 37, 100) && !s->count &&
+        strcmp(s->demuxer->container->demuxer, "h264") == 0)
+        decode_for_rate(s, picture->packet);
 }
 
 /* A file whose packets overlap would cost far more to read than its size suggests. */
