@@ -98,7 +98,10 @@ static bool read_array(fv_exchange *exchange, json_t *item, fovea_array *array)
 {
     int *grid = array->grid_thw;
     array->salvaged = json_is_true(json_object_get(item, "salvaged"));
-    return !json_unpack(item, "{s[iii]}", "grid_thw", &grid[0], &grid[1], &grid[2]) &&
+    array->truncated = json_is_true(json_object_get(item, "truncated"));
+    array->text_tokens = (int)integer_at(item, "tokens");
+    return (array->text_tokens > 0 ||
+            !json_unpack(item, "{s[iii]}", "grid_thw", &grid[0], &grid[1], &grid[2])) &&
            read_shape(item, array) && read_times(item, array) &&
            (exchange->plan || find_data(exchange, item, array));
 }
@@ -185,6 +188,9 @@ fovea_status fv_decode_info(const json_t *header, fovea_server_info *info, fovea
         .max_items = integer_at(limits, "max_items"),
         .max_request_bytes = integer_at(limits, "max_request_bytes"),
         .max_pixels = integer_at(limits, "max_pixels"),
+        .max_text_tokens = (int)integer_at(header, "max_text_tokens"),
+        .logit_scale = number_at(header, "logit_scale"),
+        .logit_bias = number_at(header, "logit_bias"),
     };
     return FOVEA_OK;
 }

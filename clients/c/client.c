@@ -109,6 +109,8 @@ static fovea_status submit(fovea_client *self, const fovea_query *query, fovea_e
 /* Submits a query whose items are `item_size` bytes each, as the caller's header declared them. */
 static fovea_status submit_sized(fovea_client *self, fovea_query query, size_t item_size, fovea_error *err)
 {
+    if (!query.model)
+        query.model = fv_fleet_model(self->fleet);
     if (!query.items || !query.item_count || item_size == sizeof *query.items)
         return submit(self, &query, err);
     fovea_query_item *items = calloc(query.item_count, sizeof *items);

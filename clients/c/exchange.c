@@ -33,10 +33,11 @@ static fovea_status fill(fv_exchange *self, const fovea_query *query, const fove
 
     snprintf(self->id, sizeof self->id, "%" PRIu64, self->serial);
     FV_TRY(fv_encode_query(query, self->id, &self->request, err));
-    if (query->items || query->stream || query->fingerprint) /* nothing else can be long */
+    if (query->items || query->stream || query->fingerprint || query->model) /* nothing else can be long */
         FV_TRY(check_limit(json_dumpb(self->request, NULL, 0, JSON_COMPACT) + ATTEMPT_FIELDS_BYTES,
                            "bytes of header", FV_WIRE_MAX_HEADER_BYTES, "max_header_bytes", err));
     self->stream = json_string_value(json_object_get(self->request, "stream"));
+    self->model = json_string_value(json_object_get(self->request, "model"));
 
     self->payloads = calloc(query->file_count, sizeof *self->payloads);
     self->frames = calloc(self->item_count, sizeof *self->frames);
@@ -118,7 +119,7 @@ void fv_exchange_drop_request(fv_exchange *exchange)
         zmq_msg_close(&exchange->payloads[--exchange->payload_count]);
     json_decref(exchange->request);
     exchange->request = NULL;
-    exchange->stream = NULL;
+    exchange->stream = exchange->model = NULL;
 }
 
 void fv_exchange_drop_answer(fv_exchange *exchange)

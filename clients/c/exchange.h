@@ -22,7 +22,7 @@ typedef struct fv_exchange {
     json_t *request;
     zmq_msg_t *payloads;
     size_t payload_count, payload_bytes, item_count;
-    const char *stream; /* belongs to `request` */
+    const char *stream, *model; /* they belong to `request` */
     int priority;
     double start_ms, deadline_ms;
     bool plan, parts;

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "clients/c/answer.h"
 #include "clients/c/resolver.h"
+#include "protocol/wire.h"
 
 enum {
     MAX_SLEEP_MS = 60000,
@@ -32,11 +33,28 @@ struct fv_fleet {
     size_t count, last_chosen;
     double patches_per_request;
 
-    char *fingerprint; /* what every replica must serve; null until it is known */
+    char *model, *ping; /* the client's model, or null, and the header that asks for its `info` */
+    char *fingerprint;  /* what every replica must serve as that model; null until it is known */
+    json_t *pinned;     /* the fingerprint of each model that a request has named */
     fovea_server_info info;
     json_t *info_header; /* owns the strings of `info`, except `json` */
     char info_address[FV_ADDRESS_SIZE];
 };
+
+static fovea_status choose_model(fv_fleet *self, const char *model, fovea_error *err)
+{
+    json_t *ping =
+        json_pack("{si ss ss ss*}", "v", FV_WIRE_VERSION, "op", "info", "id", "info", "model", model);
+    if (!ping || (model && !json_object_get(ping, "model"))) {
+        json_decref(ping);
+        return fv_fail(err, FOVEA_BAD_REQUEST, "the model's name must be UTF-8");
+    }
+    self->ping = json_dumps(ping, JSON_COMPACT);
+    json_decref(ping);
+    self->model = model ? strdup(model) : NULL;
+    self->pinned = json_object();
+    return self->ping && self->pinned && (self->model || !model) ? FOVEA_OK : fv_fail_memory(err);
+}
 
 static fovea_status start(fv_fleet *self, const fovea_client_options *options, fovea_error *err)
 {
@@ -44,6 +62,7 @@ static fovea_status start(fv_fleet *self, const fovea_client_options *options, f
     self->last_chosen = (size_t)(fv_now_ms() * 1e3); /* so that clients start at different replicas */
     if (options->fingerprint && !(self->fingerprint = strdup(options->fingerprint)))
         return fv_fail_memory(err);
+    FV_TRY(choose_model(self, options->model, err));
     FV_TRY(fv_resolver_open(options, &self->resolver, err));
     return fv_connector_open(&self->connector, options->server_key, options->client_key, err);
 }
@@ -73,7 +92,10 @@ void fv_fleet_close(fv_fleet *fleet)
     fv_resolver_close(fleet->resolver);
     json_decref(fleet->info_header);
     free((char *)fleet->info.json);
+    json_decref(fleet->pinned);
     free(fleet->fingerprint);
+    free(fleet->ping);
+    free(fleet->model);
     free(fleet);
 }
 
@@ -105,6 +127,11 @@ const fovea_server_info *fv_fleet_info(const fv_fleet *fleet)
     return &fleet->info;
 }
 
+const char *fv_fleet_model(const fv_fleet *fleet)
+{
+    return fleet->model;
+}
+
 /* ---- Membership ---- */
 
 static void list_address(fv_fleet *self, const char *address)
@@ -115,7 +142,8 @@ static void list_address(fv_fleet *self, const char *address)
             return;
         }
     }
-    fv_replica *replica = self->count < FV_MAX_REPLICAS ? fv_replica_create(address, self->policy) : NULL;
+    fv_replica *replica =
+        self->count < FV_MAX_REPLICAS ? fv_replica_create(address, self->ping, self->policy) : NULL;
     if (replica)
         self->members[self->count++] = (member){replica, true};
 }
@@ -214,7 +242,7 @@ static void average_patches(fv_fleet *self, const fovea_reply *reply)
 {
     double patches = 0;
     for (const fovea_array *item = reply->items; item < reply->items + reply->count; item++)
-        patches += (double)item->grid_thw[0] * item->grid_thw[1] * item->grid_thw[2];
+        patches += (double)item->grid_thw[0] * item->grid_thw[1] * item->grid_thw[2] + item->text_tokens;
     self->patches_per_request +=
         (patches - self->patches_per_request) / (self->patches_per_request > 0 ? AVERAGED_REQUESTS : 1);
 }
@@ -222,16 +250,37 @@ static void average_patches(fv_fleet *self, const fovea_reply *reply)
 void fv_fleet_observe(fv_fleet *fleet, fv_replica *replica, json_t *header, const fovea_reply *reply)
 {
     if (fv_replica_get_state(replica) == FV_REPLICA_CONNECTING &&
-        admit(fleet, replica, header, &fv_replica_link(replica)->broken) == FOVEA_OK) {
-        const char *shm_socket = json_string_value(json_object_get(header, "shm_socket"));
-        fv_replica_set_ready(replica, fleet->shared_memory ? shm_socket : NULL);
-    }
+        admit(fleet, replica, header, &fv_replica_link(replica)->broken) == FOVEA_OK)
+        fv_replica_set_ready(replica, header, fleet->shared_memory);
     if (is_ready(replica) && reply && reply->error.status == FOVEA_OK)
         average_patches(fleet, reply);
     fv_replica_observe(replica, header, reply, fleet->patches_per_request);
 }
 
 /* ---- Choosing ---- */
+
+bool fv_fleet_may_use(const fv_fleet *fleet, const fv_replica *replica, const char *model)
+{
+    const json_t *pinned = model ? json_object_get(fleet->pinned, model) : NULL;
+    return is_ready(replica) && (!pinned || json_equal(pinned, fv_replica_fingerprint(replica, model)));
+}
+
+/* A name that no replica knows stays unpinned, so that a server's refusal can list the names that it has. */
+fovea_status fv_fleet_pin(fv_fleet *fleet, const char *model, fovea_error *err)
+{
+    if (!model || !fv_fleet_ready_count(fleet))
+        return FOVEA_OK;
+    const json_t *pinned = json_object_get(fleet->pinned, model);
+    for (size_t i = 0; i < fleet->count; i++) {
+        const fv_replica *replica = fleet->members[i].replica;
+        json_t *served = fv_replica_fingerprint(replica, model);
+        if (json_is_string(served) && fv_fleet_may_use(fleet, replica, model))
+            return pinned || !json_object_set(fleet->pinned, model, served) ? FOVEA_OK : fv_fail_memory(err);
+    }
+    return pinned ? fv_fail(err, FOVEA_MISMATCH, "no ready server has %s with the fingerprint %s", model,
+                            json_string_value(pinned))
+                  : FOVEA_OK;
+}
 
 bool fv_fleet_has_room(const fv_fleet *fleet)
 {
@@ -242,7 +291,7 @@ bool fv_fleet_has_room(const fv_fleet *fleet)
     return false;
 }
 
-fv_replica *fv_fleet_choose(fv_fleet *fleet)
+fv_replica *fv_fleet_choose(fv_fleet *fleet, const char *model)
 {
     const double now_ms = fv_now_ms();
     fv_replica *best = NULL;
@@ -253,7 +302,7 @@ fv_replica *fv_fleet_choose(fv_fleet *fleet)
         fv_replica *replica = fleet->members[at].replica;
         const bool room = fv_replica_has_room(replica, now_ms);
         const double load = fv_replica_load(replica) + (room ? 0 : NO_ROOM_PENALTY);
-        if (is_ready(replica) && (room || fleet->policy->impatient) && load < least) {
+        if (fv_fleet_may_use(fleet, replica, model) && (room || fleet->policy->impatient) && load < least) {
             least = load;
             best = replica;
             fleet->last_chosen = at;

@@ -18,6 +18,8 @@ fv_replica *fv_fleet_replica(const fv_fleet *fleet, size_t index);
 size_t fv_fleet_ready_count(const fv_fleet *fleet);
 /* What the first replica to become ready said of itself. It is all zero until then. */
 const fovea_server_info *fv_fleet_info(const fv_fleet *fleet);
+/* The model that the client was opened for. Null if that is the servers' first. */
+const char *fv_fleet_model(const fv_fleet *fleet);
 
 /* Takes up new addresses, and connects, pings or disconnects each replica as is due. The exchanges of those
  * that it disconnects move to `orphans`, with the reason as their error. Returns when to call again. */
@@ -29,9 +31,14 @@ bool fv_fleet_wait(fv_fleet *fleet, double until_ms);
  * otherwise null. */
 void fv_fleet_observe(fv_fleet *fleet, fv_replica *replica, json_t *header, const fovea_reply *reply);
 
-/* Returns the least loaded replica that has room, or null if there is none. An impatient client falls back on
- * one that is merely ready. */
-fv_replica *fv_fleet_choose(fv_fleet *fleet);
+/* A model's first request fixes its fingerprint, to that of a ready replica. Fails with FOVEA_MISMATCH if
+ * replicas are ready and none has that one. `model` is null for the servers' first, here and below. */
+fovea_status fv_fleet_pin(fv_fleet *fleet, const char *model, fovea_error *err);
+/* Whether the replica is ready, and has the model with its pinned fingerprint. */
+bool fv_fleet_may_use(const fv_fleet *fleet, const fv_replica *replica, const char *model);
+/* Returns the least loaded of those that has room, or null if there is none. An impatient client falls back
+ * on one without room. */
+fv_replica *fv_fleet_choose(fv_fleet *fleet, const char *model);
 bool fv_fleet_has_room(const fv_fleet *fleet);
 
 /* Whether every replica has answered or failed at least once. */

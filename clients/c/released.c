@@ -19,7 +19,8 @@ _Static_assert(offsetof(fovea_server_info, max_pixels) == 72,
 
 /* Programs index arrays of these. */
 _Static_assert(sizeof(fovea_file) == 16 && offsetof(fovea_file, bytes) == 8, "fovea_file is frozen");
-_Static_assert(sizeof(fovea_array) == 632 && offsetof(fovea_array, second_per_grid_ts) == 624,
+_Static_assert(sizeof(fovea_array) == 632 && offsetof(fovea_array, data) == 576 &&
+                   offsetof(fovea_array, second_per_grid_ts) == 624,
                "fovea_array is frozen: give a new result an accessor");
 
 FOVEA_API fovea_status fv_released_client_open(const fovea_client_options *options, fovea_client **client,

@@ -9,10 +9,12 @@
 
 struct fv_replica {
     char address[FV_ADDRESS_SIZE];
+    const char *ping;
     const fv_retry_policy *policy;
     fv_replica_state state;
     fv_link link;
     fv_region_pool *regions;
+    json_t *fingerprints; /* of its models, by name */
     fovea_error last_error;
 
     double due_ms;       /* when to connect if it is down, and when to give up if it is connecting */
@@ -28,12 +30,13 @@ struct fv_replica {
     double resume_ms;  /* when that pause ends */
 };
 
-fv_replica *fv_replica_create(const char *address, const fv_retry_policy *policy)
+fv_replica *fv_replica_create(const char *address, const char *ping, const fv_retry_policy *policy)
 {
     fv_replica *self = calloc(1, sizeof *self);
     if (!self)
         return NULL;
     snprintf(self->address, sizeof self->address, "%s", address);
+    self->ping = ping;
     self->policy = policy;
     TAILQ_INIT(&self->in_flight);
     return self;
@@ -43,6 +46,7 @@ void fv_replica_free(fv_replica *replica)
 {
     fv_link_close(&replica->link);
     fv_region_pool_close(replica->regions);
+    json_decref(replica->fingerprints);
     free(replica);
 }
 
@@ -71,11 +75,16 @@ fv_region_pool *fv_replica_regions(fv_replica *replica)
     return replica->regions;
 }
 
+json_t *fv_replica_fingerprint(const fv_replica *replica, const char *model)
+{
+    return json_object_get(replica->fingerprints, model);
+}
+
 /* ---- The connection ---- */
 
 static void ping(fv_replica *self, double now_ms)
 {
-    fv_link_send(&self->link, "{\"v\":1,\"op\":\"info\",\"id\":\"info\"}", NULL, 0);
+    fv_link_send(&self->link, self->ping, NULL, 0);
     self->pinged_ms = now_ms;
 }
 
@@ -121,9 +130,12 @@ double fv_replica_tend(fv_replica *replica, fv_connector *connector, bool others
                                                     : resume_ms;
 }
 
-void fv_replica_set_ready(fv_replica *replica, const char *shm_socket)
+void fv_replica_set_ready(fv_replica *replica, const json_t *info, bool shared_memory)
 {
-    replica->regions = fv_region_pool_open(shm_socket);
+    replica->regions =
+        fv_region_pool_open(shared_memory ? json_string_value(json_object_get(info, "shm_socket")) : NULL);
+    json_decref(replica->fingerprints);
+    replica->fingerprints = json_incref(json_object_get(info, "fingerprints"));
     replica->state = FV_REPLICA_READY;
     replica->last_error = (fovea_error){0};
     replica->window = INFINITY;

@@ -17,8 +17,9 @@ typedef enum fv_replica_state {
 
 typedef struct fv_replica fv_replica;
 
-/* A new replica is down, and due to connect. `policy` must outlive it. Returns null if memory ran out. */
-fv_replica *fv_replica_create(const char *address, const fv_retry_policy *policy);
+/* A new replica is down, and due to connect. `ping` is the header that asks for its `info`. That and `policy`
+ * must outlive it. Returns null if memory ran out. */
+fv_replica *fv_replica_create(const char *address, const char *ping, const fv_retry_policy *policy);
 /* Does not touch the exchanges in flight. */
 void fv_replica_free(fv_replica *replica);
 
@@ -30,14 +31,17 @@ fv_link *fv_replica_link(fv_replica *replica);
 /* Null unless the server shares memory with this client. */
 fv_region_pool *fv_replica_regions(fv_replica *replica);
 
+/* The fingerprint of one of its models, as a JSON string. Null if it has no such model. */
+json_t *fv_replica_fingerprint(const fv_replica *replica, const char *model);
+
 /* ---- The connection ---- */
 
 /* Connects or pings if that is due, and marks the link broken if the server is silent or has drained. Silence
  * counts only if `others_ready`, since otherwise the requests have nowhere better to go. Returns when to call
  * again. */
 double fv_replica_tend(fv_replica *replica, fv_connector *connector, bool others_ready, double now_ms);
-/* Starts using a connecting replica. `shm_socket` is where it grants regions, or null for none. */
-void fv_replica_set_ready(fv_replica *replica, const char *shm_socket);
+/* Starts using a connecting replica, given its `info`. */
+void fv_replica_set_ready(fv_replica *replica, const json_t *info, bool shared_memory);
 /* Closes the broken link, and moves the exchanges in flight to `orphans` with the reason as their error. */
 void fv_replica_disconnect(fv_replica *replica, fv_exchanges *orphans, double now_ms);
 /* Whether it has been disconnected since its last successful request. */

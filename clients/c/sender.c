@@ -235,9 +235,9 @@ static fv_replica *choose_replica(fv_sender *self, const fv_exchange *exchange)
     const fv_exchange *older = exchange->stream ? TAILQ_PREV(exchange, fv_exchanges, by_age) : NULL;
     for (; older; older = TAILQ_PREV(older, fv_exchanges, by_age))
         if (same_stream(older, exchange) && older->replica &&
-            fv_replica_get_state(older->replica) == FV_REPLICA_READY)
+            fv_fleet_may_use(self->fleet, older->replica, exchange->model))
             return older->replica;
-    return fv_fleet_choose(self->fleet);
+    return fv_fleet_choose(self->fleet, exchange->model);
 }
 
 static void transmit(fv_sender *self, fv_exchange *exchange, fv_replica *replica, double now_ms)
@@ -272,6 +272,8 @@ static double dispatch(fv_sender *self)
         fovea_error why;
         if (now_ms >= deadline_ms)
             abandon(self, exchange, FOVEA_DEADLINE, "the deadline passed before a server took the request");
+        else if (fv_fleet_pin(self->fleet, exchange->model, &why) != FOVEA_OK)
+            abandon(self, exchange, why.status, why.message);
         else if ((replica = choose_replica(self, exchange)))
             transmit(self, exchange, replica, now_ms);
         else if (fv_fleet_explain(self->fleet, &why) != FOVEA_DEADLINE)

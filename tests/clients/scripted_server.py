@@ -55,7 +55,8 @@ class Received:
 class ScriptedServer:
     """Answers `info` and `cancel` by itself. Each `embed` takes the script's next answer; the last repeats.
 
-    `facts` are the fields of its `info`. A test may change them, and the script, between requests.
+    `facts` are the fields of its `info`, among which `fingerprints` gives it named models.
+    A test may change them, and the script, between requests.
     """
 
     def __init__(
@@ -146,8 +147,12 @@ class ScriptedServer:
                 self._held.pop(key, None)
 
     def _handle(self, request: Received) -> None:
-        if request.op == "info":
-            self._send(request, [(self.facts, [])])
+        model, models = request.header.get("model"), self.facts.get("fingerprints", {})
+        if model is not None and model not in models:
+            self._send(request, failure("bad_request", message=f"use {' or '.join(models)}"))
+        elif request.op == "info":
+            named = {"model": model, "fingerprint": models[model]} if model else {}
+            self._send(request, [(self.facts | named, [])])
         elif request.op == "cancel":
             target = self._held.get((request.peer, request.header["target"]))
             self._send(request, [({"matched": int(bool(target))}, [])])

@@ -20,7 +20,7 @@ from .errors import (
     Unavailable,
     Unsupported,
 )
-from .media import Frames, Media, Picture, Raw, Video
+from .media import Frames, Media, Picture, Raw, Text, Video
 from .options import Connection, Options
 from .server import Server
 
@@ -45,6 +45,7 @@ __all__ = [
     "Plan",
     "Raw",
     "Server",
+    "Text",
     "Timeout",
     "TooLarge",
     "Unavailable",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Embedding, Part, Plan, byte_count
-from .errors import BadRequest, Error, TooLarge
+from .errors import BadRequest, Error, TooLarge, from_wire
 from .media import Item
 from .options import Options
 
@@ -58,29 +58,37 @@ def _check_size(item: dict[str, Any], shape: tuple[int, ...], data: NDArray[np.u
 
 
 class Call:
-    """The caller's thread makes it. From then on it belongs to the client's thread, except for `future`."""
+    """The caller's thread makes it. From then on it belongs to the client's thread, except for `future`.
+
+    With `many`, the future gives a list of each input's result or error, and an input that is an error
+    already keeps its place there. Otherwise there is at most one input, whose error fails the future.
+    """
 
     def __init__(
         self,
         op: str,
-        item: Item | None,
+        inputs: Sequence[Item | Error],
         options: Mapping[str, Any],
         on_part: Callable[[Part], object] | None = None,
         series: Series | None = None,
+        many: bool = False,
     ) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"{min(unknown)!r} is no option: expected {', '.join(Options.__annotations__)}")
-        self.op = op
+        items = [item for item in inputs if isinstance(item, Item)]
+        self._unread = {place: error for place, error in enumerate(inputs) if isinstance(error, Error)}
+        self.op, self.many, self._item_count = op, many, len(items)
         self.fields = {"v": 1, "op": op, **{k: v for k, v in options.items() if v is not None}}
         check_fields(self.fields)
-        if item and item.fields:
-            self.fields["items"] = [item.fields]
+        if any(item.fields for item in items):
+            self.fields["items"] = [item.fields or {"type": "auto"} for item in items]
         if on_part:
             self.fields["parts"] = True
         self._header_bytes = len(to_json(self.fields)) + _LATER_FIELDS_BYTES
-        self.payloads = item.payloads if item else []
+        self.payloads = [payload for item in items for payload in item.payloads]
         self.size = sum(map(len, self.payloads))
         self.stream = str(self.fields["stream"]) if "stream" in self.fields else None
+        self.model = str(self.fields["model"]) if "model" in self.fields else None
         self.future: Future[Any] = Future()
 
         self.started = time.monotonic()
@@ -101,6 +109,7 @@ class Call:
         for name, amount, unit in (
             ("max_request_bytes", self.size, "bytes"),
             ("max_header_bytes", self._header_bytes, "bytes of fields"),
+            ("max_items", self._item_count, "items"),
             ("max_payloads", len(self.payloads), "frames"),
         ):
             if amount > limits.get(name, amount):
@@ -126,33 +135,45 @@ class Call:
             self._on_part(Part((rows - seen, *inner), item["dtype"], fresh, first + seen))
             self._rows_delivered = first + rows
 
-    def succeed(self, reply: dict[str, Any], data: NDArray[np.uint8], info: dict[str, Any]) -> None:
+    def _result(
+        self, reply: dict[str, Any], item: dict[str, Any], data: NDArray[np.uint8], info: dict[str, Any]
+    ) -> Plan | Error:
+        assert self.endpoint
+        if "error" in item:
+            return from_wire(item["error"], of_item=True)
+        plan = Plan.fields_from(reply, item)
+        if self._on_part:
+            self.deliver_part(item, plan["shape"][0] - item.get("first_row", 0), data)
+        if self._on_part or self.op == "plan":
+            return Plan(**plan)
+        _check_size(item, plan["shape"], data)
+        described = self.model in (None, info.get("model"))
+        return Embedding(
+            **plan,
+            data=data,
+            numerics=reply["numerics"],
+            timing_ms=reply["timing_ms"],
+            endpoint=self.endpoint,
+            shared="offset" in item,
+            normalized=bool(self.fields.get("normalize")),
+            family=info.get("family") if described else None,
+            server_fingerprint=info["fingerprint"] if described else info["fingerprints"][self.model],
+        )
+
+    def succeed(self, reply: dict[str, Any], arrays: list[NDArray[np.uint8]], info: dict[str, Any]) -> None:
         """Completes the future, given the `info` of the server that replied.
 
         Raises ValueError, KeyError or the like if the reply is malformed.
         """
-        assert self.endpoint
         result: object = reply
         if self.op != "info":
-            (item,) = reply["items"]
-            plan = Plan.fields_from(reply, item)
-            if self._on_part:
-                self.deliver_part(item, plan["shape"][0] - item.get("first_row", 0), data)
-            if self._on_part or self.op == "plan":
-                result = Plan(**plan)
-            else:
-                _check_size(item, plan["shape"], data)
-                result = Embedding(
-                    **plan,
-                    data=data,
-                    numerics=reply["numerics"],
-                    timing_ms=reply["timing_ms"],
-                    endpoint=self.endpoint,
-                    shared="offset" in item,
-                    normalized=bool(self.fields.get("normalize")),
-                    family=info.get("family"),
-                    server_fingerprint=info["fingerprint"],
-                )
+            if len(reply["items"]) != self._item_count:
+                raise ValueError(f"{len(reply['items'])} results came for {self._item_count} items")
+            pairs = zip(reply["items"], arrays, strict=True)
+            results = [self._result(reply, item, data, info) for item, data in pairs]
+            for place, error in self._unread.items():
+                results.insert(place, error)
+            result = results if self.many else results[0]
         with suppress(InvalidStateError):  # the caller may cancel at any moment
             self.future.set_result(result)
 

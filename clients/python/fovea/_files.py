@@ -70,7 +70,9 @@ def _read_path(path: str | os.PathLike[str], max_bytes: int) -> bytes:
             raise
         # It may be words, a web address or a whole payload, which should not fill a log.
         shown = f"{path[:100]}..." if error.errno == errno.ENAMETOOLONG else path
-        raise OSError(error.errno, f"{error.strerror} (a string is a file's path)", shown) from None
+        raise OSError(
+            error.errno, f"{error.strerror} (a string is a file's path; words go in Text)", shown
+        ) from None
 
 
 def read(file: File, max_bytes: int) -> bytes:

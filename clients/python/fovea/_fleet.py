@@ -67,6 +67,8 @@ class Fleet:
             raise TypeError(f"{min(unknown)!r} is no connection setting: expected {known}")
         self.ready: Future[None] = Future()
         self.fingerprint = settings.get("fingerprint")
+        self.model = settings.get("model")
+        check_fields({"model": self.model})
         self._names = _resolver.parse(endpoints)
         self._keys = _read_keys(settings)
         self._timeout = settings.get("timeout", _policy.TIMEOUT)
@@ -80,6 +82,7 @@ class Fleet:
         self._waiting: list[Call] = []  # those of them that no server has
         self._newest: dict[str, Call] = {}  # each stream's newest call
         self._warned_of: set[tuple[str, str]] = set()  # endpoints with a wrong fingerprint
+        self._pinned: dict[str, object] = {}  # the fingerprint of each model that a request has named
         self._max_bytes = 0
         self._patches_each = 256.0  # a moving average over our requests
         self._opened = self._last_up = time.monotonic()
@@ -109,8 +112,11 @@ class Fleet:
         options: Mapping[str, Any],
         on_part: Callable[[Part], object] | None = None,
     ) -> Future[Any]:
-        item = None if op == "info" else self.read(source)  # type: ignore[arg-type]
-        return self.start(Call(op, item, options, on_part))
+        items = [] if op == "info" else [self.read(source)]  # type: ignore[arg-type]
+        return self.start(Call(op, items, self.with_model(options), on_part))
+
+    def with_model(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {**options, "model": self.model} if options.get("model") is None else options
 
     def read(self, source: media.Media) -> media.Item:
         item = media.encode(source, self._max_bytes)
@@ -205,7 +211,7 @@ class Fleet:
 
     def _set_addresses(self, endpoints: set[str]) -> None:
         for endpoint in endpoints - self._replicas.keys():
-            self._replicas[endpoint] = Replica(endpoint, self._poller, self._shared_memory)
+            self._replicas[endpoint] = Replica(endpoint, self._poller, self._shared_memory, self.model)
         for endpoint, replica in self._replicas.items():
             replica.retired = endpoint not in endpoints
 
@@ -263,7 +269,7 @@ class Fleet:
         settled = (
             late
             or now > self._first_answer + _policy.STRAGGLER_WAIT
-            or all(r.info or r.last_error for r in replicas)
+            or all(r.info or r.last_error or r.refusal for r in replicas)
         )
         if usable and settled:
             with suppress(InvalidStateError):
@@ -273,13 +279,13 @@ class Fleet:
                 raise Mismatch(f"the servers differ, so name a fingerprint to choose: {self._states()}")
             (self.fingerprint,) = found
             self._tend_replicas(now)
-        elif late:
+        elif late or (replicas and all(replica.refusal for replica in replicas)):
             raise self._outage(self._connect_timeout)
 
     def _states(self) -> str:
         def state(replica: Replica) -> str:
             if not replica.info:
-                return replica.last_error or "it has not answered"
+                return str(replica.refusal or replica.last_error or "it has not answered")
             return "it is stopping" if replica.draining else f"fingerprint {replica.info['fingerprint']}"
 
         states = [f"{endpoint}: {state(replica)}" for endpoint, replica in sorted(self._replicas.items())]
@@ -288,6 +294,8 @@ class Fleet:
     def _outage(self, seconds: float) -> Error:
         if any(r.info and r.info["fingerprint"] != self.fingerprint for r in self._replicas.values()):
             return Mismatch(f"no server has the fingerprint {self.fingerprint}: {self._states()}")
+        if any(replica.refusal for replica in self._replicas.values()):
+            return BadRequest(self._states())
         return Unavailable(f"no server answered within {seconds:g} s: {self._states()}")
 
     def _drop(self, replica: Replica, reason: str) -> None:
@@ -340,11 +348,25 @@ class Fleet:
             waiting, self._waiting = self._waiting, []
             self._waiting = [call for call in waiting if not self._place(call, usable, now)]
 
+    def _serving(self, model: str | None, usable: list[Replica]) -> list[Replica]:
+        """Those that have the model with the fingerprint that it had at its first request.
+
+        A name that none knows stays unpinned, so that a server's refusal can list the names that it has.
+        """
+        if model is None:
+            return usable
+        if model not in self._pinned:
+            if not (found := next(filter(None, (replica.fingerprint_of(model) for replica in usable)), None)):
+                return usable
+            self._pinned[model] = found
+        return [replica for replica in usable if replica.fingerprint_of(model) == self._pinned[model]]
+
     def _place(self, call: Call, usable: list[Replica], now: float) -> bool:
         """Sends the call or fails it. Returns false if it must wait instead."""
         if call.future.done():
             return True
-        excesses = {replica: call.excess(replica.info["limits"]) for replica in usable if replica.info}
+        serving = self._serving(call.model, usable)
+        excesses = {replica: call.excess(replica.info["limits"]) for replica in serving if replica.info}
         able = [replica for replica, excess in excesses.items() if not excess]
         if call.stream and self._newest.get(call.stream) is not call:
             call.fail(Cancelled(f"a newer request on stream {call.stream!r} took its place"))
@@ -354,7 +376,11 @@ class Fleet:
             if now < max(self._last_up, call.started) + self._reconnect_timeout:
                 return False
             call.fail(self._outage(self._reconnect_timeout))
-        elif not able and (excess := excesses[usable[0]]):
+        elif call.model and not serving:
+            call.fail(
+                Mismatch(f"no ready server has {call.model} with the fingerprint {self._pinned[call.model]}")
+            )
+        elif not able and (excess := excesses[serving[0]]):
             call.fail(excess)
         else:
             free = [replica for replica in able if now >= replica.resume]
@@ -370,32 +396,34 @@ class Fleet:
 
     def _receive(self, replica: Replica) -> None:
         try:
-            for call, reply, data in replica.receive():
+            for call, reply, arrays in replica.receive():
                 try:
-                    self._answer(replica, call, reply, data)
+                    self._answer(replica, call, reply, arrays)
                 except _MALFORMED as error:
                     call.fail(Internal(f"the reply from {replica.endpoint} is malformed: {error!r}"))
         except _MALFORMED as error:
             self._drop(replica, f"it sent a malformed message: {error!r}")
 
-    def _answer(self, replica: Replica, call: Call, reply: dict[str, Any], data: NDArray[np.uint8]) -> None:
+    def _answer(
+        self, replica: Replica, call: Call, reply: dict[str, Any], arrays: list[NDArray[np.uint8]]
+    ) -> None:
         if call.future.done():
             return
         if reply.get("more"):
-            call.deliver_part(reply, reply["shape"][0], data)
+            call.deliver_part(reply, reply["shape"][0], arrays[0])
             return
         now = time.monotonic()
-        item = reply.get("items", [{}])[0]
-        details = reply.get("error") or item.get("error")
+        items = reply.get("items", [{}])
+        details = reply.get("error") or (None if call.many else items[0].get("error"))
         if not details:
-            if "grid_thw" in item:
-                self._patches_each += (math.prod(item["grid_thw"]) - self._patches_each) / 8
-            call.succeed(reply, data, replica.info or {})
+            if patches := sum(math.prod(item.get("grid_thw", [item.get("tokens", 0)])) for item in items):
+                self._patches_each += (patches - self._patches_each) / 8
+            call.succeed(reply, arrays, replica.info or {})
         elif self._should_retry(replica, call, details):
             self._waiting.append(call)
             return
         else:
-            call.fail(from_wire(details, of_item="error" in item))
+            call.fail(from_wire(details, of_item="error" in items[0]))
         call.series.last_answer = now
 
     def _should_retry(self, replica: Replica, call: Call, details: dict[str, Any]) -> bool:

@@ -19,6 +19,7 @@ from . import _policy
 from ._call import Call, to_json
 from ._regions import Region, Regions
 from .arrays import byte_count
+from .errors import Error, from_wire
 
 _SMALL_FRAME_BYTES = 1 << 14
 _DISCONNECT_REASONS: dict[int, str] = {
@@ -49,12 +50,13 @@ def _own(frame: zmq.Frame) -> NDArray[np.uint8]:
 class Replica:
     """Each connection gets a new socket, so that what `info` said holds for every reply on that socket."""
 
-    def __init__(self, endpoint: str, poller: zmq.Poller, shared_memory: bool) -> None:
+    def __init__(self, endpoint: str, poller: zmq.Poller, shared_memory: bool, model: str | None) -> None:
         self.endpoint = endpoint
         self.socket: zmq.Socket[bytes] | None = None
         self.monitor: zmq.Socket[bytes] | None = None
         self.info: dict[str, Any] | None = None
         self.last_error: str | None = None  # why the last connection ended
+        self.refusal: Error | None = None  # its answer to `info`, if it does not have the client's model
         self.draining = False
         self.retired = False  # its host name no longer lists this address
         self.resume = 0.0  # when to connect again, or to send again after `busy`
@@ -62,6 +64,9 @@ class Replica:
         self.pending: dict[str, tuple[Call, Region | None]] = {}
 
         self._poller = poller
+        self._ping = to_json(
+            {"v": 1, "op": "info", "id": "ping"} | ({} if model is None else {"model": model})
+        )
         self._shared_memory = shared_memory
         self._regions = Regions(None)
         self._pause = _policy.FIRST_RECONNECT
@@ -97,7 +102,7 @@ class Replica:
             self.socket.close()
         calls = [self._detach(request_id) for request_id in list(self.pending)]
         self._regions.pause()
-        self.socket = self.monitor = self.info = None
+        self.socket = self.monitor = self.info = self.refusal = None
         self.last_error, self.draining = reason, False
         self.resume = time.monotonic() + self._pause
         self._pause = min(2 * self._pause, _policy.MAX_RECONNECT)
@@ -111,6 +116,10 @@ class Replica:
     def is_awaited(self) -> bool:
         """Whether a caller still wants one of the answers that this replica owes."""
         return any(not call.future.done() for call, _ in self.pending.values())
+
+    def fingerprint_of(self, model: str) -> object:
+        """None if it has no such model."""
+        return (self.info or {}).get("fingerprints", {}).get(model)
 
     def load(self, patches_each: float) -> float:
         """Estimates the patches in its queue: other clients' as last reported, and ours as of now."""
@@ -128,7 +137,7 @@ class Replica:
         """Sends `info` if the server has been quiet, unless an earlier ping is still unanswered."""
         if self._heard >= self._pinged and now - self._heard > _policy.PING_AFTER:
             self._pinged = now
-            self._send([b'{"v":1,"op":"info","id":"ping"}'])
+            self._send([self._ping])
 
     def trim(self, now: float) -> None:
         self._regions.trim(now)
@@ -166,6 +175,9 @@ class Replica:
         return call
 
     def _learn(self, info: dict[str, Any]) -> None:
+        if "error" in info:
+            self.refusal = from_wire(info["error"], of_item=False)
+            return
         if not isinstance(info["fingerprint"], str) or not isinstance(info["limits"], dict):
             raise ValueError("its info lacks a fingerprint or limits")
         if not self.info:
@@ -174,7 +186,20 @@ class Replica:
         self.info = info
         self.draining = bool(info.get("draining"))
 
-    def receive(self) -> Iterator[tuple[Call, dict[str, Any], NDArray[np.uint8]]]:
+    def _arrays(
+        self, reply: dict[str, Any], frames: list[zmq.Frame], region: Region | None
+    ) -> list[NDArray[np.uint8]]:
+        """One for each item, or for a part. It is empty where no bytes came."""
+        items = reply.get("items", [{}])
+        arrays = [_own(frame) for frame in frames[: len(items)]] + [_NO_DATA] * (len(items) - len(frames))
+        for i, item in enumerate(items):
+            if region and "offset" in item:
+                arrays[i] = self._regions.read(
+                    region, item["offset"], byte_count(item["shape"], item["dtype"])
+                )
+        return arrays
+
+    def receive(self) -> Iterator[tuple[Call, dict[str, Any], list[NDArray[np.uint8]]]]:
         """Yields the parts and answers that wait. A malformed one raises ValueError, KeyError or the like."""
         while self.socket:
             try:
@@ -187,15 +212,11 @@ class Replica:
                 self._learn(reply)
             if reply["id"] in self.pending:
                 call, region = self.pending[reply["id"]]
-                data = _own(frames[0]) if frames else _NO_DATA
-                if region and "offset" in (item := reply.get("items", [{}])[0]):
-                    data = self._regions.read(
-                        region, item["offset"], byte_count(item["shape"], item["dtype"])
-                    )
+                arrays = self._arrays(reply, frames, region)
                 if not reply.get("more"):
                     self._detach(reply["id"])
                 if "shm_refused" in reply:
                     self._regions.pause()
-                yield call, reply, data
+                yield call, reply, arrays
             if "queued_patches" in reply:
                 self._queued, self._ours_queued = int(reply["queued_patches"]), len(self.pending)

@@ -98,6 +98,7 @@ class Plan:
     dtype: DType
     fingerprint: str
     grid_thw: tuple[int, int, int]
+    """Zeros for a text."""
     timestamps: list[float] | None
     """Video: seconds, one for each temporal patch."""
     second_per_grid_ts: float | None
@@ -105,6 +106,10 @@ class Plan:
     """Video: the indexes of the frames used."""
     salvaged: bool = field(default=False, kw_only=True)
     """Whether the file is damaged, and was let in by `salvage`. Most damage shows only in decoding."""
+    text_tokens: int = field(default=0, kw_only=True)
+    """Text: how many tokens the model saw, without padding."""
+    truncated: bool = field(default=False, kw_only=True)
+    """Text: whether it was longer than the model takes, and its end was left out."""
 
     @staticmethod
     def fields_from(reply: dict[str, Any], item: dict[str, Any]) -> dict[str, Any]:
@@ -112,11 +117,13 @@ class Plan:
             "shape": tuple(item["shape"]),
             "dtype": item["dtype"],
             "fingerprint": reply["fingerprint"],
-            "grid_thw": tuple(item["grid_thw"]),
+            "grid_thw": (0, 0, 0) if "tokens" in item else tuple(item["grid_thw"]),
             "timestamps": item.get("timestamps"),
             "second_per_grid_ts": item.get("second_per_grid_ts"),
             "frames": item.get("frames"),
             "salvaged": item.get("salvaged", False),
+            "text_tokens": item.get("tokens", 0),
+            "truncated": item.get("truncated", False),
         }
 
 
@@ -130,6 +137,6 @@ class Embedding(Array, Plan):
     """Whether it came through shared memory."""
     normalized: bool = field(default=False, kw_only=True)
     family: str | None = field(default=None, kw_only=True)
-    """The family of the model that made it, as in `info`."""
+    """The family of the model that made it, as in `info`. None unless that is the client's model."""
     server_fingerprint: str | None = field(default=None, kw_only=True, repr=False)
     """The fingerprint in that server's `info`, which unlike `fingerprint` is the same for all options."""

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ._call import Series
 from ._fleet import Fleet
 from .arrays import Embedding, Part, Plan
-from .client import DEFAULT_CONCURRENCY, DEFAULT_ENDPOINT, check_many, outcome, submit_leniently
+from .client import DEFAULT_CONCURRENCY, DEFAULT_ENDPOINT, check_many, outcome, submit_leniently, submit_many
 from .errors import Error
 from .media import Media
 from .options import Connection, Options
@@ -72,12 +72,17 @@ class AsyncClient:
     async def _ask(self, op: str, media: Media | None, options: Options) -> Any:
         return await asyncio.wrap_future(await self._start(self._fleet.submit, op, media, options))
 
-    async def info(self) -> dict[str, Any]:
-        return dict(await self._ask("info", None, {}))
+    async def info(self, model: str | None = None) -> dict[str, Any]:
+        return dict(await self._ask("info", None, {} if model is None else {"model": model}))
 
     async def embed(self, media: Media, **options: Unpack[Options]) -> Embedding:
         embedding: Embedding = await self._ask("embed", media, options)
         return embedding
+
+    async def embed_many(
+        self, inputs: Iterable[Media], **options: Unpack[Options]
+    ) -> list[Embedding | Error]:
+        return list(await asyncio.wrap_future(await self._start(submit_many, self._fleet, inputs, options)))
 
     async def plan(self, media: Media, **options: Unpack[Options]) -> Plan:
         plan: Plan = await self._ask("plan", media, options)

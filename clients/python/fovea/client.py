@@ -15,7 +15,7 @@ from ._call import Call, Series
 from ._fleet import Fleet
 from .arrays import Embedding, Part, Plan
 from .errors import BadMedia, Error
-from .media import Media
+from .media import Item, Media
 from .options import Connection, Options
 
 if TYPE_CHECKING:
@@ -34,26 +34,42 @@ def _result(future: Future[T]) -> T:
         future.cancel()  # on Ctrl-C, the server need not go on
 
 
-def check_many(inputs: object, concurrency: int) -> None:
+def check_many(inputs: object, concurrency: int = 1) -> None:
     if isinstance(inputs, (str, bytes, io.IOBase)):
-        raise TypeError("map() takes an iterable of inputs: use embed() for one")
+        raise TypeError("map() and embed_many() take an iterable of inputs: use embed() for one")
     if concurrency < 1:
         raise ValueError(f"concurrency is {concurrency}: expected at least 1")
 
 
-def submit_leniently(fleet: Fleet, media: Media, options: Options, series: Series) -> Future[Embedding]:
-    """Submits an input. If it cannot be read, the future fails as if it could not be decoded."""
+def _read_leniently(fleet: Fleet, media: Media) -> Item | Error:
+    """An input that cannot be read gives an error, as if it could not be decoded."""
     try:
-        item = fleet.read(media)
+        return fleet.read(media)
     except Exception as error:  # Pillow, and whatever else an input comes from, has exceptions of its own
         if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _EXHAUSTED):
             raise  # the process is at fault, and the input may be good
         fault = error if isinstance(error, Error) else BadMedia(str(error))
         fault.of_item = True
-        failed: Future[Embedding] = Future()
-        failed.set_exception(fault)
-        return failed
-    return fleet.start(Call("embed", item, options, series=series))
+        return fault
+
+
+def submit_leniently(fleet: Fleet, media: Media, options: Options, series: Series) -> Future[Embedding]:
+    item = _read_leniently(fleet, media)
+    if isinstance(item, Item):
+        return fleet.start(Call("embed", [item], fleet.with_model(options), series=series))
+    failed: Future[Embedding] = Future()
+    failed.set_exception(item)
+    return failed
+
+
+def submit_many(fleet: Fleet, inputs: Iterable[Media], options: Options) -> Future[list[Embedding | Error]]:
+    check_many(inputs)
+    items = [_read_leniently(fleet, media) for media in inputs]
+    call = Call("embed", items, fleet.with_model(options), many=True)
+    if call.payloads:
+        return fleet.start(call)
+    call.future.set_result(items)  # none could be read
+    return call.future
 
 
 def outcome(future: Future[Embedding]) -> Embedding | Error:
@@ -88,12 +104,16 @@ class Client:
         """Unanswered requests fail with `Cancelled`."""
         self._fleet.close()
 
-    def info(self) -> dict[str, Any]:
-        """The model, its fingerprint, and a server's limits and load."""
-        return dict(_result(self._fleet.submit("info", None, {})))
+    def info(self, model: str | None = None) -> dict[str, Any]:
+        """The client's model or the one named, its fingerprint, and a server's limits and load."""
+        return dict(_result(self._fleet.submit("info", None, {"model": model})))
 
     def embed(self, media: Media, **options: Unpack[Options]) -> Embedding:
         return _result(self.submit(media, **options))
+
+    def embed_many(self, inputs: Iterable[Media], **options: Unpack[Options]) -> list[Embedding | Error]:
+        """Embeds several inputs in one request, within the server's limits. A bad one gives its error."""
+        return _result(submit_many(self._fleet, inputs, options))
 
     def submit(self, media: Media, **options: Unpack[Options]) -> Future[Embedding]:
         """Returns as soon as the input is read or copied. Cancelling the future cancels the request.

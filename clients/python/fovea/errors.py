@@ -69,6 +69,6 @@ _BY_CODE = {
 
 def from_wire(details: dict[str, Any], *, of_item: bool) -> Error:
     error = _BY_CODE.get(details["code"], Internal)(details["message"])
-    # A wrong field of an item is refused with its whole request, but our requests have one item each.
+    # A wrong field of an item is refused with its whole request, which in `map` has only that item.
     error.of_item |= of_item or (isinstance(error, BadRequest) and "items[0]" in details["message"])
     return error

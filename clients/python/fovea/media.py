@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._files import Bytes, File, is_file, read
-from .errors import BadMedia
+from .errors import BadMedia, BadRequest
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -19,6 +19,13 @@ Format = Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv"]
 
 _CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1, "nv12": 1, "i420": 1, "yuyv": 2}
 _USUAL_FORMATS: dict[int, Format] = {1: "gray", 3: "rgb", 4: "rgba"}
+
+
+@dataclass(frozen=True)
+class Text:
+    """Words, for a model with a text tower. A plain string would be taken for a file's path."""
+
+    words: str
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,7 @@ class Frames:
     fps: float | None = None
 
 
-Media: TypeAlias = Union[Still, Picture, Video, Frames]  # noqa: UP007 (Still holds a forward reference)
+Media: TypeAlias = Union[Still, Picture, Video, Frames, Text]  # noqa: UP007 (Still holds a forward reference)
 
 
 @dataclass(frozen=True)
@@ -161,8 +168,19 @@ def _encode_frames(clip: Frames, max_bytes: int) -> Item:
     return Item(fields, [payload for _, payload in stills])
 
 
+def _encode_text(text: Text) -> Item:
+    if not isinstance(text.words, str):
+        raise TypeError(f"Text takes one string, not a {type(text.words).__name__}")
+    try:
+        return Item({"type": "text"}, [text.words.encode()])
+    except UnicodeEncodeError:
+        raise BadRequest(f"a text is {text.words!r:.80}: it must be valid Unicode") from None
+
+
 def encode(media: Media, max_bytes: int) -> Item:
     """Reads or copies the input. A file of more than `max_bytes` raises TooLarge."""
+    if isinstance(media, Text):
+        return _encode_text(media)
     if isinstance(media, Picture):
         return Item({"type": "image"}, [read(media.file, max_bytes)])
     if isinstance(media, Video):

@@ -8,8 +8,8 @@ from typing import Literal, TypedDict
 DType = Literal["f32", "f16", "bf16", "int8", "fp8", "binary"]
 
 
-class Options(TypedDict, total=False):
-    """A request's fields, under the protocol's names. Those left out take the server's defaults."""
+class OneModelOptions(TypedDict, total=False):
+    """`Options`, for callers whose model is settled."""
 
     output: Literal["tokens", "pooled"]
     dtype: DType
@@ -26,6 +26,12 @@ class Options(TypedDict, total=False):
     stream: str
 
 
+class Options(OneModelOptions, total=False):
+    """A request's fields, under the protocol's names. Those left out take the server's defaults."""
+
+    model: str
+
+
 class Connection(TypedDict, total=False):
     """How a client connects. Times are in seconds."""
 
@@ -39,8 +45,10 @@ class Connection(TypedDict, total=False):
     """How long a server may ignore `info` before its work goes to another. Default 10."""
     resolve_every: float
     """How often host names are looked up again. Default 2."""
+    model: str
+    """Of a server's models, the one that requests get unless they name another. Default: its first."""
     fingerprint: str
-    """Use only servers whose `info` has this one. Default: the one found on connecting."""
+    """Use only servers whose `info` has this one for that model. Default: the one found on connecting."""
     server_key: str | PathLike[str]
     """For CURVE: the server's `.key` file."""
     client_key: str | PathLike[str]

@@ -12,7 +12,7 @@ import pyarrow as pa
 from .arrays import Embedding
 from .client import Client
 from .errors import Error, Unavailable
-from .options import Options
+from .options import OneModelOptions
 from .server import Server
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Embedder:
         column: str = "bytes",
         concurrency: int = 128,
         settings: Mapping[str, Any] | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[OneModelOptions],
     ) -> None:
         self._model, self._settings = model, settings or {}
         self._column, self._concurrency = column, concurrency

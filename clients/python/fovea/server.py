@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import logging
 import os
 import re
@@ -11,6 +12,7 @@ import threading
 import weakref
 from collections import deque
 from concurrent.futures import Future
+from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from .errors import Unavailable
@@ -26,16 +28,36 @@ _STOP_TIMEOUT_S = 30
 _TETHER = 'exec 3<&0; (read -r _ <&3; kill 0) 2>/dev/null & exec "$@" 3<&- </dev/null'
 
 
-def _relay(lines: IO[str], endpoint: Future[str]) -> None:
+def _find_program(program: str | os.PathLike[str] | None) -> str:
+    """The package fovea-server goes before the PATH, which lacks an environment that was not activated."""
+    if program is None and (package := importlib.util.find_spec("fovea_server")) and package.origin:
+        program = Path(package.origin).parent / "bin" / "fovea"
+    if not (path := shutil.which(program or "fovea")):
+        raise FileNotFoundError(
+            f"{program or 'fovea'} was not found: install the server's wheel, or give its path as `program`"
+        )
+    return path
+
+
+def _setting(value: object) -> str:
+    if isinstance(value, (list, tuple)):
+        return ",".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _relay(lines: IO[str], addresses: Future[tuple[str, str | None]]) -> None:
     last: deque[str] = deque(maxlen=3)
+    api = None
     with lines:
         for line in lines:
             last.append(line.rstrip())
             log.info("%s", last[-1])
-            if not endpoint.done() and (ready := re.search(r"ready on ([^\s\",]+)", line)):
-                endpoint.set_result(ready[1])
-    if not endpoint.done():
-        endpoint.set_exception(Unavailable("the server did not start: " + "\n".join(last)))
+            if announced := re.search(r"API on (http://[^\s\",]+)", line):
+                api = announced[1]
+            if not addresses.done() and (ready := re.search(r"ready on ([^\s\",]+)", line)):
+                addresses.set_result((ready[1], api))
+    if not addresses.done():
+        addresses.set_exception(Unavailable("the server did not start: " + "\n".join(last)))
 
 
 def _stop(process: subprocess.Popen[str], parent: int) -> None:
@@ -54,19 +76,31 @@ def _stop(process: subprocess.Popen[str], parent: int) -> None:
 class Server:
     """Runs `fovea serve` on a free loopback port, and waits until it is ready. It ends with this process.
 
-    `settings` are the keys of the configuration file. The log goes to the logger "fovea.server".
+    `settings` are the keys of the configuration file, such as `text_tower=True` or `models=[...]`. `api=True`
+    serves the HTTP API on a free loopback port too. The log goes to the logger "fovea.server".
     """
 
+    endpoint: str
+    """For `Client`."""
+    api: str | None
+    """The HTTP API's address, as in http://127.0.0.1:8000, if it has one."""
+
     def __init__(
-        self, model: str | os.PathLike[str], *, program: str | os.PathLike[str] = "fovea", **settings: object
+        self,
+        model: str | os.PathLike[str] | None = None,
+        *,
+        program: str | os.PathLike[str] | None = None,
+        **settings: object,
     ) -> None:
-        if not (path := shutil.which(program)):
-            raise FileNotFoundError(f"{program} was not found: install it, or give its path as `program`")
-        command = [path, "serve", "--model", os.fspath(model), "--log-level", "info"]
+        command = [_find_program(program), "serve", "--log-level", "info"]
+        if model is not None:
+            command += ["--model", os.fspath(model)]
+        if api := settings.pop("api", None):
+            settings["api"] = "127.0.0.1:0" if api is True else api
         if config := settings.pop("config", None):
             command += ["--config", str(config)]
         for key, value in {"bind": "tcp://127.0.0.1:0", **settings}.items():
-            command += ["--set", f"{key}={str(value).lower() if isinstance(value, bool) else value}"]
+            command += ["--set", f"{key}={_setting(value)}"]
         self.process = subprocess.Popen(
             ["/bin/sh", "-c", _TETHER, "sh", *command],
             stdin=subprocess.PIPE,
@@ -77,10 +111,10 @@ class Server:
             start_new_session=True,
         )
         self._stop = weakref.finalize(self, _stop, self.process, os.getpid())
-        endpoint: Future[str] = Future()
-        threading.Thread(target=_relay, args=(self.process.stderr, endpoint), daemon=True).start()
+        addresses: Future[tuple[str, str | None]] = Future()
+        threading.Thread(target=_relay, args=(self.process.stderr, addresses), daemon=True).start()
         try:
-            self.endpoint = endpoint.result()
+            self.endpoint, self.api = addresses.result()
         except BaseException:
             self.close()
             raise

@@ -220,6 +220,7 @@ static void open_client(void)
         .endpoint = text("endpoint"),
         .server_key = text("server_key"),
         .fingerprint = text("fingerprint"),
+        .model = text("model"),
         .connect_timeout_ms = number("connect_timeout_ms"),
         .timeout_ms = number("timeout_ms"),
         .outage_ms = number("outage_ms"),
@@ -246,6 +247,7 @@ static void send_query(void)
         .priority = (int)number("priority"),
         .deadline_ms = number("deadline_ms"),
         .stream = text("stream"),
+        .model = text("model"),
         .parts = number("parts") != 0,
         .tag = (uint64_t)number("tag"),
     };

@@ -48,6 +48,9 @@ typedef struct fovea_client_options {
     bool impatient;        /* for load tests: retry only on another replica, and never wait out `busy` */
     bool no_shared_memory; /* take replies over the socket even from a server on this host */
     char reserved[6];      /* ignored */
+    /* Of a server's models, the one that fovea_client_info describes, that `fingerprint` is of, and that
+     * queries get unless they name another. Default: the server's first. */
+    const char *model;
 } fovea_client_options;
 
 /* What the first replica to answer said of itself. */
@@ -56,6 +59,9 @@ typedef struct fovea_server_info {
     const char *model, *family, *fingerprint, *numerics;
     int dim, deepstack, merge;
     int64_t max_items, max_request_bytes, max_pixels;
+    int max_text_tokens; /* 0 unless the model's text tower is loaded */
+    /* A picture's logit for a text is logit_scale * their cosine + logit_bias. */
+    double logit_scale, logit_bias;
 } fovea_server_info;
 
 FOVEA_API fovea_status fovea_client_open_sized(const fovea_client_options *options, size_t options_size,
@@ -115,7 +121,7 @@ typedef struct fovea_query {
     uint64_t tag;       /* any value; it comes back in the reply */
     const char *decode; /* "exact" or "fast" */
     bool salvage;       /* use what decodes of a damaged file */
-    const char *model;  /* one of the server's models */
+    const char *model;  /* one of the server's; default: the client's */
 } fovea_query;
 
 typedef struct fovea_array {
@@ -124,7 +130,8 @@ typedef struct fovea_array {
     const char *dtype;
     int rank;
     int64_t shape[3];
-    int grid_thw[3];
+    int grid_thw[3]; /* zeros for a text */
+    int text_tokens; /* of a text, as the model saw it, without padding */
     /* Row-major, little-endian, perhaps unaligned; null for a plan. It starts at `first_row` of the first
      * axis, which is 0 unless parts brought the rows before. */
     const void *data;
@@ -135,7 +142,8 @@ typedef struct fovea_array {
     const double *timestamps; /* grid_thw[0] of them */
     const int *frames;        /* those that were used */
     int frame_count;
-    bool salvaged; /* of pictures too: the file is damaged, and `salvage` was needed */
+    bool salvaged;  /* of pictures too: the file is damaged, and `salvage` was needed */
+    bool truncated; /* of a text: it was longer than the model takes, and its end was left out */
     double second_per_grid_ts;
 } fovea_array;
 
