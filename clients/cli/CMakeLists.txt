@@ -25,9 +25,11 @@ add_executable(fovea_program
     load/report_text.c
     load/sweep.c
     load/tally.c
+    load/target.c
     load/template.c
     load/traffic.c
     main.c
+    output/json_lines.c
     output/npy.c
     output/print.c
     output/progress.c
@@ -44,6 +46,12 @@ add_executable(fovea_program
 set_target_properties(fovea_program PROPERTIES OUTPUT_NAME fovea)
 target_link_libraries(fovea_program PRIVATE
     fovea_server fovea_client PkgConfig::JANSSON PkgConfig::SODIUM PkgConfig::ZMQ)
+
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
+fovea_add_module(api_client load/api/messages.c load/api/module.c)
+target_include_directories(fovea_module_api_client PRIVATE ../c/include)
+target_link_libraries(fovea_module_api_client PRIVATE PkgConfig::CURL PkgConfig::JANSSON PkgConfig::SODIUM)
+add_dependencies(fovea_program fovea_module_api_client)
 
 # The load test's page is compiled in, as a list of bytes.
 file(READ load/report.html page HEX)

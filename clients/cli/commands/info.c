@@ -28,11 +28,17 @@ static json_t *model_json(const fovea_info *info)
                              (json_int_t)memory->pinned, "decoding", (json_int_t)memory->decoding);
     /* token_cols is what a server calls it. token_columns is the same, and stays for programs that read it.
      */
-    return json_pack("{so ss ss ss si si si si si si sb so so}", "model", fv_json_text(info->model), "family",
-                     info->family, "fingerprint", info->fingerprint, "numerics", info->numerics, "dim",
-                     info->dim, "token_cols", info->token_cols, "token_columns", info->token_cols,
-                     "deepstack", info->deepstack, "merge", info->merge, "patch", info->patch, "fixed_size",
-                     info->fixed_size, "limits", limits, "memory", plan);
+    json_t *object =
+        json_pack("{so ss ss ss si si si si si si sb so so}", "model", fv_json_text(info->model), "family",
+                  info->family, "fingerprint", info->fingerprint, "numerics", info->numerics, "dim",
+                  info->dim, "token_cols", info->token_cols, "token_columns", info->token_cols, "deepstack",
+                  info->deepstack, "merge", info->merge, "patch", info->patch, "fixed_size", info->fixed_size,
+                  "limits", limits, "memory", plan);
+    if (info->max_text_tokens)
+        json_object_update_new(object,
+                               json_pack("{si sf sf}", "max_text_tokens", info->max_text_tokens,
+                                         "logit_scale", info->logit_scale, "logit_bias", info->logit_bias));
+    return object;
 }
 
 static void print_field(int indent, const char *key, json_t *value)
@@ -130,8 +136,9 @@ const fv_command fv_info_command = {
     .synopsis = "(--model M | --server ENDPOINT) [--json]",
     .about =
         "With --model, loads it as serve would and prints its shape, fingerprint, limits and memory plan. "
-        "With --server, prints what a running server says of itself; given several, it checks that they "
-        "serve one model.",
+        "With --server, prints what a running server says of itself and of its first model, or of the one "
+        "that "
+        "--model names; given several servers, it checks that they agree on that model.",
     .examples = {"fovea info --model Qwen/Qwen3-VL-2B-Instruct --set max_pixels=1048576",
                  "fovea info --server tcp://127.0.0.1:5555 --json"},
     .groups = {{"Options", flags}, {"Connection", fv_remote_flags}},

@@ -7,6 +7,7 @@
 #include "clients/cli/load/report_html.h"
 #include "clients/cli/load/report_text.h"
 #include "clients/cli/load/sweep.h"
+#include "clients/cli/load/target.h"
 #include "clients/cli/output/print.h"
 #include "clients/cli/request/remote.h"
 
@@ -17,11 +18,13 @@ enum { OUTAGE_S = 5, TIMEOUT_S = 60 };
 static struct {
     fv_traffic plan;
     double sweep_ms;
-    const char *stream, *html;
+    const char *model, *key_file, *stream, *html;
     bool retry, no_check, as_json;
 } given = {.plan = {.batch = 1, .connections = 4}};
 
 static const fv_flag flags[] = {
+    {"model", "NAME", "one of the server's models (default: its first)", .text = &given.model},
+    {"api-key-file", "FILE", "for --server http://HOST:PORT: holds the API's key", .text = &given.key_file},
     {"concurrency", "N", "requests in flight (default 8)", .integer = &given.plan.concurrency,
      .allowed = {FV_WHOLE, 1, 1 << 16}},
     {"rate", "R", "requests a second, whether or not answers come", .real = &given.plan.rate,
@@ -34,7 +37,7 @@ static const fv_flag flags[] = {
      .real = &given.plan.duration_s, .allowed = {FV_SECONDS, 0, 604800, .above_low = true}},
     {"warmup", "S", "first run this long without measuring", .real = &given.plan.warm_up_s,
      .allowed = {FV_SECONDS, 0, 86400}},
-    {"batch", "N", "files in each request (default 1)", .integer = &given.plan.batch,
+    {"batch", "N", "files or texts in each request (default 1)", .integer = &given.plan.batch,
      .allowed = {FV_WHOLE, 1, FV_TRAFFIC_MAX_BATCH}},
     {"connections", "N", "clients to spread the requests over (default 4)",
      .integer = &given.plan.connections, .allowed = {FV_WHOLE, 1, FV_TRAFFIC_MAX_CONNECTIONS}},
@@ -72,12 +75,24 @@ static fovea_status complete_plan(load *self, fovea_error *err)
         plan->duration_s = sweep ? DEFAULT_STEP_SECONDS : DEFAULT_SECONDS;
     if (!plan->concurrency && plan->rate == 0)
         plan->concurrency = DEFAULT_CONCURRENCY;
-    plan->server = fv_remote_options(given.retry ? FV_OUTAGE_S : OUTAGE_S, TIMEOUT_S);
-    plan->server.impatient = !given.retry;
+    plan->server.options = fv_remote_options(given.retry ? FV_OUTAGE_S : OUTAGE_S, TIMEOUT_S);
+    plan->server.options.impatient = !given.retry;
+    plan->server.options.model = given.model;
     self->request.query.stream = given.stream;
     plan->request = &self->request;
     plan->files = &self->files;
     plan->contents = &self->contents;
+    return fv_load_target_prepare(&plan->server, given.key_file, &self->request, &plan->transport, err);
+}
+
+/* The files are read and encoded first, so that the test measures neither. */
+static fovea_status prepare_inputs(load *self, const fv_words *paths, fovea_error *err)
+{
+    FV_TRY(fv_request_flags_list(&self->request, paths, NULL, &self->files, err));
+    FV_TRY(fv_request_flags_load(&self->request, &self->files, MAX_INPUT_BYTES, &self->contents, err));
+    for (size_t i = 0; self->plan.transport->encode && i < self->contents.count; i++)
+        if (self->plan.transport->encode(&self->contents.at[i], self->request.item.type, err) != FOVEA_OK)
+            return fv_fail(err, err->status, "%s: %s", self->files.at[i].path, err->message);
     return FOVEA_OK;
 }
 
@@ -117,9 +132,7 @@ static fovea_status test(load *self, const fv_words *paths, fovea_error *err)
 {
     FV_TRY(fv_request_flags_read(&self->request, err));
     FV_TRY(complete_plan(self, err));
-    FV_TRY(fv_files_list(paths, NULL, &self->files, err));
-    /* The files are read first, so that the test does not measure the disk. */
-    FV_TRY(fv_request_flags_load(&self->request, &self->files, MAX_INPUT_BYTES, &self->contents, err));
+    FV_TRY(prepare_inputs(self, paths, err));
     if (!given.no_check && !(self->plan.checker = fv_reply_checker_create(self->files.count)))
         return fv_fail_memory(err);
     if (given.html && !(self->page = fopen(given.html, "we")))
@@ -138,6 +151,7 @@ static fv_exit run(const fv_invocation *call, fovea_error *err)
         fclose(self.page);
     json_decref(self.report);
     free(self.plan.checker);
+    free((char *)self.plan.server.api_key);
     fv_contents_free(&self.contents);
     fv_files_free(&self.files);
     fv_request_flags_free(&self.request);
@@ -147,25 +161,24 @@ static fv_exit run(const fv_invocation *call, fovea_error *err)
 const fv_command fv_load_command = {
     .name = "load",
     .summary = "measure a server's throughput and latency",
-    .synopsis =
-        "--server ENDPOINT PATH... [--concurrency N | --rate R | --sweep MS] [--requests N | --duration S]",
-    .about = "Sends the files to a server in turn, again and again, and reports throughput and latency. "
-             "--concurrency "
-             "keeps that many requests in flight, which finds the highest rate. --rate sends on a timetable, "
-             "and counts "
-             "latency from when each request was due, so a stalled server cannot hide. The first request "
-             "goes alone and "
-             "is reported apart, as cold.\n"
-             "Each request ends as ok, failed (an error came back), lost (nothing did) or wrong (its file "
-             "had other "
-             "bytes before). Rates and latencies are of the steady, ok requests. Exits 1 if no request was "
-             "ok, or no "
-             "rate of a sweep passed.",
+    .synopsis = "--server ENDPOINT (PATH... | --text WORDS) [--concurrency N | --rate R | --sweep MS] "
+                "[--requests N | --duration S]",
+    .about =
+        "Sends the files or texts to a server in turn, again and again, and reports throughput and "
+        "latency. --concurrency keeps that many requests in flight, which finds the highest rate. --rate "
+        "sends on a timetable, and counts latency from when each request was due, so a stalled server "
+        "cannot hide. The first request goes alone and is reported apart, as cold.\n"
+        "With --server http://HOST:PORT, the requests go to the HTTP API.\n"
+        "Each request ends as ok, failed (an error came back), lost (nothing did) or wrong (its file "
+        "had other bytes before). Rates and latencies are of the steady, ok requests. Exits 1 if no "
+        "request was ok, or no rate of a sweep passed.",
     .examples = {"fovea load --server tcp://127.0.0.1:5555 photos/ --concurrency 32 --duration 20",
                  "fovea load --server tcp://127.0.0.1:5555 frame.jpg --rate 30 --requests 300 --json",
+                 "fovea load --server http://127.0.0.1:8000 --text 'a red fox' --text 'a harbour' --batch 2",
                  "fovea load --server 127.0.0.1:5555,127.0.0.1:5556 photos/ --sweep 100 --html report.html"},
     .groups = {{"Options", flags},
                {"Connection", fv_remote_flags},
+               {"Text", fv_text_flags},
                {"Request", .make = fv_make_request_flag},
                {"Video and raw frames", .make = fv_make_item_flag}},
     .takes_operands = true,

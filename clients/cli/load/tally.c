@@ -140,6 +140,8 @@ void fv_tally_add(fv_tally *tally, const fv_outcome *outcome)
         return;
     }
     tally->shared += outcome->reply->shared;
+    for (size_t i = 0; i < outcome->reply->count; i++)
+        tally->truncated += outcome->reply->items[i].truncated;
     count_endpoint(tally, outcome->reply->endpoint);
     if (outcome->phase == FV_PHASE_COLD)
         tally->cold_ms = outcome->latency_ms;
@@ -200,6 +202,7 @@ json_t *fv_tally_json(fv_tally *tally)
         {"first_error", tally->first_error.status ? json_string(tally->first_error.message) : json_null()},
         {"shared", json_integer(tally->shared)},
         {"retried", json_integer(tally->retried)},
+        {"truncated", json_integer(tally->truncated)},
         {"endpoints", json_incref(tally->endpoints)},
         {"cold_ms", tally->cold_ms > 0 ? json_real(tally->cold_ms) : json_null()},
         {"seconds", json_real(tally->seconds)},

@@ -29,6 +29,7 @@ typedef struct fv_outcome {
 typedef struct fv_tally {
     /* These count requests of every phase. A request is ok if all its items are. */
     int64_t verdicts[FV_VERDICTS], shared, retried;
+    int64_t truncated; /* texts, not requests */
     int64_t errors[FOVEA_INTERNAL + 1];
     fovea_error first_error;
     json_t *endpoints;

@@ -31,7 +31,8 @@ typedef struct run {
 
 typedef struct connection {
     run *shared;
-    fovea_client *client;
+    const fv_load_transport *transport;
+    void *client;
     pthread_t thread;
     size_t window; /* requests in flight, at most */
     int64_t next;  /* an open loop's next request on this connection */
@@ -63,7 +64,7 @@ static void send_request(connection *self, int64_t request)
             ? fv_request_flags_apply(plan->request, plan->contents->at, plan->contents->count, self->items)
             : fv_request_flags_apply(plan->request, self->files, (size_t)plan->batch, self->items);
     query.tag = (uint64_t)request;
-    if (fovea_client_send(self->client, &query, &self->error) != FOVEA_OK)
+    if (self->transport->send(self->client, &query, &self->error) != FOVEA_OK)
         self->shared->broken = true;
 }
 
@@ -72,7 +73,7 @@ static double send_due(connection *self)
 {
     run *shared = self->shared;
     const fv_traffic *plan = shared->plan;
-    while (!self->finished && fovea_client_pending(self->client) < self->window) {
+    while (!self->finished && self->transport->pending(self->client) < self->window) {
         const int64_t request = plan->rate > 0 ? self->next : shared->next++;
         const double now = fv_now_ms(), due = plan->rate > 0 ? due_ms(shared, request) : now;
         self->finished = (plan->requests ? request >= plan->requests : due >= shared->end_ms) ||
@@ -123,7 +124,7 @@ static void count_reply(run *self, fovea_reply *reply, double now)
     pthread_mutex_lock(&self->lock);
     fv_tally_add(self->tally, &outcome);
     pthread_mutex_unlock(&self->lock);
-    fovea_reply_free(reply);
+    self->plan->transport->free_reply(reply);
 }
 
 static void show_progress(run *self, double now)
@@ -144,8 +145,9 @@ static void *drive(void *argument)
 {
     connection *self = argument;
     double shown_ms = 0;
-    for (double wait_ms; wait_ms = send_due(self), !self->finished || fovea_client_pending(self->client);) {
-        fovea_reply *reply = fovea_client_receive(self->client, wait_ms);
+    for (double wait_ms;
+         wait_ms = send_due(self), !self->finished || self->transport->pending(self->client);) {
+        fovea_reply *reply = self->transport->receive(self->client, wait_ms);
         const double now = fv_now_ms();
         if (reply) {
             send_due(self); /* first, so that the server does not wait while the reply is checked */
@@ -170,8 +172,8 @@ static void apply_load(run *self, connection *connections)
     const fv_traffic *plan = self->plan;
     if (self->cold_requests)
         send_request(connections, 0);
-    while (fovea_client_pending(connections->client)) {
-        fovea_reply *reply = fovea_client_receive(connections->client, -1);
+    while (plan->transport->pending(connections->client)) {
+        fovea_reply *reply = plan->transport->receive(connections->client, -1);
         if (reply)
             count_reply(self, reply, fv_now_ms());
     }
@@ -211,12 +213,13 @@ static fovea_status connect_one(run *self, int64_t index, connection *out, fovea
 {
     *out = (connection){
         .shared = self,
+        .transport = self->plan->transport,
         .window = window_of(self, index),
         .next = self->cold_requests + index,
         .files = calloc((size_t)self->plan->batch, sizeof *out->files),
         .items = calloc((size_t)self->plan->batch, sizeof *out->items),
     };
-    return out->files && out->items ? fovea_client_open(&self->plan->server, &out->client, err)
+    return out->files && out->items ? out->transport->open(&self->plan->server, &out->client, err)
                                     : fv_fail_memory(err);
 }
 
@@ -255,10 +258,11 @@ fovea_status fv_traffic_run(const fv_traffic *plan, json_t **report, fovea_error
             status = fv_fail(err, connections[i].error.status, "%s", connections[i].error.message);
     if (status == FOVEA_OK) {
         *report = fv_tally_json(self.tally);
-        json_object_set_new(*report, "test", describe_test(&self, fovea_client_info(connections->client)));
+        json_object_set_new(*report, "test",
+                            describe_test(&self, plan->transport->info(connections->client)));
     }
     for (int64_t i = 0; connections && i < self.connections; i++) {
-        fovea_client_close(connections[i].client);
+        plan->transport->close(connections[i].client);
         free(connections[i].files);
         free(connections[i].items);
     }

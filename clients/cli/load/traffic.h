@@ -5,12 +5,14 @@
 #include <jansson.h>
 
 #include "clients/cli/load/reply_checker.h"
+#include "clients/cli/load/transport.h"
 #include "clients/cli/request/request_flags.h"
 
 enum { FV_TRAFFIC_MAX_CONNECTIONS = 256, FV_TRAFFIC_MAX_BATCH = 1024 };
 
 typedef struct fv_traffic {
-    fovea_client_options server;
+    const fv_load_transport *transport;
+    fv_load_target server;
     const fv_request_flags *request;
     const fv_files *files;
     const fv_contents *contents; /* sent in turn, `batch` at a time, unless they are one clip */

@@ -25,6 +25,9 @@ static json_t *numbers_json(int count, const int64_t *longs, const int *ints, co
 json_t *fv_json_array(const fovea_array *array)
 {
     json_t *shape = numbers_json(array->rank, array->shape, NULL, NULL);
+    if (array->text_tokens)
+        return json_pack("{so si so*}", "shape", shape, "tokens", array->text_tokens, "truncated",
+                         array->truncated ? json_true() : NULL);
     json_t *grid = numbers_json(3, NULL, array->grid_thw, NULL);
     json_t *salvaged = array->salvaged ? json_true() : NULL;
     if (!array->timestamps)
@@ -33,4 +36,21 @@ json_t *fv_json_array(const fovea_array *array)
                      "timestamps", numbers_json(array->grid_thw[0], NULL, NULL, array->timestamps), "frames",
                      numbers_json(array->frame_count, NULL, array->frames, NULL), "second_per_grid_ts",
                      array->second_per_grid_ts);
+}
+
+json_t *fv_json_result(const fovea_reply *reply, const fovea_array *array)
+{
+    json_t *object = json_pack("{so so ss}", "fingerprint", fv_json_text(reply->fingerprint), "numerics",
+                               fv_json_text(reply->numerics), "dtype", array->dtype);
+    json_object_update_new(object, fv_json_array(array));
+    return object;
+}
+
+void fv_warn_if_cut(const char *name, const fovea_array *array)
+{
+    if (!array->truncated)
+        return;
+    fovea_error warning; /* its message is safe for a terminal */
+    fv_error_set(&warning, FOVEA_TOO_LARGE, "%s was cut to the model's %d tokens", name, array->text_tokens);
+    fprintf(stderr, "warning: %s\n", warning.message);
 }

@@ -17,8 +17,13 @@ static inline double fv_json_number(const json_t *object, const char *name)
     return json_number_value(json_object_get(object, name));
 }
 
-/* An array's shape and grid, whether it was salvaged, and a video's times and frames, by their names on the
- * wire. */
+/* By their names on the wire: an array's shape and grid, whether it was salvaged, a video's times and frames,
+ * and a text's tokens and whether it was cut. */
 json_t *fv_json_array(const fovea_array *array);
+/* The same, with its type and the reply's fingerprint and numerics. */
+json_t *fv_json_result(const fovea_reply *reply, const fovea_array *array);
+
+/* Says on standard error that the text called `name` was cut, if it was. */
+void fv_warn_if_cut(const char *name, const fovea_array *array);
 
 #endif

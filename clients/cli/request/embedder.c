@@ -83,6 +83,8 @@ static fovea_array array_of(const fovea_result *result, const char *dtype)
         .frames = result->frames,
         .frame_count = result->frame_count,
         .salvaged = result->salvaged,
+        .truncated = result->truncated,
+        .text_tokens = result->text_tokens,
         .second_per_grid_ts = result->second_per_grid_ts,
     };
     memcpy(array.shape, result->shape, sizeof array.shape);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -28,7 +29,7 @@ static fovea_status add(fv_files *files, const char *path, uint64_t bytes, fovea
     char *copy = strdup(path);
     if (!copy)
         return fv_fail_memory(err);
-    files->at[files->count++] = (fv_input){copy, bytes};
+    files->at[files->count++] = (fv_input){.path = copy, .bytes = bytes};
     return FOVEA_OK;
 }
 
@@ -76,6 +77,17 @@ fovea_status fv_files_list(const fv_words *paths, const char *exclude, fv_files 
     return FOVEA_OK;
 }
 
+fovea_status fv_files_list_texts(const fv_words *texts, fv_files *files, fovea_error *err)
+{
+    for (int i = 0; i < texts->count; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "text %d", i + 1);
+        FV_TRY(add(files, name, strlen(texts->at[i]), err));
+        files->at[files->count - 1].text = texts->at[i];
+    }
+    return FOVEA_OK;
+}
+
 void fv_files_free(fv_files *files)
 {
     for (size_t i = 0; i < files->count; i++)
@@ -118,6 +130,14 @@ fovea_status fv_file_read(const char *path, uint64_t limit, fovea_file *contents
     return status;
 }
 
+static fovea_status read_input(const fv_input *input, uint64_t limit, fovea_file *contents, fovea_error *err)
+{
+    if (!input->text)
+        return fv_file_read(input->path, limit, contents, err);
+    *contents = (fovea_file){strdup(input->text), input->bytes};
+    return contents->data ? FOVEA_OK : fv_fail_memory(err);
+}
+
 fovea_status fv_contents_read(const fv_files *files, int64_t pieces, uint64_t limit, fv_contents *contents,
                               fovea_error *err)
 {
@@ -133,7 +153,7 @@ fovea_status fv_contents_read(const fv_files *files, int64_t pieces, uint64_t li
         return fv_fail_memory(err);
     for (size_t i = 0; i < files->count; i++) {
         fovea_file whole;
-        const fovea_status status = fv_file_read(files->at[i].path, limit, &whole, err);
+        const fovea_status status = read_input(&files->at[i], limit, &whole, err);
         if (status != FOVEA_OK)
             return fv_fail(err, status, "%s: %s", files->at[i].path, err->message);
         const size_t bytes = whole.bytes / contents->pieces;

@@ -1,4 +1,4 @@
-/* The input files of `embed` and `load`. */
+/* The inputs of `embed` and `load`. */
 #ifndef FV_CLI_FILES_H
 #define FV_CLI_FILES_H
 
@@ -7,8 +7,9 @@
 #include "config/flags.h"
 
 typedef struct fv_input {
-    char *path;
-    uint64_t bytes; /* when it was listed */
+    char *path;       /* for a text, what messages call it */
+    uint64_t bytes;   /* when it was listed */
+    const char *text; /* if it was given on the command line, and is in no file */
 } fv_input;
 
 typedef struct fv_files {
@@ -20,6 +21,8 @@ typedef struct fv_files {
  * Leaves out the folder `exclude`, which may be null. A missing path is an error; trouble further down is
  * listed, for fv_file_read to report. The caller frees `files`, even after a failure. */
 fovea_status fv_files_list(const fv_words *paths, const char *exclude, fv_files *files, fovea_error *err);
+/* Lists each of `texts`, which must outlive the list, as an input. */
+fovea_status fv_files_list_texts(const fv_words *texts, fv_files *files, fovea_error *err);
 void fv_files_free(fv_files *files);
 
 /* Reads a regular file of at most `limit` bytes. The caller frees contents->data. */

@@ -9,6 +9,7 @@ fovea_options fv_options_for(const fv_config *config, const fv_request_flags *re
     fovea_options options = fv_engine_options(config);
     if (!options.max_pixels && request->query.max_pixels > 1 << 20) /* no device's default is lower */
         options.max_pixels = request->query.max_pixels;
+    options.text_tower |= fv_request_is_text(request);
     return options;
 }
 

@@ -8,7 +8,7 @@
 #include "config/config.h"
 
 /* The options of an engine that serves only this kind of request, whose max_pixels may therefore raise the
- * engine's limit. */
+ * engine's limit, and whose texts load the text tower. */
 fovea_options fv_options_for(const fv_config *config, const fv_request_flags *request);
 
 /* Shows a download's progress, and says on standard error which device was chosen. */

@@ -1,5 +1,7 @@
 #include "clients/cli/request/remote.h"
 
+#include <string.h>
+
 static struct {
     fovea_client_options options;
     fv_words servers;
@@ -34,12 +36,23 @@ fovea_client_options fv_remote_options(double outage_s, double timeout_s)
     return options;
 }
 
+bool fv_is_url(const char *endpoint)
+{
+    return !strncmp(endpoint, "http://", 7) || !strncmp(endpoint, "https://", 8);
+}
+
 fovea_status fv_remote_or_model(const fv_invocation *call, bool *remote, fovea_error *err)
 {
     *remote = given.servers.count > 0;
-    if (*remote && call->settings_given)
+    given.options.model = call->model_flag;
+    if (*remote && call->other_settings)
         return fv_fail(err, FOVEA_BAD_REQUEST,
-                       "--server excludes --model and its settings: the server has its own");
+                       "--server excludes every setting but --model: the server has its own");
+    if (*remote && fv_is_url(given.servers.at[0]))
+        return fv_fail(
+            err, FOVEA_BAD_REQUEST,
+            "%s is no ZeroMQ endpoint, such as tcp://127.0.0.1:5555: only `fovea load` speaks HTTP",
+            given.servers.at[0]);
     if (!*remote && !call->config.model)
         return fv_fail(err, FOVEA_BAD_REQUEST, "give --model FOLDER, --model ORG/NAME or --server ENDPOINT");
     return FOVEA_OK;

@@ -16,7 +16,14 @@ static struct {
     fovea_query_item item;
     int64_t split;
     const char *size, *timestamps;
+    fv_words texts;
 } given = {.query.dtype = "f32"};
+
+const fv_flag fv_text_flags[] = {
+    {"text", "WORDS", "embed these words instead of files; repeat it for several texts",
+     .list = &given.texts},
+    {0},
+};
 
 /* ---- Flags from the table of fields ---- */
 
@@ -102,6 +109,7 @@ static fovea_status check_combination(const fovea_query_item *item, fovea_error 
         bool broken;
         const char *rule;
     } rules[] = {
+        {given.texts.count && type != FOVEA_ITEM_TEXT, "--text takes no other --type"},
         {(type == FOVEA_ITEM_RAW || item->format || given.size) && !(item->format && given.size),
          "raw pixels need --format and --size"},
         {(item->stride || item->matrix || item->range) && !item->format,
@@ -135,10 +143,11 @@ static bool says_only_its_type(fovea_query_item item)
 
 fovea_status fv_request_flags_read(fv_request_flags *request, fovea_error *err)
 {
-    *request = (fv_request_flags){.query = given.query, .item = given.item, .split = FV_MAX(given.split, 1)};
+    *request = (fv_request_flags){
+        .query = given.query, .item = given.item, .split = FV_MAX(given.split, 1), .texts = given.texts};
     fovea_query_item *item = &request->item;
     if (!item->type)
-        item->type = item->format ? "raw" : "auto";
+        item->type = given.texts.count ? "text" : item->format ? "raw" : "auto";
     if (given.timestamps)
         FV_TRY(read_timestamps(request, given.timestamps, err));
     FV_TRY(check_combination(item, err));
@@ -157,6 +166,24 @@ fovea_status fv_request_flags_read(fv_request_flags *request, fovea_error *err)
 void fv_request_flags_free(fv_request_flags *request)
 {
     free((void *)request->item.timestamps);
+}
+
+bool fv_request_is_text(const fv_request_flags *request)
+{
+    return request->item.type && !strcmp(request->item.type, "text");
+}
+
+fovea_status fv_request_flags_list(const fv_request_flags *request, const fv_words *paths,
+                                   const char *exclude, fv_files *files, fovea_error *err)
+{
+    if (!request->texts.count)
+        return fv_files_list(paths, exclude, files, err);
+    if (paths->count)
+        return fv_fail(err, FOVEA_BAD_REQUEST,
+                       "give --text or paths, not both, and quote a text of several words: \"%.80s\" was "
+                       "taken for a path",
+                       paths->at[0]);
+    return fv_files_list_texts(&request->texts, files, err);
 }
 
 fovea_status fv_request_flags_load(const fv_request_flags *request, const fv_files *files, uint64_t limit,

@@ -10,6 +10,8 @@
  * protocol/fields.c. */
 bool fv_make_request_flag(size_t row, void *user, fv_flag *flag);
 bool fv_make_item_flag(size_t row, void *user, fv_flag *flag);
+/* --text, which gives inputs in place of paths. */
+extern const fv_flag fv_text_flags[];
 
 /* What the flags ask for: a query, but for its files. */
 typedef struct fv_request_flags {
@@ -18,12 +20,17 @@ typedef struct fv_request_flags {
     bool one_clip;         /* the files together are one item, its frames */
     size_t timestamp_count;
     int64_t split; /* frames in each of those files */
+    fv_words texts;
 } fv_request_flags;
 
 /* After parsing: what those flags said. Free it even after a failure. */
 fovea_status fv_request_flags_read(fv_request_flags *request, fovea_error *err);
 void fv_request_flags_free(fv_request_flags *request);
 
+bool fv_request_is_text(const fv_request_flags *request);
+/* Lists the texts, or else the paths as fv_files_list does. */
+fovea_status fv_request_flags_list(const fv_request_flags *request, const fv_words *paths,
+                                   const char *exclude, fv_files *files, fovea_error *err);
 /* Reads all the files as the request's payloads; see fv_contents_read. */
 fovea_status fv_request_flags_load(const fv_request_flags *request, const fv_files *files, uint64_t limit,
                                    fv_contents *contents, fovea_error *err);

@@ -1,5 +1,7 @@
 #include "clients/cli/usage/command.h"
 
+#include <string.h>
+
 void fv_command_list_flags(const fv_command *command, fv_command_flags *flags)
 {
     *flags = (fv_command_flags){.settings.scope = command->settings};
@@ -8,6 +10,17 @@ void fv_command_list_flags(const fv_command *command, fv_command_flags *flags)
         flags->groups[count] = command->groups[count];
     if (command->settings)
         flags->groups[count] = fv_config_flag_group(&flags->settings);
+}
+
+static void note_settings(const fv_config_flags *given, fv_invocation *call)
+{
+    call->other_settings = given->file;
+    for (int i = 0; i < given->assignments.count; i += 2) {
+        if (!strcmp(given->assignments.at[i], "model"))
+            call->model_flag = given->assignments.at[i + 1];
+        else
+            call->other_settings = true;
+    }
 }
 
 fv_exit fv_command_run(const fv_command *command, const fv_command *const *commands, int argc, char **argv,
@@ -20,7 +33,7 @@ fv_exit fv_command_run(const fv_command *command, const fv_command *const *comma
         fv_flags_parse(argc, argv, flags.groups, command->takes_operands ? &call.operands : NULL, err);
     if (status == FOVEA_OK && command->settings)
         status = fv_config_load(&call.config, &flags.settings, err);
-    call.settings_given = flags.settings.file || flags.settings.assignments.count;
+    note_settings(&flags.settings, &call);
 
     const fv_exit code = status == FOVEA_OK ? command->run(&call, err) : FV_EXIT_FAILED;
     fv_config_free(&call.config);

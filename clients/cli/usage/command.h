@@ -13,7 +13,8 @@ typedef struct fv_invocation {
     const fv_command *const *commands; /* all of the program's, and then null */
     fv_words operands;
     fv_config config;
-    bool settings_given; /* some of `config` came from flags */
+    const char *model_flag; /* the value of --model as it was typed, or null */
+    bool other_settings;    /* more of `config` came from flags */
 } fv_invocation;
 
 enum { FV_COMMAND_GROUPS = 5 };
@@ -22,7 +23,7 @@ struct fv_command {
     const char *name, *summary;
     const char *synopsis;
     const char *about; /* paragraphs, a line each */
-    const char *examples[4];
+    const char *examples[5];
     fv_flag_group groups[FV_COMMAND_GROUPS];
     fv_setting_scope settings;
     bool takes_operands;
