@@ -67,6 +67,7 @@ chmod 755 "$stage"
 libraries=()
 shopt -s nullglob
 for program in fovea fovea-check fovea-check-jpeg; do
+    [[ -e $FOVEA_BUILD/bin/$program ]] || continue # a build without tests has no checkers
     copy_with_libraries "$FOVEA_BUILD/bin/$program" "$stage/bin/$program" /../lib
 done
 for library in "$FOVEA_BUILD"/lib/libfovea*.so*; do

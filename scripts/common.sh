@@ -94,19 +94,20 @@ is_bundle() {
     [[ -x $1/bin/fovea && ! -f $1/CMakeCache.txt ]]
 }
 
-# The CUDA targets of this machine's cards. With none, any one target shows that the kernels compile.
+# The CUDA targets of this machine's cards, if it has any.
 local_cuda_archs() {
-    local archs
-    archs=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null |
-        sed -n 's/^\([0-9]*\)\.\([0-9]\)$/\1\2/p' | sed 's/^90$/90a/' | sort -u | paste -sd';') || true
-    echo "${archs:-90a}"
+    nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null |
+        sed -n 's/^\([0-9]*\)\.\([0-9]\)$/\1\2/p' | sed 's/^90$/90a/' | sort -u | paste -sd';' || true
 }
 
 # Brings $FOVEA_BUILD up to date for use on this machine. A new folder skips the other GPUs' kernels.
+# Without a card, any one target shows that they compile.
 need_fovea() {
     if [[ -f $FOVEA_BUILD/CMakeCache.txt ]]; then
         build "$FOVEA_BUILD"
     elif ! is_bundle "$FOVEA_BUILD"; then
-        build "$FOVEA_BUILD" --no-warn-unused-cli "-DFOVEA_CUDA_ARCHS=$(local_cuda_archs)"
+        local archs
+        archs=$(local_cuda_archs)
+        build "$FOVEA_BUILD" --no-warn-unused-cli "-DFOVEA_CUDA_ARCHS=${archs:-90a}"
     fi
 }

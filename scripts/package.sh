@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes a .deb, a tarball and the Python wheel.
+# Makes a .deb, a tarball and the Python wheels.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
@@ -11,7 +11,7 @@ for argument; do
         cat <<'END'
 usage: ./run package [--no-build] [FOLDER]
 
-Builds for every supported GPU, then puts a .deb, a tarball and a wheel in FOLDER (default: build-packages).
+Builds for every supported GPU, then puts a .deb, a tarball and two wheels in FOLDER (default: build-packages).
   --no-build   take the build folder (FOVEA_BUILD) as it is
 END
         exit
@@ -33,6 +33,7 @@ mkdir -p "$out"
 # The tarball is the bundle, which carries its small libraries, with the headers and the manual added.
 name=fovea-$("$FOVEA_BUILD/bin/fovea" --version | cut -d' ' -f2)-linux-$(uname -m)
 "$root/scripts/bundle.sh" --no-build "$stage/$name"
+(cd "$root/packaging/wheel" && FOVEA_BUILD=$stage/$name "$python" -m hatchling build --target wheel --directory "$out")
 cmake --install "$FOVEA_BUILD" --prefix "$stage/$name" --component data >/dev/null
 tar -C "$stage" --owner=0 --group=0 -czf "$out/$name.tar.gz" "$name"
 

@@ -1,11 +1,13 @@
-"""`cmake --install`, used from outside the checkout after the tree has been moved."""
+"""`cmake --install` and the wheels, used from outside the checkout after the tree has been moved."""
 
 import os
 import subprocess
+import sys
 
 import numpy as np
 import pytest
 
+from tests.support.needs import need_tool
 from tests.support.program import BUILD, DINO, PHOTO, ROOT, expected, is_bundle, relative_error, sanitizers
 
 pytestmark = pytest.mark.skipif(
@@ -28,6 +30,11 @@ add_executable(embed embed.c)
 target_link_libraries(embed fovea::fovea)
 add_executable(client client.c)
 target_link_libraries(client fovea::client fovea::kernels)
+"""
+SERVE = """import sys, numpy, fovea
+server = fovea.Server(sys.argv[1], device="cpu")
+with server, fovea.Client(server.endpoint, connect_timeout=60) as client:
+    numpy.save("server.npy", client.embed(sys.argv[2]).numpy())
 """
 
 
@@ -89,3 +96,23 @@ def test_find_package(prefix, sources):
     output("cmake", "-GNinja", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}", cwd=sources)
     output("cmake", "--build", "out", cwd=sources)
     check_programs(sources / "out")
+
+
+def test_the_wheels_give_the_command_and_a_server(tmp_path):
+    need_tool("patchelf")
+    output(ROOT / "scripts/bundle.sh", "--no-build", tmp_path / "bundle")
+    for project in ROOT, ROOT / "packaging/wheel":
+        command = sys.executable, "-m", "hatchling", "build", "--target=wheel", f"--directory={tmp_path}"
+        output(*command, cwd=project, env=os.environ | {"FOVEA_BUILD": str(tmp_path / "bundle")})
+    site = tmp_path / "site"
+    options = "--no-index", "--no-deps", "--no-compile", f"--target={site}"
+    output(sys.executable, "-m", "pip", "install", *options, *tmp_path.glob("*.whl"))
+
+    outside = {"cwd": tmp_path, "env": {"PYTHONPATH": site, "PATH": tmp_path / "nothing"}}
+    output(
+        site / "bin/fovea", "embed", "--model", DINO, PHOTO, "--device=cpu", "--out", "command.npy", **outside
+    )
+    output(sys.executable, "-c", SERVE, DINO, PHOTO, **outside)
+    for name in "command.npy", "server.npy":
+        assert relative_error(np.load(tmp_path / name), expected(DINO, PHOTO, "pooled")) < 5e-5
+    assert sorted(os.listdir(site / "fovea_server/lib/fovea")) == sorted(os.listdir(BUILD / "lib/fovea"))

@@ -12,7 +12,6 @@ import threading
 import weakref
 from collections import deque
 from concurrent.futures import Future
-from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from .errors import Unavailable
@@ -30,8 +29,8 @@ _TETHER = 'exec 3<&0; (read -r _ <&3; kill 0) 2>/dev/null & exec "$@" 3<&- </dev
 
 def _find_program(program: str | os.PathLike[str] | None) -> str:
     """The package fovea-server goes before the PATH, which lacks an environment that was not activated."""
-    if program is None and (package := importlib.util.find_spec("fovea_server")) and package.origin:
-        program = Path(package.origin).parent / "bin" / "fovea"
+    if program is None and importlib.util.find_spec("fovea_server"):
+        program = importlib.import_module("fovea_server").PROGRAM
     if not (path := shutil.which(program or "fovea")):
         raise FileNotFoundError(
             f"{program or 'fovea'} was not found: install the server's wheel, or give its path as `program`"
