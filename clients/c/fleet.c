@@ -266,20 +266,14 @@ bool fv_fleet_may_use(const fv_fleet *fleet, const fv_replica *replica, const ch
 }
 
 /* A name that no replica knows stays unpinned, so that a server's refusal can list the names that it has. */
-fovea_status fv_fleet_pin(fv_fleet *fleet, const char *model, fovea_error *err)
+static void pin(fv_fleet *self, const char *model)
 {
-    if (!model || !fv_fleet_ready_count(fleet))
-        return FOVEA_OK;
-    const json_t *pinned = json_object_get(fleet->pinned, model);
-    for (size_t i = 0; i < fleet->count; i++) {
-        const fv_replica *replica = fleet->members[i].replica;
+    for (size_t i = 0; i < self->count && !json_object_get(self->pinned, model); i++) {
+        const fv_replica *replica = self->members[i].replica;
         json_t *served = fv_replica_fingerprint(replica, model);
-        if (json_is_string(served) && fv_fleet_may_use(fleet, replica, model))
-            return pinned || !json_object_set(fleet->pinned, model, served) ? FOVEA_OK : fv_fail_memory(err);
+        if (is_ready(replica) && json_is_string(served))
+            json_object_set(self->pinned, model, served);
     }
-    return pinned ? fv_fail(err, FOVEA_MISMATCH, "no ready server has %s with the fingerprint %s", model,
-                            json_string_value(pinned))
-                  : FOVEA_OK;
 }
 
 bool fv_fleet_has_room(const fv_fleet *fleet)
@@ -293,6 +287,8 @@ bool fv_fleet_has_room(const fv_fleet *fleet)
 
 fv_replica *fv_fleet_choose(fv_fleet *fleet, const char *model)
 {
+    if (model)
+        pin(fleet, model);
     const double now_ms = fv_now_ms();
     fv_replica *best = NULL;
     double least = INFINITY;
@@ -339,6 +335,17 @@ fovea_status fv_fleet_check_agreement(const fv_fleet *fleet, fovea_error *err)
                            fleet->info_address, error->message);
     }
     return FOVEA_OK;
+}
+
+fovea_status fv_fleet_check_model(const fv_fleet *fleet, const char *model, fovea_error *err)
+{
+    bool served = !fv_fleet_ready_count(fleet);
+    for (size_t i = 0; i < fleet->count; i++)
+        served |= fv_fleet_may_use(fleet, fleet->members[i].replica, model);
+    if (served)
+        return FOVEA_OK;
+    return fv_fail(err, FOVEA_MISMATCH, "no ready server has %s with the fingerprint %s", model,
+                   json_string_value(json_object_get(fleet->pinned, model)));
 }
 
 fovea_status fv_fleet_explain(const fv_fleet *fleet, fovea_error *err)

@@ -31,13 +31,11 @@ bool fv_fleet_wait(fv_fleet *fleet, double until_ms);
  * otherwise null. */
 void fv_fleet_observe(fv_fleet *fleet, fv_replica *replica, json_t *header, const fovea_reply *reply);
 
-/* A model's first request fixes its fingerprint, to that of a ready replica. Fails with FOVEA_MISMATCH if
- * replicas are ready and none has that one. `model` is null for the servers' first, here and below. */
-fovea_status fv_fleet_pin(fv_fleet *fleet, const char *model, fovea_error *err);
-/* Whether the replica is ready, and has the model with its pinned fingerprint. */
+/* Whether the replica is ready, and has the model with its pinned fingerprint. `model` is null for the
+ * servers' first. */
 bool fv_fleet_may_use(const fv_fleet *fleet, const fv_replica *replica, const char *model);
 /* Returns the least loaded of those that has room, or null if there is none. An impatient client falls back
- * on one without room. */
+ * on one without room. A model's first request pins its fingerprint, to that of a ready replica. */
 fv_replica *fv_fleet_choose(fv_fleet *fleet, const char *model);
 bool fv_fleet_has_room(const fv_fleet *fleet);
 
@@ -45,6 +43,8 @@ bool fv_fleet_has_room(const fv_fleet *fleet);
 bool fv_fleet_all_reported(const fv_fleet *fleet);
 /* Fails with FOVEA_MISMATCH if a replica serves another fingerprint than the first did. */
 fovea_status fv_fleet_check_agreement(const fv_fleet *fleet, fovea_error *err);
+/* Fails with FOVEA_MISMATCH if replicas are ready, and none may be used for the model. */
+fovea_status fv_fleet_check_model(const fv_fleet *fleet, const char *model, fovea_error *err);
 /* Says why no replica is ready. The status is FOVEA_DEADLINE if waiting may help. */
 fovea_status fv_fleet_explain(const fv_fleet *fleet, fovea_error *err);
 

@@ -272,11 +272,10 @@ static double dispatch(fv_sender *self)
         fovea_error why;
         if (now_ms >= deadline_ms)
             abandon(self, exchange, FOVEA_DEADLINE, "the deadline passed before a server took the request");
-        else if (fv_fleet_pin(self->fleet, exchange->model, &why) != FOVEA_OK)
-            abandon(self, exchange, why.status, why.message);
         else if ((replica = choose_replica(self, exchange)))
             transmit(self, exchange, replica, now_ms);
-        else if (fv_fleet_explain(self->fleet, &why) != FOVEA_DEADLINE)
+        else if (fv_fleet_explain(self->fleet, &why) != FOVEA_DEADLINE ||
+                 fv_fleet_check_model(self->fleet, exchange->model, &why) != FOVEA_OK)
             abandon(self, exchange, why.status, why.message);
         else if (now_ms >= give_up_ms)
             time_out(self, exchange, outage_ms);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/choice.h"
@@ -75,17 +76,21 @@ static fovea_status check_request(const fv_request_flags *request, fovea_error *
     return refuse_fields(fv_item_fields, &item, err);
 }
 
-/* The file may be the server's own, which has a key on each line. */
+/* The file may be the server's own, which has a key or a comment on each line. */
 static fovea_status read_key(const char *path, const char **key, fovea_error *err)
 {
     FILE *file = fopen(path, "re");
     if (!file)
         return fv_fail(err, FOVEA_BAD_REQUEST, "%s: %s", path, strerror(errno));
-    char *word = NULL;
-    const bool found = fscanf(file, "%4096ms", &word) == 1; /* NOLINT(cert-err34-c) */
+    char *line = NULL;
+    for (size_t room = 0; !*key && getline(&line, &room, file) >= 0;) {
+        const char *word = line + strspn(line, " \t\r\n");
+        if (*word && *word != '#')
+            *key = strndup(word, strcspn(word, " \t\r\n"));
+    }
+    free(line);
     fclose(file);
-    *key = word;
-    return found ? FOVEA_OK : fv_fail(err, FOVEA_BAD_REQUEST, "%s holds no key", path);
+    return *key ? FOVEA_OK : fv_fail(err, FOVEA_BAD_REQUEST, "%s holds no key", path);
 }
 
 fovea_status fv_load_target_prepare(fv_load_target *target, const char *key_file,

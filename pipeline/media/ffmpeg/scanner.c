@@ -280,7 +280,7 @@ static void read_headers(fv_scanner *s, fv_coded_picture *picture)
     picture->order_count = s->parser->output_picture_number;
     if (s->codec->id == AV_CODEC_ID_H264)
         pair_fields(s, picture);
-    if (LIBAVCODEC_VERSION_INT < AV_VERSION_INT(59, 37, 100) && !s->count &&
+    if (avcodec_version() < AV_VERSION_INT(59, 37, 100) && !s->count &&
         strcmp(s->demuxer->container->demuxer, "h264") == 0)
         decode_for_rate(s, picture->packet);
 }

@@ -114,7 +114,11 @@ void fv_api_decode_reply(const json_t *body, size_t count, fovea_reply *reply)
 {
     const json_t *entries = json_object_get(body, "data");
     fovea_array *arrays = calloc(count, sizeof *arrays);
-    bool whole = arrays && json_array_size(entries) == count;
+    if (!arrays) {
+        fv_error_set(&reply->error, FOVEA_INTERNAL, "out of host memory");
+        return;
+    }
+    bool whole = json_array_size(entries) == count;
     reply->items = arrays;
     for (; whole && reply->count < count; reply->count++) {
         arrays[reply->count].item = reply->count;
