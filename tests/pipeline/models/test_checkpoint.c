@@ -232,7 +232,7 @@ static const struct flaw {
     {"swin", CONFIG, "depths\": [", "depths\": [1,", FOVEA_BAD_REQUEST, "an entry for each of depths"},
     {"swin", CONFIG, "depths\": [", "depths\": [], \"x\": [", FOVEA_UNSUPPORTED, "depths is []"},
     {"swin", CONFIG, "depths\": [\n    2", "depths\": [128", FOVEA_UNSUPPORTED, "1 to 128 blocks in all"},
-    {"swin", CONFIG, "dim\": 16", "dim\": 48", FOVEA_UNSUPPORTED, "split a width of 192"},
+    {"swin", CONFIG, "dim\": 16", "dim\": 80", FOVEA_UNSUPPORTED, "split a width of 320"},
 };
 
 static void flaws_are_named(void **state)
