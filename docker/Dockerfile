@@ -28,7 +28,8 @@ RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
         ca-certificates libavcodec61 libavformat61 libcurl4t64 libheif1 libheif-plugin-dav1d \
         libheif-plugin-libde265 libjansson4 libjpeg62-turbo libjxl0.11 libmicrohttpd12t64 libnetpbm11t64 \
-        libopenjp2-7 libpng16-16t64 libsodium23 libswscale8 libtiff6 libwebp7 libwebpdemux2 libyaml-0-2 libzmq5 \
+        libopenjp2-7 libpng16-16t64 libsodium23 libswscale8 libtiff6 libutf8proc3 libwebp7 libwebpdemux2 \
+        libyaml-0-2 libzmq5 \
     && apt-get clean \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --groups video --home-dir /cache fovea \

@@ -8,7 +8,7 @@ export FOVEA_BUILD
 
 build_packages=(
     build-essential cmake ninja-build pkg-config ca-certificates openssl
-    libzmq3-dev libyaml-dev libjansson-dev libsodium-dev libmicrohttpd-dev libcurl4-openssl-dev
+    libzmq3-dev libyaml-dev libjansson-dev libsodium-dev libutf8proc-dev libmicrohttpd-dev libcurl4-openssl-dev
     libjpeg-dev libpng-dev libwebp-dev libtiff-dev libheif-dev libopenjp2-7-dev
     libavformat-dev libavcodec-dev libswscale-dev libffmpeg-nvenc-dev libcmocka-dev
 )

@@ -13,8 +13,17 @@
 #define FV_VIDEO_PROCESSOR_FILE "video_preprocessor_config.json"
 #define FV_WEIGHTS_FILE "model.safetensors"
 #define FV_INDEX_FILE "model.safetensors.index.json"
+#define FV_TOKENIZER_CONFIG_FILE "tokenizer_config.json"
+#define FV_TOKENIZER_FILE "tokenizer.json"
+#define FV_SENTENCEPIECE_FILE "spiece.model"
+#define FV_VOCABULARY_FILE "vocab.json"
+#define FV_MERGES_FILE "merges.txt"
 #define FV_PICKLE_FILE "pytorch_model.bin"
 #define FV_PICKLE_INDEX_FILE "pytorch_model.bin.index.json"
+
+/* Where a safetensors file was cut down to the vision tower, the rest of it lies under its name with this in
+ * front. */
+#define FV_TEXT_PREFIX "text-"
 
 /* Those that stand for themselves in a path and in a URL. */
 #define FV_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
