@@ -1,6 +1,7 @@
 #include "pipeline/checkpoint/weights.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,6 +10,7 @@
 
 struct fv_weights {
     char *folder;
+    bool text;
     json_t *index;   /* null for a single file, which is then shards[0] */
     json_t *names;   /* borrowed: the index's weight_map, or the single file's header */
     json_t *wrapped; /* from a name without wrappers to the stored one, where the two differ */
@@ -20,6 +22,10 @@ struct fv_weights {
 
 static fovea_status find_shard(fv_weights *w, const char *file, fv_safetensors **shard, fovea_error *err)
 {
+    char rest[sizeof FV_TEXT_PREFIX + NAME_MAX];
+    (void)snprintf(rest, sizeof rest, FV_TEXT_PREFIX "%s", file);
+    if (w->text && fv_file_exists(w->folder, rest))
+        file = rest;
     for (size_t i = 0; i < w->shard_count; i++) {
         *shard = w->shards[i];
         if (strcmp(fv_safetensors_file(*shard), file) == 0)
@@ -122,11 +128,12 @@ static const char *stored_name(const fv_weights *w, const char *name)
     return stored ? stored : name;
 }
 
-fovea_status fv_weights_open(const char *folder, fv_weights **out, fovea_error *err)
+static fovea_status open_weights(const char *folder, bool text, fv_weights **out, fovea_error *err)
 {
     fv_weights *w = calloc(1, sizeof *w);
     if (!w)
         return fv_fail_memory(err);
+    w->text = text;
     w->folder = strdup(folder);
     fovea_status status = w->folder ? find_files(w, err) : fv_fail_memory(err);
     if (status == FOVEA_OK)
@@ -136,6 +143,16 @@ fovea_status fv_weights_open(const char *folder, fv_weights **out, fovea_error *
     else
         fv_weights_close(w);
     return status;
+}
+
+fovea_status fv_weights_open(const char *folder, fv_weights **out, fovea_error *err)
+{
+    return open_weights(folder, false, out, err);
+}
+
+fovea_status fv_weights_open_text(const char *folder, fv_weights **out, fovea_error *err)
+{
+    return open_weights(folder, true, out, err);
 }
 
 void fv_weights_close(fv_weights *weights)

@@ -12,6 +12,8 @@ typedef struct fv_tensor_name {
 } fv_tensor_name;
 
 fovea_status fv_weights_open(const char *folder, fv_weights **out, fovea_error *err);
+/* The same for the text tower, which prefers files that are named with FV_TEXT_PREFIX. */
+fovea_status fv_weights_open_text(const char *folder, fv_weights **out, fovea_error *err);
 /* Invalidates every tensor. Accepts null. */
 void fv_weights_close(fv_weights *weights);
 

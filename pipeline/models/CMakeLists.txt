@@ -23,12 +23,15 @@ add_library(fovea_models STATIC
     run/losses.c
     run/pack.c
     run/tables.c
+    run/texts.c
     run/tower.c
     run/windows.c
     run/workspace.c
     spec/digest.c
     spec/geometry.c
+    text.c
 )
 target_link_libraries(fovea_models PUBLIC fovea_checkpoint fovea_resize PRIVATE PkgConfig::SODIUM)
 # Fused multiply-adds would choose block scales differently from one processor to another.
 set_source_files_properties(quant/quantize.c PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+add_dependencies(fovea_models fovea_module_tokenizers)

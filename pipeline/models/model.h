@@ -4,6 +4,7 @@
  *     spec/       is that description, with its digest and what it does to a picture's size
  *     quant/      quantizes its layers
  *     run/        puts it on a back end and runs batches
+ *     text.h      opens the text tower beside it
  */
 #ifndef FV_PIPELINE_MODELS_MODEL_H
 #define FV_PIPELINE_MODELS_MODEL_H

@@ -12,14 +12,6 @@
 
 typedef struct fv_text_side fv_text_side;
 
-typedef struct fv_text_info {
-    int max_tokens; /* a longer text is cut; no segment has more rows */
-    /* A picture's and a text's logit is logit_scale times their cosine, plus logit_bias. The scale is already
-     * exponentiated. CLIP's bias is 0. */
-    double logit_scale, logit_bias;
-    bool sigmoid; /* each logit gives a probability alone; otherwise a softmax over the texts does */
-} fv_text_info;
-
 /* Opens the text side of the checkpoint that `vision` was read from, which fovea_pull_text has fetched. The
  * status is FOVEA_UNSUPPORTED if the family or the checkpoint has none that fovea can run, and the message
  * then suits a client who sent text. Other threads may use `vision` meanwhile. */
@@ -34,7 +26,7 @@ fovea_status fv_text_digest(const fv_text_side *text, int threads, uint8_t diges
                             fovea_error *err);
 
 /* Refuses an empty text, and one that is not UTF-8. A phrase takes microseconds. Apart from that check of the
- * encoding, no text takes more than about 20 ms or 4 MB. */
+ * encoding, no text takes more than tens of milliseconds, or 16 MB. */
 fovea_status fv_text_tokenize(const fv_text_side *text, const void *utf8, size_t bytes, fv_tokens *tokens,
                               fovea_error *err);
 

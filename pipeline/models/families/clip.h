@@ -8,4 +8,8 @@ void fv_read_clip(fv_importer *im);
 void fv_read_siglip(fv_importer *im);
 void fv_read_naflex(fv_importer *im);
 
+/* The text towers, which have that encoder too. SigLIP 2's is SigLIP's. */
+void fv_read_clip_text(fv_importer *im, fv_text_info *info);
+void fv_read_siglip_text(fv_importer *im, fv_text_info *info);
+
 #endif

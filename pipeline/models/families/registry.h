@@ -9,6 +9,9 @@ typedef struct fv_family {
     const char *name; /* as `info` reports it */
     void (*read)(fv_importer *im);
     bool has_video_processor;
+    /* These are null without a text tower. `tokenizer` is the class of a checkpoint that names none. */
+    void (*read_text)(fv_importer *im, fv_text_info *info);
+    const char *tokenizer;
 } fv_family;
 
 /* Returns null for an unknown model_type, and leaves an error that lists the known ones in the section. */

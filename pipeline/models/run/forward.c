@@ -52,7 +52,7 @@ static void attend_in_windows(const fv_pass *p, int index, const fv_attention_ar
         .heads = b->heads,
         .head_dim = a->head_dim,
         .scale = a->scale,
-        .size = m->window * m->window,
+        .size = fv_window_size(m),
         .count = m->info.fixed_size ? fv_most_windows(m, p->rows, 0, b->level) : p->windows,
         .slots = tables->slots[b->level][b->reach == FV_SHIFTED_WINDOWS],
     };
@@ -63,6 +63,8 @@ static void attend_in_windows(const fv_pass *p, int index, const fv_attention_ar
         args.constant_bias = true;
     } else {
         args.live = tables->live;
+        args.bias = tables->causal_mask;
+        args.bias_heads = args.constant_bias = args.bias != NULL;
     }
     p->ops->window_attention(p->stream, &args);
 }
@@ -75,7 +77,7 @@ static void attend_in_windows(const fv_pass *p, int index, const fv_attention_ar
 static bool is_norm_prepared(const fv_model *m, int index)
 {
     if (index == 0)
-        return m->embedding.norm.kind == FV_NORM_NONE;
+        return !fv_is_text(m) && m->embedding.norm.kind == FV_NORM_NONE;
     bool direct = index < m->depth && m->blocks[index].level == m->blocks[index - 1].level;
     for (int deep = 1; deep < m->merger_count; deep++)
         direct &= m->mergers[deep].after_block != index - 1;
@@ -110,7 +112,7 @@ static void run_block(const fv_pass *p, int index, fv_matrix x)
     const fv_matrix mixed = fv_workspace_scratch(p->workspace, (size_t)x.rows * qkv.stride, x.rows, x.cols);
     const fv_matrix hidden = fv_workspace_layer_input(p->workspace, b->down, x.rows);
     const fv_attention_args attention = {qkv, mixed, head_dim, 1 / sqrtf((float)head_dim),
-                                         m->info.fixed_size ? fv_fixed_rows(m, b->level) : 0};
+                                         fv_uniform_rows(m, b->level)};
 
     linear(p, b->qkv,
            (fv_linear_args){.in = x,
@@ -156,7 +158,8 @@ static void run_merger(const fv_pass *p, int index, fv_matrix x)
 void fv_run_layers(const fv_pass *p)
 {
     const fv_model *m = p->model;
-    run_embedding(p);
+    if (!fv_is_text(m))
+        run_embedding(p);
     for (int i = 0, level = 0, deep = 1; i < m->depth; i++) {
         if (m->blocks[i].level > level)
             run_reduction(p, level++);
@@ -201,6 +204,15 @@ static fv_matrix first_rows(fv_matrix tokens, int segments)
     return tokens;
 }
 
+static void project_last_rows(const fv_pass *p, fv_matrix tokens, fv_matrix pooled)
+{
+    const int layer = p->model->head.out;
+    const fv_gather_args gather = {tokens, fv_workspace_layer_input(p->workspace, layer, pooled.rows),
+                                   p->last_rows};
+    p->ops->gather(p->stream, &gather);
+    linear(p, layer, (fv_linear_args){.in = gather.out, .out = pooled});
+}
+
 void fv_run_head(const fv_pass *p, const fv_span *spans, int count)
 {
     const fv_model *m = p->model;
@@ -208,6 +220,8 @@ void fv_run_head(const fv_pass *p, const fv_span *spans, int count)
     const fv_matrix pooled = fv_matrix_rows(fv_workspace_pooled(p->workspace), 0, count);
     if (m->head.pooling == FV_POOL_ATTENTION)
         run_attention_pool(p, tokens, spans, pooled);
+    else if (m->head.pooling == FV_POOL_PROJECTED_LAST)
+        project_last_rows(p, tokens, pooled);
     else if (m->head.pooling == FV_POOL_PROJECTED_FIRST)
         linear(p, m->head.out, (fv_linear_args){.in = first_rows(tokens, pooled.rows), .out = pooled});
     else

@@ -14,10 +14,12 @@ typedef struct fv_pass {
     const fv_segments *segments; /* null if every block attends within windows */
     int rows;                    /* at level 0 */
     int windows;                 /* used only where segments differ in size */
+    const int32_t *last_rows;    /* on the device: one for each text */
 } fv_pass;
 
 /* Queues everything from the patch embedding to the tokens, which is what a graph holds. The patches must be
- * in the patch layer's input, and their positions in the residual stream. */
+ * in the patch layer's input, and their positions in the residual stream. A text tower starts from the
+ * embeddings there. */
 void fv_run_layers(const fv_pass *p);
 
 /* Queues the head, which turns the tokens of each span into a row of `pooled`. */

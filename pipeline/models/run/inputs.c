@@ -10,21 +10,16 @@ struct fv_inputs {
     fv_position_job *position_jobs;
 };
 
-static bool stages_windows(const fv_model *m)
-{
-    return m->window && !m->info.fixed_size;
-}
-
 static size_t slot_bytes(const fv_model *m, const fv_grid *grid)
 {
-    return (size_t)fv_grid_windows(m, grid) * (size_t)(m->window * m->window) * sizeof(fv_slot);
+    return (size_t)fv_grid_windows(m, grid) * (size_t)fv_window_size(m) * sizeof(fv_slot);
 }
 
 size_t fv_segment_staging_size(const fv_model *m, const fv_geometry *geometry)
 {
     const fv_grid table = fv_position_grid(m);
     const fv_grid grid = {0, geometry->grid_width, geometry->grid_height};
-    size_t bytes = stages_windows(m) ? fv_staging_size(slot_bytes(m, &grid)) : 0;
+    size_t bytes = fv_stages_windows(m) ? fv_staging_size(slot_bytes(m, &grid)) : 0;
     if (fv_has_table(m))
         bytes += fv_table_taps_size(table.width, grid.width, m->embedding.filter) +
                  fv_table_taps_size(table.height, grid.height, m->embedding.filter);
@@ -41,7 +36,7 @@ void fv_segment_stage(const fv_model *m, fv_segment *segment, int first_row, fv_
         job->x = fv_table_taps(table.width, job->grid.width, m->embedding.filter, staging);
         job->y = fv_table_taps(table.height, job->grid.height, m->embedding.filter, staging);
     }
-    if (stages_windows(m)) {
+    if (fv_stages_windows(m)) {
         const fv_staged slots = fv_staging_take(staging, slot_bytes(m, &job->grid));
         fv_fill_slots(m, &job->grid, slots.host);
         segment->slots = slots.device;
@@ -149,7 +144,7 @@ void fv_inputs_write(const fv_inputs *inputs, const fv_pass *p)
 /* Segments whose slots lie end to end in the staging share one copy. */
 int fv_write_windows(const fv_pass *p, const fv_segment *segments, int count)
 {
-    if (!stages_windows(p->model))
+    if (!fv_stages_windows(p->model))
         return 0;
     const fv_window_tables *tables = fv_workspace_windows(p->workspace);
     uint8_t *to = (uint8_t *)tables->slots[0][0];

@@ -13,6 +13,8 @@ typedef struct fv_segment {
     /* fv_tower_stage sets these. They point into the staging's device side. */
     fv_position_job position;
     const fv_slot *slots;
+    const void *embeddings;  /* of a text; those of a batch lie end to end */
+    const int32_t *last_row; /* likewise */
 } fv_segment;
 
 #endif

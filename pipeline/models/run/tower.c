@@ -9,6 +9,7 @@
 #include "pipeline/models/run/inputs.h"
 #include "pipeline/models/run/losses.h"
 #include "pipeline/models/run/pack.h"
+#include "pipeline/models/run/texts.h"
 #include "pipeline/models/run/workspace.h"
 
 enum { GRAPH_STEP = 32 };
@@ -28,7 +29,8 @@ struct fv_tower {
     fv_workspace *workspace;
     fv_segments *segments; /* null if every block attends within windows */
     fv_inputs *inputs;
-    fv_graph **graphs; /* each is null until it is recorded, and a null ends the array */
+    fv_embedder *embedder; /* null in a vision tower */
+    fv_graph **graphs;     /* each is null until it is recorded, and a null ends the array */
 
     fv_losses *losses; /* null unless the model was quantized with `measure` */
     bool measuring;
@@ -40,8 +42,8 @@ static plan make_plan(const fv_model *m, const fv_tower_limits *limits)
 {
     const int most = m->measure ? 0 : FV_CLAMP(limits->graph_rows, 0, limits->max_rows);
     plan p;
-    if (m->info.fixed_size) {
-        p.graph_step = fv_fixed_rows(m, 0);
+    if (fv_uniform_rows(m, 0)) {
+        p.graph_step = fv_uniform_rows(m, 0);
         p.graph_count =
             FV_MAX(most / p.graph_step, most > 0); /* one picture gains from a graph at any size */
     } else {
@@ -73,6 +75,8 @@ static fovea_status allocate(fv_tower *t, fovea_error *err)
     t->inputs = fv_inputs_create(capacity.segments);
     t->graphs = calloc((size_t)t->plan.graph_count + 1, sizeof(fv_graph *));
     if (!t->inputs || !t->graphs)
+        return fv_fail_memory(err);
+    if (fv_is_text(t->model) && !(t->embedder = fv_embedder_create(t->model, b->activations)))
         return fv_fail_memory(err);
     t->workspace = fv_workspace_create(t->model, b, capacity, err);
     if (!t->workspace)
@@ -149,6 +153,7 @@ void fv_tower_destroy(fv_tower *tower)
     b->ops->segments_destroy(b, tower->segments);
     fv_workspace_destroy(tower->workspace);
     fv_inputs_destroy(tower->inputs);
+    fv_embedder_destroy(tower->embedder);
     free(tower->graphs);
     free(tower);
 }
@@ -157,11 +162,16 @@ void fv_tower_destroy(fv_tower *tower)
 
 size_t fv_tower_staging_size(const fv_model *model, const fv_geometry *geometry)
 {
-    return fv_segment_staging_size(model, geometry);
+    return fv_is_text(model) ? fv_text_staging_size(model, geometry)
+                             : fv_segment_staging_size(model, geometry);
 }
 
 void fv_tower_stage(const fv_tower *tower, fv_segment *segments, int count, fv_staging *staging)
 {
+    if (tower->embedder) {
+        fv_texts_stage(tower->embedder, segments, count, staging);
+        return;
+    }
     for (int i = 0, row = 0; i < count; row += segments[i++].geometry.rows)
         fv_segment_stage(tower->model, &segments[i], row, staging);
 }
@@ -205,7 +215,11 @@ void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segme
     pass.windows = fv_write_windows(&pass, segments, count);
     if (tower->measuring)
         fv_losses_measure(tower->losses, tower->inputs, &pass);
-    fv_inputs_write(tower->inputs, &pass);
+    pass.last_rows = segments[0].last_row;
+    if (tower->embedder)
+        fv_texts_write(&pass, segments);
+    else
+        fv_inputs_write(tower->inputs, &pass);
 
     /* A graph's spare rows hold leftovers of earlier batches. They lie in no span, and so affect nothing. */
     const int graph = (pass.rows - 1) / tower->plan.graph_step;

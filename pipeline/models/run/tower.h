@@ -27,7 +27,7 @@ void fv_tower_destroy(fv_tower *tower);
 size_t fv_tower_staging_size(const fv_model *model, const fv_geometry *geometry);
 void fv_tower_stage(const fv_tower *tower, fv_segment *segments, int count, fv_staging *staging);
 
-/* Queues everything from patchify to the last layer. */
+/* Queues everything from patchify, or from a text's embeddings, to the last layer. */
 void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segments, int count);
 
 /* An output job whose `in` and `mean` give a segment's result. The result lasts until the next

@@ -2,11 +2,15 @@
 
 int fv_grid_windows(const fv_model *m, const fv_grid *grid)
 {
+    if (m->text.causal)
+        return 1;
     return FV_DIV_UP(grid->width, m->window) * FV_DIV_UP(grid->height, m->window);
 }
 
 int fv_most_windows(const fv_model *m, int rows, int max_segments, int level)
 {
+    if (m->text.causal)
+        return FV_MIN(rows, max_segments);
     if (!m->window)
         return 0;
     if (m->info.fixed_size) {
@@ -121,13 +125,27 @@ static void fill_padding(const fv_layer *qkv, fv_dtype dtype, uint8_t *padding)
     }
 }
 
+/* ---- CLIP's text: each token sees those up to itself ---- */
+
+/* A bias must be finite. This one is far beyond any score, so its exponential is exactly zero. */
+static const float HIDDEN = -1e9f;
+
+static void fill_causal_mask(int size, float *bias)
+{
+    for (int query = 0; query < size; query++)
+        for (int key = query + 1; key < size; key++)
+            bias[query * size + key] = HIDDEN;
+}
+
 /* ---- All the tables ---- */
 
 fv_window_tables fv_windows_lay_out(const fv_model *m, fv_pass_capacity capacity, fv_layout *layout)
 {
     fv_window_tables t = {0};
-    const size_t size = (size_t)m->window * (size_t)m->window;
-    if (m->window && !m->info.fixed_size) {
+    const size_t size = (size_t)fv_window_size(m);
+    if (m->text.causal)
+        t.causal_mask = fv_layout_take(layout, size * size, sizeof(float));
+    if (fv_stages_windows(m)) {
         const size_t most = (size_t)fv_most_windows(m, capacity.rows, capacity.segments, 0);
         t.slots[0][0] = fv_layout_take(layout, most * size, sizeof(fv_slot));
         t.live = fv_layout_take(layout, 1, sizeof(int32_t));
@@ -152,7 +170,9 @@ fv_window_tables fv_windows_lay_out(const fv_model *m, fv_pass_capacity capacity
 void fv_windows_fill(const fv_model *m, const fv_window_tables *tables, fv_pass_capacity capacity,
                      fv_dtype activations)
 {
-    if (m->window && !m->info.fixed_size) {
+    if (m->text.causal)
+        fill_causal_mask(fv_window_size(m), tables->causal_mask);
+    if (fv_stages_windows(m)) {
         for (int i = fv_most_windows(m, capacity.rows, capacity.segments, 0); i >= 0; i--)
             tables->numbers[i] = i;
     } else if (m->window) {

@@ -19,6 +19,8 @@ typedef struct fv_window_tables {
     /* Only for a model whose segments differ in size. `live` is the batch's number of windows. It is set by a
      * copy on the device from `numbers`, which holds 0, 1, 2 and so on. */
     int32_t *live, *numbers;
+
+    float *causal_mask; /* the bias of every head and block of a causal text tower, and otherwise null */
 } fv_window_tables;
 
 /* The most windows that a batch of `rows` can have at a level. For a fixed-size model the number is exact. */

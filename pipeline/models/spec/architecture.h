@@ -81,7 +81,12 @@ typedef struct fv_layer {
 } fv_layer;
 
 /* Which rows a block's attention sees. */
-typedef enum fv_reach { FV_WHOLE_SEGMENT = 0, FV_WINDOWS, FV_SHIFTED_WINDOWS } fv_reach;
+typedef enum fv_reach {
+    FV_WHOLE_SEGMENT = 0,
+    FV_WINDOWS,
+    FV_SHIFTED_WINDOWS,
+    FV_EARLIER_ROWS, /* a text is one window, whose bias is the causal mask */
+} fv_reach;
 
 /* A transformer block. Here and below, a layer is given by its index in the model's `layers`. */
 typedef struct fv_block {
@@ -111,12 +116,25 @@ typedef struct fv_embedding {
     fv_norm_weights norm;
 } fv_embedding;
 
+enum { FV_LARGEST_ID = -1 };
+
+/* A text tower has this instead of an fv_embedding and a processor. */
+typedef struct fv_text_embedding {
+    fv_tensor tokens, positions; /* [vocabulary][width] and [length][width] */
+    int vocabulary, length;      /* zero in a vision tower */
+    /* A causal tower's text ends at the first `last_id`, or with FV_LARGEST_ID at its largest id. Any other
+     * tower's text is filled up to `length` with `pad_id`. */
+    bool causal;
+    int32_t last_id, pad_id;
+} fv_text_embedding;
+
 typedef enum fv_pooling {
     FV_POOL_FIRST = 0,       /* the first token */
     FV_POOL_MEAN,            /* the mean token */
     FV_POOL_NORMED_FIRST,    /* the first token, normed; `tokens` skips the final norm */
     FV_POOL_PROJECTED_FIRST, /* the first token, through the head's `out` */
     FV_POOL_ATTENTION,       /* h = out(attention(query, kv(tokens))), then h + down(up(h)) */
+    FV_POOL_PROJECTED_LAST,  /* a text's last token, through the head's `out` */
 } fv_pooling;
 
 /* How `pooled` is made from the tokens. */
@@ -136,6 +154,7 @@ struct fv_model {
     int depth, levels;
     int window; /* the side of an attention window, in patches; 0 without windows */
     fv_embedding embedding;
+    fv_text_embedding text;
     fv_block blocks[FV_MAX_DEPTH];
     int reductions[FV_MAX_LEVELS]; /* Swin's patch merging layers, from each level to the next */
     fv_norm_weights final_norm;
@@ -148,6 +167,11 @@ struct fv_model {
     fv_layer layers[FV_MAX_LAYERS];
     int layer_count;
 };
+
+static inline bool fv_is_text(const fv_model *m)
+{
+    return m->text.length > 0;
+}
 
 static inline int fv_head_dim(const fv_model *m)
 {
@@ -189,6 +213,26 @@ static inline int fv_fixed_rows(const fv_model *m, int level)
 {
     const fv_grid grid = fv_fixed_grid(m, level);
     return m->info.prefix + grid.width * grid.height;
+}
+
+/* The rows that every segment has at a level, or 0 if segments differ. */
+static inline int fv_uniform_rows(const fv_model *m, int level)
+{
+    if (fv_is_text(m))
+        return m->text.causal ? 0 : m->text.length;
+    return m->info.fixed_size ? fv_fixed_rows(m, level) : 0;
+}
+
+/* The slots of an attention window, or 0 without windows. */
+static inline int fv_window_size(const fv_model *m)
+{
+    return m->text.causal ? m->text.length : m->window * m->window;
+}
+
+/* Whether the windows change from batch to batch. */
+static inline bool fv_stages_windows(const fv_model *m)
+{
+    return fv_window_size(m) && !m->info.fixed_size;
 }
 
 /* How many rows whole segments have at a level, given their `rows` at level 0. */

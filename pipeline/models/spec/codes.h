@@ -65,6 +65,7 @@ static inline int fv_pooling_code(fv_pooling value)
     case FV_POOL_NORMED_FIRST: return 2;
     case FV_POOL_PROJECTED_FIRST: return 3;
     case FV_POOL_ATTENTION: return 4;
+    case FV_POOL_PROJECTED_LAST: return 5;
     }
     abort();
 }
@@ -75,6 +76,7 @@ static inline int fv_reach_code(fv_reach value)
     case FV_WHOLE_SEGMENT: return 0;
     case FV_WINDOWS: return 1;
     case FV_SHIFTED_WINDOWS: return 2;
+    case FV_EARLIER_ROWS: return 3;
     }
     abort();
 }

@@ -73,6 +73,8 @@ static void hash_settings(crypto_generichash_state *state, const fv_model *m)
                      fv_activation_code(l->activation), fv_format_code(l->format));
     if (p->max_video_tokens)
         HASH_NUMBERS(state, p->max_video_tokens);
+    if (fv_is_text(m))
+        HASH_NUMBERS(state, m->text.length, m->text.last_id, m->text.pad_id);
 }
 
 static void combine(const fv_model *m, const piece *pieces, size_t count, uint8_t digest[FV_DIGEST_BYTES])

@@ -4,7 +4,8 @@
 
 #include "kernels/backend.h"
 
-/* A checkpoint's vision tower. It needs no device, and is read-only once shared, so any thread may use it. */
+/* One of a checkpoint's towers: that for pictures, or that for text. It needs no device, and is read-only
+ * once shared, so any thread may use it. */
 typedef struct fv_model fv_model;
 
 enum { FV_LAYER_NAME_SIZE = 24 }; /* of a name such as "blocks.11.qkv" */
@@ -41,5 +42,13 @@ typedef struct fv_model_info {
     int64_t parameters;
     fv_weight_format format; /* of the blocks' layers, except those that keep_layers names */
 } fv_model_info;
+
+typedef struct fv_text_info {
+    int max_tokens; /* a longer text is cut; no segment has more rows */
+    /* A picture's and a text's logit is logit_scale times their cosine, plus logit_bias. The scale is already
+     * exponentiated. CLIP's bias is 0. */
+    double logit_scale, logit_bias;
+    bool sigmoid; /* each logit gives a probability alone; otherwise a softmax over the texts does */
+} fv_text_info;
 
 #endif
