@@ -38,6 +38,12 @@ bool fv_is_safe_name(const char *name)
     return length && length <= MAX_NAME && !name[length] && name[0] != '.' && name[0] != '-';
 }
 
+bool fv_has_suffix(const char *name, const char *suffix)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && strcmp(dot, suffix) == 0;
+}
+
 bool fv_is_hex(const char *text, size_t digits)
 {
     return strspn(text, "0123456789abcdef") == digits && !text[digits];

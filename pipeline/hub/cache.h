@@ -8,7 +8,8 @@
  *
  * Towers cut out of larger checkpoints would pass for broken models there, and converted weights for a
  * commit's own. Both lie in the same layout under assets/fovea/towers, in the folder that huggingface_hub
- * sets aside for other programs.
+ * sets aside for other programs. There, the text side of a file that was cut has "text-" before the names of
+ * its link and its blob.
  */
 #ifndef FV_PIPELINE_HUB_CACHE_H
 #define FV_PIPELINE_HUB_CACHE_H
@@ -36,6 +37,7 @@ const char *fv_variable(const char *name);
 
 /* Whether text from a user or a hub can be used unchanged as one component of a path and of a URL. */
 bool fv_is_safe_name(const char *name);
+bool fv_has_suffix(const char *name, const char *suffix);
 bool fv_is_hex(const char *text, size_t digits);
 
 typedef enum fv_hub_cache { FV_HUB_CACHE, FV_TOWER_CACHE } fv_hub_cache;

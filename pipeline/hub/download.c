@@ -44,7 +44,7 @@ static fovea_status append(download *d, const void *data, size_t bytes, fovea_er
  * append to one ETAG.incomplete, which is worth resuming only if a hash will judge the result. */
 static int take_earlier_drafts(const download *d)
 {
-    const char *etag = d->blob->file->etag;
+    const char *etag = d->blob->name;
     const fv_path ours = fv_path_of("%s.fovea-*.incomplete", etag),
                   shared = fv_path_of("%s.incomplete", etag);
     DIR *blobs = opendir(fv_blob_path(d->blob->into, "").text);
@@ -176,7 +176,7 @@ fovea_status fv_download(const fv_blob *blob, const char *commit, fovea_progress
                          fovea_error *err)
 {
     const fv_remote_file *file = blob->file;
-    const fv_path path = fv_path_of("%s/%s.lock", blob->into->locks.text, file->etag);
+    const fv_path path = fv_path_of("%s/%s.lock", blob->into->locks.text, blob->name);
     FV_TRY(fv_make_parents(path.text, err));
     const int lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (lock < 0)
@@ -190,10 +190,10 @@ fovea_status fv_download(const fv_blob *blob, const char *commit, fovea_progress
                   .content = blob->extract ? *blob->extract : whole,
                   .progress = progress,
                   .user = user,
-                  .path = fv_blob_path(blob->into, file->etag)};
+                  .path = fv_blob_path(blob->into, blob->name)};
     fovea_status status = fetch_blob(&d, err);
     if (status == FOVEA_OK)
-        status = fv_link_blob(blob->into, commit, file->name, file->etag, err);
+        status = fv_link_blob(blob->into, commit, blob->link, blob->name, err);
     close(lock);
     return status;
 }

@@ -10,9 +10,9 @@
 
 enum { DATA_ALIGNMENT = 64 };
 
-bool fv_is_of_tower(const char *name)
+fv_side fv_side_of(const char *name)
 {
-    return strstr(name, "visual") || strstr(name, "vision");
+    return strstr(name, "visual") || strstr(name, "vision") ? FV_VISION_SIDE : FV_TEXT_SIDE;
 }
 
 void fv_extract_free(fv_extract *extract)
@@ -49,12 +49,12 @@ static fovea_status read_header(fv_remote *remote, const fv_remote_file *file, j
 
 /* Removes the other tensors from the header, and lays the tower's end to end. Those that are neighbours in
  * the original share a byte range, and so an HTTP request. */
-static void keep_tower(json_t *header, const fv_tensor_place *places, size_t count, uint64_t data_start,
-                       fv_extract *extract)
+static void keep_tower(json_t *header, fv_side side, const fv_tensor_place *places, size_t count,
+                       uint64_t data_start, fv_extract *extract)
 {
     json_object_del(header, "__metadata__");
     for (const fv_tensor_place *place = places; place < places + count; place++) {
-        if (!fv_is_of_tower(place->name)) {
+        if (fv_side_of(place->name) != side) {
             json_object_del(header, place->name);
             continue;
         }
@@ -85,29 +85,30 @@ static fovea_status write_header(const json_t *header, fv_extract *extract, fove
     return FOVEA_OK;
 }
 
-static fovea_status describe(json_t *header, fv_byte_range data, fv_extract *extract, fovea_error *err)
+static fovea_status describe(json_t *header, fv_side side, fv_byte_range data, fv_extract *extract,
+                             fovea_error *err)
 {
     fv_tensor_place *places;
     size_t count, kept = 0;
     FV_TRY(fv_place_tensors(header, data.end - data.begin, &places, &count, err));
     for (size_t i = 0; i < count; i++)
-        kept += fv_is_of_tower(places[i].name);
-    const bool cuts = kept > 0 && kept < count;
-    if (cuts && (extract->spans = calloc(kept, sizeof *extract->spans)))
-        keep_tower(header, places, count, data.begin, extract);
+        kept += fv_side_of(places[i].name) == side;
+    const bool cuts = (kept > 0 || side == FV_TEXT_SIDE) && kept < count;
+    if (cuts && (extract->spans = calloc(kept + 1, sizeof *extract->spans)))
+        keep_tower(header, side, places, count, data.begin, extract);
     free(places);
     return !cuts ? FOVEA_OK : extract->spans ? write_header(header, extract, err) : fv_fail_memory(err);
 }
 
-fovea_status fv_extract_tower(fv_remote *remote, const fv_remote_file *file, fv_extract *extract,
-                              fovea_error *err)
+fovea_status fv_extract_tower(fv_remote *remote, const fv_remote_file *file, fv_side side,
+                              fv_extract *extract, fovea_error *err)
 {
     *extract = (fv_extract){0};
     json_t *header = NULL;
     fv_byte_range data;
     fovea_status status = read_header(remote, file, &header, &data, err);
     if (status == FOVEA_OK)
-        status = describe(header, data, extract, err);
+        status = describe(header, side, data, extract, err);
     json_decref(header);
     if (status != FOVEA_OK)
         fv_extract_free(extract);

@@ -1,4 +1,4 @@
-/* Cutting a tower out of a safetensors file on the hub, so that the language model's bytes stay there. */
+/* Cutting a tower out of a safetensors file on the hub, so that the other bytes stay there. */
 #ifndef FV_PIPELINE_HUB_EXTRACT_H
 #define FV_PIPELINE_HUB_EXTRACT_H
 
@@ -13,14 +13,16 @@ typedef struct fv_extract {
     uint64_t bytes; /* in all */
 } fv_extract;
 
-/* True for every tensor of a multimodal checkpoint's tower. It is false for all tensors of a checkpoint that
- * is only a vision model. */
-bool fv_is_of_tower(const char *tensor);
+typedef enum fv_side { FV_VISION_SIDE = 0, FV_TEXT_SIDE } fv_side;
+
+/* Whatever is not of a multimodal checkpoint's vision tower counts as text. So do all tensors of a checkpoint
+ * that is only a vision model. */
+fv_side fv_side_of(const char *tensor);
 
 /* Reads the file's header. Leaves *extract empty if there is nothing to cut away. The same file always gives
  * the same extract, so a download can resume. */
-fovea_status fv_extract_tower(fv_remote *remote, const fv_remote_file *file, fv_extract *extract,
-                              fovea_error *err);
+fovea_status fv_extract_tower(fv_remote *remote, const fv_remote_file *file, fv_side side,
+                              fv_extract *extract, fovea_error *err);
 void fv_extract_free(fv_extract *extract);
 
 #endif

@@ -191,8 +191,53 @@ static fovea_status find_snapshot(places *p, const char *model, bool refresh, fo
     return FOVEA_OK;
 }
 
-fovea_status fovea_pull(const char *model, bool refresh, fovea_progress_fn *progress, void *user,
-                        char **folder, fovea_error *err)
+/* ---- The text side ---- */
+
+static fovea_status download_text(places *p, bool optional, fovea_error *err)
+{
+    fv_snapshot *s = p->chosen;
+    fv_remote remote;
+    fovea_status status = fv_remote_open(&remote, p->whole.repository, err);
+    remote.may_be_unreachable = optional;
+    if (status == FOVEA_OK && s->cut && !s->conversion[0])
+        status = convert_if_pickled(&remote, s, err);
+    s->remote = &remote;
+    if (status == FOVEA_OK)
+        status = fv_obtain_text(s, err);
+    s->remote = NULL;
+    fv_remote_close(&remote);
+    return status;
+}
+
+/* It comes from the vision side's commit, and joins it in its snapshot, however long ago that was fetched. */
+static fovea_status find_text(places *p, const char *model, bool refresh, fovea_error *err)
+{
+    fv_snapshot *s = p->chosen;
+    s->cut = s == &p->tower && s->contents.multimodal;
+    fovea_error why;
+    const bool cached = fv_obtain_text(s, &why) == FOVEA_OK;
+    const char *offline = fv_offline_variable();
+    if (cached && (offline || (!s->unsettled && !refresh)))
+        return FOVEA_OK;
+    if (offline)
+        return fv_fail(
+            err, FOVEA_BAD_REQUEST,
+            "%s is set, and the cache lacks the text side of %s: fetch it with `fovea pull --text-tower`",
+            offline, model);
+    const bool optional = cached && !refresh;
+    const fovea_status status = download_text(p, optional, &why);
+    if (status != FOVEA_OK && !optional)
+        return fv_fail(err, status, "downloading the text side of %s failed: %s", model, why.message);
+    if (status != FOVEA_OK)
+        fv_log(FV_LOG_WARNING, "%s: the cache may lack a file of the tokenizer. The hub cannot tell: %s",
+               model, why.message);
+    return FOVEA_OK;
+}
+
+/* ---- The entry points ---- */
+
+static fovea_status pull(const char *model, bool refresh, bool text, fovea_progress_fn *progress, void *user,
+                         char **folder, fovea_error *err)
 {
     *folder = NULL;
     if (!model)
@@ -216,6 +261,20 @@ fovea_status fovea_pull(const char *model, bool refresh, fovea_progress_fn *prog
     p.whole.repository = &whole;
     p.tower.repository = &tower;
     FV_TRY(find_snapshot(&p, model, refresh, err));
+    if (text && p.chosen->contents.has_text_tower)
+        FV_TRY(find_text(&p, model, refresh, err));
     *folder = strdup(fv_snapshot_path(p.chosen->repository, p.chosen->commit).text);
     return *folder ? FOVEA_OK : fv_fail_memory(err);
+}
+
+fovea_status fovea_pull(const char *model, bool refresh, fovea_progress_fn *progress, void *user,
+                        char **folder, fovea_error *err)
+{
+    return pull(model, refresh, false, progress, user, folder, err);
+}
+
+fovea_status fovea_pull_text(const char *model, bool refresh, fovea_progress_fn *progress, void *user,
+                             char **folder, fovea_error *err)
+{
+    return pull(model, refresh, true, progress, user, folder, err);
 }

@@ -17,7 +17,9 @@ fovea_status fv_read_hub_contents(fv_read_json_fn *read, const void *source, con
     fovea_error why = {0};
     const fv_family *family = fv_find_family(&(fv_section){layout.config, FV_CONFIG_FILE, .err = &why});
     *contents = (fv_hub_contents){.multimodal = json_object_get(layout.config, "vision_config"),
-                                  .has_video_processor = family && family->has_video_processor};
+                                  .has_video_processor = family && family->has_video_processor,
+                                  .has_text_tower = family && family->read_text,
+                                  .may_use_sentencepiece = family && !strcmp(family->name, "siglip")};
     memcpy(contents->subfolder, layout.subfolder, sizeof contents->subfolder);
     json_decref(layout.config);
     return family ? FOVEA_OK : fv_fail(err, why.status, "%s", why.message);
@@ -29,9 +31,23 @@ static fv_path name_of(const fv_snapshot *s, const char *file)
     return fv_path_of("%s%s", s->contents.subfolder, file);
 }
 
+static bool is_cut(const fv_snapshot *s, const char *name)
+{
+    return s->cut && fv_has_suffix(name, ".safetensors");
+}
+
+/* The vision side of a file that is cut keeps the file's name. */
+static fv_path stored_name(const fv_snapshot *s, const char *name)
+{
+    if (s->side == FV_TEXT_SIDE && is_cut(s, name))
+        return fv_path_of("%s" FV_TEXT_PREFIX "%s", s->contents.subfolder,
+                          name + strlen(s->contents.subfolder));
+    return fv_path_of("%s", name);
+}
+
 static fv_path path_of(const fv_snapshot *s, const char *name)
 {
-    return fv_path_of("%s/%s", fv_snapshot_path(s->repository, s->commit).text, name);
+    return fv_path_of("%s/%s", fv_snapshot_path(s->repository, s->commit).text, stored_name(s, name).text);
 }
 
 static fovea_status bring(const fv_snapshot *s, const fv_blob *blob, bool held, fovea_error *err)
@@ -48,11 +64,14 @@ static fovea_status bring(const fv_snapshot *s, const fv_blob *blob, bool held, 
 
 static fovea_status fetch(const fv_snapshot *s, const fv_remote_file *file, bool held, fovea_error *err)
 {
-    const char *suffix = strrchr(file->name, '.');
     fv_extract extract = {0};
-    if (s->cut && suffix && !strcmp(suffix, ".safetensors"))
-        FV_TRY(fv_extract_tower(s->remote, file, &extract, err));
-    const fv_blob blob = {s->remote, s->repository, file, extract.header ? &extract : NULL};
+    if (is_cut(s, file->name))
+        FV_TRY(fv_extract_tower(s->remote, file, s->side, &extract, err));
+    const fv_path link = stored_name(s, file->name),
+                  name = fv_path_of("%s%s", extract.header && s->side == FV_TEXT_SIDE ? FV_TEXT_PREFIX : "",
+                                    file->etag);
+    const fv_blob blob = {s->remote, s->repository, file, extract.header ? &extract : NULL,
+                          name.text, link.text};
     const fovea_status status = bring(s, &blob, held, err);
     fv_extract_free(&extract);
     return status;
@@ -116,11 +135,11 @@ static fovea_status obtain_shards(fv_snapshot *s, const char *commit, json_t *we
     const char *tensor;
     json_t *shard;
     bool mixed = false;
-    json_object_foreach(weight_map, tensor, shard) mixed |= fv_is_of_tower(tensor);
+    json_object_foreach(weight_map, tensor, shard) mixed |= fv_side_of(tensor) == s->side;
     json_object_foreach(weight_map, tensor, shard)
     {
         const char *file = json_is_string(shard) ? json_string_value(shard) : "";
-        if ((mixed && !fv_is_of_tower(tensor)) || json_object_get(done, file))
+        if ((mixed && fv_side_of(tensor) != s->side) || json_object_get(done, file))
             continue;
         if (!fv_is_safe_name(file))
             return fv_fail(err, FOVEA_BAD_REQUEST,
@@ -169,5 +188,28 @@ fovea_status fv_obtain_all(fv_snapshot *s, fovea_error *err)
                        "it has no " FV_IMAGE_PROCESSOR_FILE ", so it does not take pictures");
     if (s->contents.has_video_processor)
         FV_TRY(obtain_optional(s, FV_VIDEO_PROCESSOR_FILE, &video, err));
+    return fv_obtain_weights(s, err);
+}
+
+/* SigLIP's repositories have a tokenizer.json too, but that is not the tokenizer which transformers uses. */
+static fovea_status obtain_tokenizer(fv_snapshot *s, fovea_error *err)
+{
+    bool configured, found = false;
+    FV_TRY(obtain_optional(s, FV_TOKENIZER_CONFIG_FILE, &configured, err));
+    if (s->contents.may_use_sentencepiece)
+        FV_TRY(obtain_optional(s, FV_SENTENCEPIECE_FILE, &found, err));
+    if (!found)
+        FV_TRY(obtain_optional(s, FV_TOKENIZER_FILE, &found, err));
+    if (found)
+        return FOVEA_OK;
+    FV_TRY(obtain_optional(s, FV_VOCABULARY_FILE, &found, err));
+    return obtain_optional(s, FV_MERGES_FILE, &found, err);
+}
+
+fovea_status fv_obtain_text(fv_snapshot *s, fovea_error *err)
+{
+    s->side = FV_TEXT_SIDE;
+    s->unsettled = NULL;
+    FV_TRY(obtain_tokenizer(s, err));
     return fv_obtain_weights(s, err);
 }

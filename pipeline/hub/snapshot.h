@@ -5,13 +5,14 @@
 #include <fovea/fovea.h>
 
 #include "pipeline/checkpoint/layout.h"
-#include "pipeline/hub/remote.h"
+#include "pipeline/hub/extract.h"
 
 /* What the repository's config.json tells. */
 typedef struct fv_hub_contents {
     char subfolder[FV_SUBFOLDER_SIZE];
     bool multimodal; /* the tower lies within a larger model */
-    bool has_video_processor;
+    bool has_video_processor, has_text_tower;
+    bool may_use_sentencepiece;
 } fv_hub_contents;
 
 /* Fails for a family that fovea does not run. `missing` is the message if there is no config.json. */
@@ -23,9 +24,10 @@ typedef struct fv_snapshot {
     char commit[FV_COMMIT_SIZE];
     fv_hub_contents contents;
 
+    fv_side side;                    /* whose weights are wanted */
     fv_remote *remote;               /* null to look in the cache alone */
     char conversion[FV_COMMIT_SIZE]; /* if not empty, the commit that has the weights */
-    bool cut;                        /* weights are cut down to the tower's */
+    bool cut;                        /* weights are cut down to that side's */
     bool verify; /* cached files are checked against the hub, and replaced if they differ */
     fovea_progress_fn *progress;
     void *user;
@@ -38,5 +40,8 @@ typedef struct fv_snapshot {
 /* These succeed if the files are there, or once they have been downloaded. */
 fovea_status fv_obtain_weights(fv_snapshot *snapshot, fovea_error *err);
 fovea_status fv_obtain_all(fv_snapshot *snapshot, fovea_error *err);
+/* Obtains the text side of a snapshot whose vision side is complete. A tokenizer that the hub lacks is no
+ * error here, since pictures do without it. */
+fovea_status fv_obtain_text(fv_snapshot *snapshot, fovea_error *err);
 
 #endif

@@ -5,7 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "pipeline/checkpoint/layout.h"
 #include "pipeline/checkpoint/safetensors.h"
 
 enum { SHA256_DIGITS = 2 * crypto_hash_sha256_BYTES };
@@ -14,18 +16,19 @@ typedef struct sha256 {
     char hex[SHA256_DIGITS + 1];
 } sha256;
 
-static bool is_json(const char *name)
+static bool is_weights(const char *name)
 {
-    const char *suffix = strrchr(name, '.');
-    return suffix && !strcmp(suffix, ".json");
+    return fv_has_suffix(name, ".safetensors");
 }
 
 fovea_status fv_verify_format(const char *path, const char *name, fovea_error *err)
 {
-    if (!is_json(name))
+    if (is_weights(name))
         return fv_safetensors_check(path, err);
+    if (!fv_has_suffix(name, ".json") || strstr(name, FV_TOKENIZER_FILE))
+        return access(path, R_OK) == 0 ? FOVEA_OK : fv_fail_file("read", path, err);
     json_error_t syntax;
-    json_t *document = json_load_file(path, 0, &syntax);
+    json_t *document = json_load_file(path, JSON_DECODE_INT_AS_REAL, &syntax);
     if (!document)
         return fv_fail(err, FOVEA_BAD_REQUEST, "not JSON: %s", syntax.text);
     json_decref(document);
@@ -93,7 +96,7 @@ static bool has_published_hash(const fv_blob *blob)
 
 static fv_path record_path(const fv_blob *blob)
 {
-    return fv_path_of("%s.sha256", fv_blob_path(blob->into, blob->file->etag).text);
+    return fv_path_of("%s.sha256", fv_blob_path(blob->into, blob->name).text);
 }
 
 fovea_status fv_verify_new(const fv_blob *blob, const char *path, fovea_error *err)
@@ -115,7 +118,7 @@ static fovea_status expected_hash(const fv_blob *blob, sha256 *digest, fovea_err
         memcpy(digest->hex, blob->file->etag, sizeof digest->hex);
     else if (blob->extract)
         fv_read_line(record_path(blob).text, digest->hex, sizeof digest->hex);
-    else if (is_json(blob->file->name))
+    else if (!is_weights(blob->file->name))
         return hash_remote(blob, digest, err);
     return FOVEA_OK;
 }

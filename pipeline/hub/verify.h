@@ -10,6 +10,7 @@ typedef struct fv_blob {
     const fv_repository *into;
     const fv_remote_file *file;
     const fv_extract *extract; /* null for the whole file */
+    const char *name, *link;   /* in blobs/, and in the snapshot */
 } fv_blob;
 
 static inline uint64_t fv_blob_bytes(const fv_blob *blob)
@@ -18,7 +19,7 @@ static inline uint64_t fv_blob_bytes(const fv_blob *blob)
 }
 
 /* Whether the file at `path` is whole as the JSON or the safetensors that `name` says it is. This is quick,
- * and needs no hub. */
+ * and needs no hub. So a tokenizer's vocabulary need only exist; its reader checks the rest. */
 fovea_status fv_verify_format(const char *path, const char *name, fovea_error *err);
 
 /* Checks a new download's size, its format, and its SHA-256 if the hub gives one. The hub gives none for an

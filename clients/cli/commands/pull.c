@@ -6,6 +6,14 @@
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/output/progress.h"
 
+static bool with_text;
+
+static const fv_flag flags[] = {
+    {"text-tower", NULL, "fetch the text tower and the tokenizer too, if the model has them",
+     .on = &with_text},
+    {0},
+};
+
 static fv_exit run(const fv_invocation *call, fovea_error *err)
 {
     if (call->operands.count != 1)
@@ -13,8 +21,8 @@ static fv_exit run(const fv_invocation *call, fovea_error *err)
             fv_fail(err, FOVEA_BAD_REQUEST, "name one model, as in: %s", fv_pull_command.examples[0]));
     fv_progress progress = {0};
     char *folder = NULL;
-    const fovea_status status =
-        fovea_pull(call->operands.at[0], true, fv_progress_download, &progress, &folder, err);
+    const fovea_status status = (with_text ? fovea_pull_text : fovea_pull)(
+        call->operands.at[0], true, fv_progress_download, &progress, &folder, err);
     fv_progress_clear(&progress);
     if (status == FOVEA_OK)
         puts(folder);
@@ -25,7 +33,7 @@ static fv_exit run(const fv_invocation *call, fovea_error *err)
 const fv_command fv_pull_command = {
     .name = "pull",
     .summary = "download a model from the Hugging Face hub",
-    .synopsis = "ORG/NAME",
+    .synopsis = "ORG/NAME [--text-tower]",
     .about =
         "Brings a model in the Hugging Face cache up to date, and prints its folder. An interrupted "
         "download resumes, and a damaged file is fetched again. A model of a family that fovea does not run "
@@ -33,7 +41,9 @@ const fv_command fv_pull_command = {
         "look for a newer one.\n"
         "HF_HOME or HF_HUB_CACHE moves the cache from ~/.cache/huggingface/hub, HF_TOKEN opens gated and "
         "private models, and HF_ENDPOINT names a mirror. The usual proxy and CA-bundle variables apply.",
-    .examples = {"fovea pull facebook/dinov2-small"},
+    .examples = {"fovea pull facebook/dinov2-small",
+                 "fovea pull google/siglip2-base-patch16-224 --text-tower"},
+    .groups = {{"Options", flags}},
     .takes_operands = true,
     .run = run,
 };
