@@ -5,6 +5,7 @@ python -m tests.golden.regenerate
 
 import hashlib
 import json
+import unicodedata
 from unittest import mock
 
 import numpy as np
@@ -16,9 +17,10 @@ from transformers.models.qwen3_vl.video_processing_qwen3_vl import smart_resize 
 from transformers.models.siglip2.image_processing_siglip2 import get_image_size_for_max_num_patches
 
 from tests.support import program
-from tools.reference import checkpoints, pictures, tensorfile
+from tools.reference import checkpoints, pictures, tensorfile, texts
 from tools.reference.layouts import Json
-from tools.reference.recipes import GOLDEN
+from tools.reference.recipes import GOLDEN, GOLDEN_TEXT
+from tools.reference.text_towers import TextTower
 from tools.reference.towers import Tower
 
 # name: width, height, mode, EXIF orientation
@@ -65,6 +67,31 @@ def write_embeddings() -> None:
             entries[f"{name}/tokens"] = tensorfile.entry_of(embedding.tokens)
             entries[f"{name}/pooled"] = tensorfile.entry_of(embedding.pooled)
         tensorfile.write(program.GOLDEN / "expected" / f"{model}.safetensors", entries)
+
+
+def write_texts() -> None:
+    """Every text has its ids, and the phrases and one long text have vectors too."""
+    encoded = [*texts.PHRASES, "a cat<|endoftext|> and</s> a dog<eos> too", "?", "so very long " * 40]
+    for model, recipe in GOLDEN_TEXT.items():
+        folder = program.TEXT_MODELS / model
+        checkpoints.write(recipe, folder)
+        text_tower, tower = TextTower(folder), Tower(folder)
+        tokenizer = text_tower.tokenizer
+        chosen = [
+            text for text in texts.seeded(150)[len(texts.PHRASES) :] if len(text) < 200 and is_settled(text)
+        ]
+        rows = [{"text": t, "ids": tokenizer.ids(t), "cut": tokenizer.is_cut(t)} for t in encoded + chosen]
+        write_rows(f"{model}_text.json", rows)
+        entries = {
+            "texts": tensorfile.entry_of(np.vstack([text_tower.encode([text]) for text in encoded])),
+            "wide.jpg/pooled": tensorfile.entry_of(tower.encode(tower.preprocess(program.PHOTO)).pooled),
+        }
+        tensorfile.write(program.GOLDEN / "expected" / f"{model}_text.safetensors", entries)
+
+
+def is_settled(text: str) -> bool:
+    """Whether its characters are so old that every release of utf8proc knows them, or all emoji."""
+    return all(unicodedata.ucd_3_2_0.category(c) != "Cn" or unicodedata.category(c) == "So" for c in text)
 
 
 def noise(width: int, height: int) -> pictures.Pixels:
@@ -176,6 +203,7 @@ def main() -> None:
     for folder in ("pictures", "expected"):
         (program.GOLDEN / folder).mkdir(exist_ok=True)
     write_embeddings()
+    write_texts()
     write_resizes()
     write_geometry()
     write_clips()

@@ -24,6 +24,8 @@ CLIP = PICTURES / "clip"
 PHOTO = PICTURES / "wide.jpg"
 QWEN = GOLDEN / "models" / "qwen3_vl"
 DINO = GOLDEN / "models" / "dinov2"
+TEXT_MODELS = GOLDEN / "text_models"  # whole checkpoints, with text towers and tokenizers
+TEXT_CLIP, TEXT_SIGLIP, TEXT_SIGLIP2 = (TEXT_MODELS / name for name in ("clip", "siglip", "siglip2"))
 
 COMMAND_PATIENCE = 5 * PATIENCE  # a whole command may do much work, and under a sanitizer
 
@@ -84,13 +86,24 @@ def on_cpu(model: Path) -> list[object]:
     return ["--model", model, "--device", "cpu"]
 
 
-def expected(model: Path, picture: Path, output: str) -> Any:
-    """What transformers computes."""
-    data = (GOLDEN / "expected" / f"{model.name}.safetensors").read_bytes()
+def _golden_array(stem: str, name: str) -> Any:
+    data = (GOLDEN / "expected" / f"{stem}.safetensors").read_bytes()
     first = 8 + int.from_bytes(data[:8], "little")
-    entry = json.loads(data[8:first])[f"{picture.name}/{output}"]
+    entry = json.loads(data[8:first])[name]
     begin, end = entry["data_offsets"]
     return np.frombuffer(data[first + begin : first + end], "<f4").reshape(entry["shape"])
+
+
+def expected(model: Path, picture: Path, output: str) -> Any:
+    """What transformers computes. Of a text model, only PHOTO's pooled vector is stored."""
+    return _golden_array(model.name + "_text" * (model.parent == TEXT_MODELS), f"{picture.name}/{output}")
+
+
+def expected_texts(model: Path) -> dict[str, Any]:
+    """The vectors that transformers computes for some texts, of which the first is "a photo of a cat"."""
+    rows = json.loads((GOLDEN / "expected" / f"{model.name}_text.json").read_text())
+    vectors = _golden_array(f"{model.name}_text", "texts")
+    return {row["text"]: vector for row, vector in zip(rows, vectors, strict=False)}
 
 
 def relative_error(got: Any, reference: Any) -> float:

@@ -12,7 +12,7 @@ from tools.reference import pictures
 from tools.reference.tensorfile import Floats
 
 TOKENS, POOLED = CONSTANTS["FOVEA_OUTPUT_TOKENS"], CONSTANTS["FOVEA_OUTPUT_POOLED"]
-FRAMES = CONSTANTS["FOVEA_ITEM_FRAMES"]
+FRAMES, TEXT = CONSTANTS["FOVEA_ITEM_FRAMES"], CONSTANTS["FOVEA_ITEM_TEXT"]
 Error, Options, Payload, Item, Request, Result, Job = (
     TYPES[f"fovea_{name}"] for name in ("error", "options", "payload", "item", "request", "result", "job")
 )
@@ -32,7 +32,7 @@ def _check(error: Any, subject: str = "") -> None:
         raise FoveaError(subject + error.message.decode())
 
 
-def _call(function: Any, *arguments: Any) -> None:
+def call(function: Any, *arguments: Any) -> None:
     error = Error()
     if function(*arguments, c.byref(error)):
         raise FoveaError(error.message.decode())
@@ -45,13 +45,17 @@ def _payloads(files: Sequence[bytes]) -> Any:
     )
 
 
+def _type_of(path: Path) -> int:
+    return FRAMES if path.is_dir() else TEXT if path.suffix == ".txt" else 0
+
+
 def load(build: Path) -> c.CDLL:
     return c.CDLL(str(build.resolve() / "lib" / "libfovea.so"))
 
 
 def pull(library: c.CDLL, model: str) -> Path:
     folder = c.c_char_p()
-    _call(library.fovea_pull, model.encode(), c.c_bool(False), None, None, c.byref(folder))
+    call(library.fovea_pull_text, model.encode(), c.c_bool(False), None, None, c.byref(folder))
     path = Path((folder.value or b"").decode())
     c.CDLL(None).free(folder)
     return path
@@ -61,32 +65,37 @@ class Engine:
     def __init__(self, library: c.CDLL, **options: str | float | None) -> None:
         self._library, self._handle = library, c.c_void_p()
         encoded = {key: value.encode() if isinstance(value, str) else value for key, value in options.items()}
-        _call(library.fovea_open_sized, c.byref(Options(**encoded)), *sizes(Options), c.byref(self._handle))
+        call(library.fovea_open_sized, c.byref(Options(**encoded)), *sizes(Options), c.byref(self._handle))
 
     def close(self) -> None:
         self._library.fovea_close(self._handle)
 
     def time_encoder(self, width: int, height: int, batch: int, runs: int) -> list[float]:
         ms, patches = (c.c_double * runs)(), c.c_int64()
-        _call(
-            self._library.fovea_time_encoder, self._handle, width, height, batch, runs, ms, c.byref(patches)
-        )
+        call(self._library.fovea_time_encoder, self._handle, width, height, batch, runs, ms, c.byref(patches))
         return list(ms)
 
     def embed(self, paths: Sequence[Path], output: int) -> list[Floats]:
-        """They go in one request. A folder is a clip."""
+        """They go in one request. A folder is a clip, and a .txt file is a text."""
         files = [[file.read_bytes() for file in pictures.files_of(path)] for path in paths]
         payloads = [_payloads(group) for group in files]
         items = [
-            Item(type=FRAMES if path.is_dir() else 0, payloads=c.addressof(group), payload_count=len(group))
+            Item(type=_type_of(path), payloads=c.addressof(group), payload_count=len(group))
             for path, group in zip(paths, payloads, strict=True)
         ]
         return self._run(items, [path.name for path in paths], output)
 
+    def embed_text(self, text: str) -> Floats:
+        data = [text.encode()]
+        payloads = _payloads(data)
+        return self._run([Item(type=TEXT, payloads=c.addressof(payloads), payload_count=1)], [text], POOLED)[
+            0
+        ]
+
     def _run(self, items: list[Any], names: list[str], output: int) -> list[Floats]:
         array, job = (Item * len(items))(*items), c.POINTER(Job)()
         request = Request(items=c.addressof(array), item_count=len(items), output=output)
-        _call(
+        call(
             self._library.fovea_embed_sized,
             self._handle,
             c.byref(request),

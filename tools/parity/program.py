@@ -16,19 +16,22 @@ from tools.parity import bounds, inputs, library
 from tools.parity.case import Case, Outcome
 from tools.parity.inputs import PictureSet, References
 from tools.reference import checkpoints
-from tools.reference.recipes import FULL_WIDTH, GOLDEN, RECIPES
+from tools.reference.recipes import FULL_WIDTH, GOLDEN, RECIPES, TEXT_RECIPES
 
 DEFAULT_MODELS = [
     "tiny",
     *(name for name in FULL_WIDTH if name.endswith("-shallow")),
     "dinov3-small",
     "swin-tiny",
+    *(name for name in TEXT_RECIPES if name != "siglip2-base-text"),
     "facebook/dinov2-small",
     "facebook/dinov2-with-registers-small",
     "google/vit-base-patch16-224",
     "google/siglip-base-patch16-224",
+    "google/siglip2-base-patch16-224",
     "microsoft/swin-tiny-patch4-window7-224",
 ]
+TEXT_PRECISIONS = ("fp32", "fp16", "bf16")  # a text tower is never quantized
 ROW = "{:<28} {:<10} {:<5} {:<7} {:>18} {:>18} {:<7} {:>5}  {}\n"
 
 
@@ -45,11 +48,15 @@ def parse_arguments() -> argparse.Namespace:
         help="default: fp32; on a GPU, 16 bits too",
     )
     add("--kernels", nargs="+", default=[None], help="such as sm90 sm80, or avx2 (default: the fastest)")
-    add("--models", nargs="+", help=f"folders, hub names, or seeded: tiny, {', '.join(FULL_WIDTH)}")
+    add(
+        "--models",
+        nargs="+",
+        help=f"folders, hub names, or seeded: tiny, {', '.join(FULL_WIDTH | TEXT_RECIPES)}",
+    )
     add(
         "--pictures",
         nargs="+",
-        help="folders, or 'synthetic' (the default; without --models, FOVEA_SAMPLES too)",
+        help="folders, 'synthetic' or 'texts' (default: those two; without --models, FOVEA_SAMPLES too)",
     )
     add("--max-pixels", type=int, help="default: a megapixel for synthetic pictures, 448 x 448 for others")
     add("--jobs", type=int, help="cases at once, and models prepared at once (default: 6 on a GPU, else 1)")
@@ -64,7 +71,7 @@ def parse_arguments() -> argparse.Namespace:
     args.jobs = args.jobs or (6 if args.gpu else 1)
     args.timeout = args.timeout or (120 if args.gpu else None)
     if not args.pictures:
-        args.pictures = ["synthetic"] + ([str(SAMPLES)] if SAMPLES and not args.models else [])
+        args.pictures = ["synthetic", inputs.TEXTS] + ([str(SAMPLES)] if SAMPLES and not args.models else [])
     args.models = [
         name for given in args.models or DEFAULT_MODELS for name in (GOLDEN if given == "tiny" else [given])
     ]
@@ -72,6 +79,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def picture_set(source: str, args: argparse.Namespace) -> PictureSet:
+    if source == inputs.TEXTS:
+        return inputs.text_files(args.work)
     if source == "synthetic":
         return inputs.synthetic_pictures(args.work, args.max_pixels or 1 << 20)
     return inputs.found_pictures(Path(source).resolve(), args.max_pixels or 448 * 448)
@@ -102,6 +111,11 @@ def usable_pictures(model: Path, exact: References, pictures: PictureSet) -> dic
     return usable
 
 
+def has_text_tower(model: Path) -> bool:
+    config = json.loads((model / "config.json").read_text())
+    return config["model_type"] in ("clip", "siglip", "siglip2") and "text_config" in config
+
+
 def kernels_for(precision: str, asked: list[str | None]) -> list[str | None]:
     """sm90 has no fp32, so it is left out there, unless nothing else was asked for."""
     return [kernels for kernels in asked if (kernels, precision) != ("sm90", "fp32")] or asked
@@ -112,9 +126,12 @@ def prepare(name: str, sets: list[PictureSet], args: argparse.Namespace) -> list
     model, build, cases = find_model(name, args), str(args.build.resolve()), []
     exact = References(args.work, model, "fp32", args.gpu_reference)
     for pictures in sets:
+        is_text = pictures.name == inputs.TEXTS
+        if is_text and not has_text_tower(model):
+            continue
         usable = usable_pictures(model, exact, pictures)
         paths, references, most = [str(path) for path in usable], list(usable.values()), pictures.max_pixels
-        for precision in args.precisions:
+        for precision in [p for p in args.precisions if not is_text or p in TEXT_PRECISIONS]:
             peer = References(args.work, model, precision, args.gpu)
             peers = [] if precision == "fp32" else [str(peer.get(path, most)) for path in usable]
             for kernels in kernels_for(precision, args.kernels):

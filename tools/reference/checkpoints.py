@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tools.reference import layouts, tensorfile
+from tools.reference import layouts, tensorfile, vocabularies
 from tools.reference.layouts import Json, Normal
 from tools.reference.recipes import RECIPES, Recipe
 from tools.reference.tensorfile import Entry, Floats
@@ -85,6 +85,8 @@ def write(recipe: Recipe, folder: Path) -> None:
         _write_json(folder / "processor_config.json", {"image_processor": recipe.processor})
     else:
         _write_json(folder / "preprocessor_config.json", recipe.processor)
+    if recipe.tokenizer:
+        vocabularies.write(*recipe.tokenizer, folder)
     if recipe.video:
         _write_json(folder / "video_preprocessor_config.json", recipe.video)
 

@@ -156,18 +156,28 @@ def _clip_mlp(name: str, vision: Json) -> Layout:
     yield from _linear(f"{name}.mlp.fc2", width, hidden, gain=RESIDUAL_GAIN)
 
 
-def _clip_encoder(vision: Json, positions: int) -> Layout:
-    width = vision["hidden_size"]
-    yield "vision_model.embeddings.position_embedding.weight", Normal((positions, width), 0, 0.5)
-    for i in range(vision["num_hidden_layers"]):
-        layer = f"vision_model.encoder.layers.{i}"
+def _clip_encoder(
+    tower: Json, positions: int, root: str = "vision_model", last: str = "post_layernorm"
+) -> Layout:
+    width = tower["hidden_size"]
+    yield f"{root}.embeddings.position_embedding.weight", Normal((positions, width), 0, 0.5)
+    for i in range(tower["num_hidden_layers"]):
+        layer = f"{root}.encoder.layers.{i}"
         for half in (1, 2):
             yield from _norm(f"{layer}.layer_norm{half}", width)
         for part in "qkv":
             yield from _linear(f"{layer}.self_attn.{part}_proj", width, width, gain=QKV_GAIN)
         yield from _linear(f"{layer}.self_attn.out_proj", width, width, gain=RESIDUAL_GAIN)
-        yield from _clip_mlp(layer, vision)
-    yield from _norm("vision_model.post_layernorm", width)
+        yield from _clip_mlp(layer, tower)
+    yield from _norm(f"{root}.{last}", width)
+
+
+def _text_encoder(text: Json) -> Layout:
+    yield (
+        "text_model.embeddings.token_embedding.weight",
+        Normal((text["vocab_size"], text["hidden_size"]), 0, 1),
+    )
+    yield from _clip_encoder(text, text["max_position_embeddings"], "text_model", "final_layer_norm")
 
 
 def clip(config: Json) -> Layout:
@@ -179,6 +189,10 @@ def clip(config: Json) -> Layout:
     yield from _clip_encoder(vision, 1 + (vision["image_size"] // patch) ** 2)
     if "projection_dim" in config:
         yield from _linear("visual_projection", config["projection_dim"], width, bias=False)
+    if text := config.get("text_config"):
+        yield from _text_encoder(text)
+        yield from _linear("text_projection", config["projection_dim"], text["hidden_size"], bias=False)
+        yield "logit_scale", Normal((), math.log(100), 0)
 
 
 def siglip(config: Json) -> Layout:
@@ -196,6 +210,11 @@ def siglip(config: Json) -> Layout:
     yield from _linear(f"{head}.attention.out_proj", width, width)
     yield from _norm(f"{head}.layernorm", width)
     yield from _clip_mlp(head, vision)
+    if text := config.get("text_config"):
+        yield from _text_encoder(text)
+        yield from _linear("text_model.head", width, text["hidden_size"])
+        yield "logit_scale", Normal((1,), 4.75, 0)
+        yield "logit_bias", Normal((1,), -12.5, 0)
 
 
 def swin(config: Json) -> Layout:

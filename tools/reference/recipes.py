@@ -17,6 +17,7 @@ class Recipe:
     nested: bool = False  # the processor's settings lie in processor_config.json
     planted: bool = False  # with a few huge channels, as trained towers have
     video: Json | None = None  # the video processor's settings
+    tokenizer: tuple[str, int] | None = None  # its kind and its number of pieces
 
 
 def _qwen(model_type: str, *, min_pixels: int = 65536, **changes: object) -> Recipe:
@@ -290,4 +291,61 @@ FULL_WIDTH = {
     "swin-large-shallow": _swin(400, 192, [2, 2, 2, 2], [6, 12, 24, 48], 12),
 }
 
-RECIPES = {**GOLDEN, **FULL_WIDTH}
+
+def _with_text(
+    recipe: Recipe, kind: str, pieces: int, width: int, heads: int, hidden: int, **more: int
+) -> Recipe:
+    text = {
+        "hidden_size": width,
+        "num_attention_heads": heads,
+        "intermediate_size": hidden,
+        "num_hidden_layers": 2,
+        "vocab_size": pieces,
+        "max_position_embeddings": 77 if kind == "clip" else 64,
+        **more,
+    }
+    return replace(recipe, config=recipe.config | {"text_config": text}, tokenizer=(kind, pieces))
+
+
+# Whole models, small enough to commit.
+GOLDEN_TEXT = {
+    "clip": _with_text(
+        Recipe(_whole(_vit("clip", 16, 1, 8, 24, intermediate_size=24), projection_dim=24), _clip(24)),
+        *("clip", 800, 32, 2, 44),
+        eos_token_id=799,
+    ),
+    "siglip": _with_text(
+        Recipe(
+            _whole(_vit("siglip", 16, 1, 8, 24, intermediate_size=24)), _processor("Siglip", 24, 24), "F32"
+        ),
+        *("siglip", 700, 16, 2, 24),
+    ),
+    "siglip2": _with_text(
+        _naflex(16, 1, 8, table=16, patches=30, intermediate_size=24),
+        *("gemma", 700, 24, 1, 40),
+        projection_size=16,
+    ),
+}
+
+_BASE = {"num_hidden_layers": 12, "intermediate_size": 3072}
+
+# The published text towers' shapes. Their tokenizers use only a part of the table.
+FULL_WIDTH_TEXT = {
+    "clip-b32-text": _with_text(
+        Recipe(_whole(_vit("clip", 768, 12, 32, 224, **_BASE), projection_dim=512), _clip(224)),
+        *("clip", 3000, 512, 8, 2048),
+        num_hidden_layers=12,
+        vocab_size=49408,
+        eos_token_id=2,  # as OpenAI's has it
+    ),
+    "siglip2-base-text": _with_text(
+        Recipe(_whole(_vit("siglip", 768, 12, 16, 224, **_BASE)), _processor("Siglip", 224, 224)),
+        *("gemma", 3000, 768, 12, 3072),
+        num_hidden_layers=12,
+        vocab_size=256000,
+    ),
+    "so400m-text-shallow": _with_text(FULL_WIDTH["naflex-shallow"], "gemma", 3000, 1152, 16, 4304),
+}
+
+TEXT_RECIPES = {**{f"tiny-{name}-text": recipe for name, recipe in GOLDEN_TEXT.items()}, **FULL_WIDTH_TEXT}
+RECIPES = {**GOLDEN, **FULL_WIDTH, **TEXT_RECIPES}

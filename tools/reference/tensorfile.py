@@ -36,7 +36,7 @@ def entry_of(values: Floats) -> Entry:
 
 def _encode(values: Floats, dtype: str) -> NDArray[Any]:
     if dtype == "BF16":
-        return ((values.view(np.uint32) + np.uint32(0x8000)) >> np.uint32(16)).astype("<u2")
+        return ((np.atleast_1d(values).view(np.uint32) + np.uint32(0x8000)) >> np.uint32(16)).astype("<u2")
     return values.astype({"F32": "<f4", "F16": "<f2", "F8_E4M3": "u1"}[dtype])
 
 
