@@ -32,6 +32,16 @@ function(fovea_add_module name)
     set_property(GLOBAL APPEND PROPERTY FOVEA_MODULES fovea_module_${name})
 endfunction()
 
+# Lets `source` include the bytes of `file`, as a list, from FILE_NAME.inc.
+function(fovea_embed_file file source)
+    file(READ ${file} bytes HEX)
+    string(REGEX REPLACE ".." "0x\\0," bytes "${bytes}")
+    cmake_path(GET file FILENAME name)
+    file(CONFIGURE OUTPUT ${name}.inc CONTENT "${bytes}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+    set_property(SOURCE ${source} PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
 # Records why an optional part is not built, for the summary.
 function(fovea_leave_out name reason)
     set_property(GLOBAL APPEND_STRING PROPERTY FOVEA_LEFT_OUT "\nIt leaves out ${name}: ${reason}")

@@ -20,7 +20,7 @@ typedef struct fv_config {
 
     /* The server's. */
     char *models;
-    char *bind, *http, *log_level, *log_format, *curve_key, *curve_clients;
+    char *bind, *http, *api, *api_key_file, *log_level, *log_format, *curve_key, *curve_clients;
     bool insecure, allow_priority;
     int64_t io_threads, max_connections, max_pending, max_items, max_request_bytes, queue_bytes, cache_bytes;
     bool shm, shm_any_user;

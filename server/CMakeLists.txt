@@ -18,7 +18,17 @@ add_library(fovea_server STATIC
     core/plan_queue.c
     core/planning.c
     core/requests.c
+    http/api.c
+    http/base64.c
+    http/body.c
+    http/exchange.c
     http/health.c
+    http/inputs.c
+    http/json.c
+    http/keys.c
+    http/port.c
+    http/responses.c
+    http/vectors.c
     shm/memfile.c
     shm/regions.c
     support/address.c
@@ -37,6 +47,7 @@ add_library(fovea_server STATIC
 )
 target_link_libraries(fovea_server PUBLIC fovea_config fovea_pipeline fovea_protocol
     PRIVATE PkgConfig::SODIUM PkgConfig::ZMQ)
+fovea_embed_file(http/page.html http/api.c)
 
 if(MICROHTTPD_FOUND)
     fovea_add_module(http http/module.c)

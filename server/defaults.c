@@ -24,7 +24,8 @@ fv_config fv_with_server_defaults(fv_config given, int64_t most_connections)
     if (!config.io_threads)
         config.io_threads = FV_CLAMP(fv_usable_cores() / 4, 1, 8);
     config.max_request_bytes = FV_MIN(config.max_request_bytes, config.queue_bytes);
-    config.max_connections = FV_MIN(config.max_connections, most_connections);
+    config.max_connections =
+        FV_MIN(config.max_connections, most_connections / (config.api ? 2 : 1)); /* for each port */
     return config;
 }
 

@@ -52,7 +52,10 @@ static void tick_if_due(fv_event_loop *loop)
     loop->failed = fovea_health(setup->engine, &loop->failure) != FOVEA_OK;
     fv_health_pages_report(setup->health, loop->failed);
     fv_metrics_read_engine(setup->metrics, setup->engine);
-    fv_peers_evict_stalled(fv_router_peers(setup->router), fv_core_take_shortage(setup->core));
+    const bool short_of_room = fv_core_take_shortage(setup->core);
+    fv_peers_evict_stalled(fv_router_peers(setup->router), short_of_room);
+    if (short_of_room)
+        fv_api_evict_stalled(setup->api);
     fv_array_store_maintain(setup->store);
     trim_heap_if_idle(loop, now);
 }
@@ -60,13 +63,14 @@ static void tick_if_due(fv_event_loop *loop)
 bool fv_event_loop_step(fv_event_loop *loop, long wait_ms, bool reading)
 {
     const fv_event_loop_setup *setup = &loop->setup;
-    enum { MAILBOX, REGIONS };
+    enum { MAILBOX, REGIONS, API };
     struct pollfd sources[] = {
         [MAILBOX] = {.fd = fv_mailbox_fd(setup->mailbox)},
         [REGIONS] = {.fd = setup->regions ? fv_regions_fd(setup->regions) : -1},
+        [API] = {.fd = fv_api_fd(setup->api)},
     };
     const double expiry_ms = fv_core_expire(setup->core), until_expiry_ms = ceil(expiry_ms - fv_now_ms());
-    wait_ms = (long)FV_CLAMP(until_expiry_ms, 0, (double)wait_ms);
+    wait_ms = fv_api_wait_ms(setup->api, (long)FV_CLAMP(until_expiry_ms, 0, (double)wait_ms));
     const bool has_requests = fv_router_poll(setup->router, sources, FV_COUNT(sources), wait_ms, reading);
 
     if (sources[MAILBOX].revents)
@@ -76,12 +80,15 @@ bool fv_event_loop_step(fv_event_loop *loop, long wait_ms, bool reading)
     fv_message message;
     for (int i = 0; has_requests && i < REQUESTS_PER_STEP && fv_router_receive(setup->router, &message); i++)
         fv_zmq_service_handle(setup->zmq, &message);
+    const bool had_http = fv_api_serve(setup->api); /* last, so that the answers of this step leave at once */
 
     tick_if_due(loop);
-    if (fv_signals_take_reload())
+    if (fv_signals_take_reload()) {
         fv_router_reload_keys(setup->router);
+        fv_api_reload_keys(setup->api);
+    }
     fv_core_update_gauges(setup->core);
-    return has_requests;
+    return has_requests || had_http;
 }
 
 const fovea_error *fv_event_loop_failure(const fv_event_loop *loop)

@@ -3,6 +3,7 @@
 #ifndef FV_SERVER_EVENT_LOOP_H
 #define FV_SERVER_EVENT_LOOP_H
 
+#include "server/http/api.h"
 #include "server/http/health.h"
 #include "server/zmq/service.h"
 
@@ -19,6 +20,7 @@ typedef struct fv_event_loop_setup {
     fv_mailbox *mailbox;
     fv_array_store *store;
     fv_regions *regions;     /* null if shared memory is off */
+    fv_api *api;             /* null if there is none */
     fv_health_pages *health; /* null if there are none */
     fv_metrics *metrics;
 } fv_event_loop_setup;
@@ -28,8 +30,8 @@ fv_event_loop *fv_event_loop_create(const fv_event_loop_setup *setup);
 /* Accepts null. */
 void fv_event_loop_free(fv_event_loop *loop);
 
-/* Waits up to `wait_ms` for something to do, and does it. Requests are left unread unless `reading`. Returns
- * whether any came. */
+/* Waits up to `wait_ms` for something to do, and does it. ZeroMQ's requests are left unread unless `reading`.
+ * Returns whether any came. */
 bool fv_event_loop_step(fv_event_loop *loop, long wait_ms, bool reading);
 
 /* Why the device has failed, or null if it was healthy at the last check. */

@@ -3,7 +3,7 @@
  *     zmq/      the ROUTER socket, its connections and their keys, and the wire protocol
  *     core/     a request's way from its transport to the engine, and back to its answer
  *     shm/      regions of shared memory for replies
- *     http/     the health pages
+ *     http/     the API, and the health pages
  *     support/  the mailbox, the workers, the metrics, addresses and descriptors
  *
  * One thread, the event loop, owns all the server's state. The other threads reach it through the mailbox. */
@@ -42,6 +42,7 @@ typedef struct server {
     fv_mailbox *mailbox;
     fv_router *router;
     fv_health_pages *health;
+    fv_api *api;
     fv_workers *workers, *long_workers;
     fv_regions *regions;
     fv_array_store *store;
@@ -59,7 +60,7 @@ static void take_over_process(const fv_config *config)
             fv_log_set_level((fv_log_level)i);
     }
     fv_log_set_json(!strcmp(config->log_format, "json"));
-    fv_signals_install(config->curve_clients != NULL);
+    fv_signals_install(config->curve_clients || config->api_key_file);
 
     /* libzmq allocates each payload. Left alone, glibc would map fresh pages for most of them. But each
      * thread's heap may keep this much unused, which a small container cannot afford. */
@@ -79,6 +80,8 @@ static fovea_status start(server *s, const fv_config *given, const fovea_options
     if (config->http)
         FV_TRY(
             fv_health_pages_open(config, (unsigned)s->limits.http_connections, &s->metrics, &s->health, err));
+    if (config->api)
+        FV_TRY(fv_api_open(config, &s->api, err));
     FV_TRY(fv_workers_open("fovea-plan", fv_server_worker_count(), s->mailbox, &s->workers, err));
     FV_TRY(fv_workers_open("fovea-plan-long", fv_server_worker_count(), s->mailbox, &s->long_workers, err));
     if (config->shm)
@@ -102,6 +105,8 @@ static fovea_status start(server *s, const fv_config *given, const fovea_options
     FV_TRY(fv_core_open(&core, &s->core, err));
     s->zmq = (fv_zmq_service){config, s->router, s->core, &s->metrics};
     fv_zmq_service_start(&s->zmq);
+    fv_api_start(s->api,
+                 &(fv_api_services){config, &s->models, s->core, s->workers, s->long_workers, &s->metrics});
     s->loop = fv_event_loop_create(&(fv_event_loop_setup){
         .engine = s->models.at->engine,
         .core = s->core,
@@ -110,6 +115,7 @@ static fovea_status start(server *s, const fv_config *given, const fovea_options
         .mailbox = s->mailbox,
         .store = s->store,
         .regions = s->regions,
+        .api = s->api,
         .health = s->health,
         .metrics = &s->metrics,
     });
@@ -135,7 +141,7 @@ static fovea_status run(server *s, double started_ms, fovea_error *err)
         fv_event_loop_step(s->loop, FV_TICK_MS, true);
 
     s->metrics.ready = false;
-    fv_drain(s->loop, s->core, fv_router_peers(s->router), config->drain_timeout_ms);
+    fv_drain(s->loop, s->core, fv_router_peers(s->router), s->api, config->drain_timeout_ms);
     const fovea_error *failure = fv_event_loop_failure(s->loop);
     return failure ? fv_fail(err, FOVEA_INTERNAL, "%s", failure->message) : FOVEA_OK;
 }
@@ -146,6 +152,7 @@ static void stop(server *s)
     /* libzmq, the workers and the engine post their last callbacks as they stop. Those free the requests that
      * are left, so everything that a request uses stays open until the mailbox has run. */
     fv_router_stop(s->router);
+    fv_api_stop(s->api);
     fv_regions_stop(s->regions);
     fv_signals_stop_deferring(); /* since no client is waiting for an answer any more */
     if (has_served)
@@ -159,6 +166,7 @@ static void stop(server *s)
     fv_core_close(s->core);
     fv_array_store_close(s->store);
     fv_regions_close(s->regions);
+    fv_api_close(s->api);
     fv_health_pages_close(s->health);
     fv_router_close(s->router);
     fv_mailbox_close(s->mailbox);
@@ -179,6 +187,7 @@ fovea_status fv_serve(const fv_config *config, fovea_progress_fn *progress, void
     FV_TRY(fv_mailbox_open(&s.mailbox, err));
 
     fovea_options options = fv_engine_options(config);
+    options.text_tower |= config->api != NULL;
     options.progress = progress;
     options.progress_user = progress_user;
     fovea_status status = start(&s, config, &options, err);

@@ -1,5 +1,5 @@
-/* The signals that the server obeys. SIGTERM and SIGINT ask it to stop, and SIGHUP asks it to read the
- * allow-list again. While it has no clients to answer, a signal to stop ends the process at once. */
+/* The signals that the server obeys. SIGTERM and SIGINT ask it to stop, and SIGHUP asks it to read its
+ * clients' keys again. While it has no clients to answer, a signal to stop ends the process at once. */
 #ifndef FV_SERVER_SIGNALS_H
 #define FV_SERVER_SIGNALS_H
 

@@ -53,12 +53,7 @@ target_include_directories(fovea_module_api_client PRIVATE ../c/include)
 target_link_libraries(fovea_module_api_client PRIVATE PkgConfig::CURL PkgConfig::JANSSON PkgConfig::SODIUM)
 add_dependencies(fovea_program fovea_module_api_client)
 
-# The load test's page is compiled in, as a list of bytes.
-file(READ load/report.html page HEX)
-string(REGEX REPLACE ".." "0x\\0," page "${page}")
-file(CONFIGURE OUTPUT report.html.inc CONTENT "${page}")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS load/report.html)
-set_property(SOURCE load/report_html.c PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+fovea_embed_file(load/report.html load/report_html.c)
 
 # The program writes its own man page and completions, under share/ as they are installed.
 function(fovea_manual format path)

@@ -39,6 +39,10 @@ struct fv_admission {
     bool allow_priority, draining, shortage;
 };
 
+const fovea_error fv_draining_error = {FOVEA_BUSY, "the server is shutting down"};
+const fovea_error fv_displaced_error = {
+    FOVEA_BUSY, "a request of higher priority needed this one's room in the queue (queue_bytes)"};
+
 fv_admission *fv_admission_create(const fv_config *config)
 {
     fv_admission *admission = malloc(sizeof *admission);
@@ -78,7 +82,7 @@ fovea_status fv_admission_enter(fv_admission *admission, fv_account *account, in
                                 fv_callback on_displaced, fv_ticket *ticket, fovea_error *err)
 {
     if (admission->draining)
-        return fv_fail(err, FOVEA_BUSY, "the server is shutting down");
+        return fv_fail(err, FOVEA_BUSY, "%s", fv_draining_error.message);
     if (account->requests >= admission->max_pending)
         return fv_fail(err, FOVEA_BUSY, "this connection has %zu requests in the server (max_pending)",
                        account->requests);

@@ -55,6 +55,8 @@ void fv_admission_leave(fv_admission *admission, fv_ticket *ticket);
 /* Call this before an account is freed. */
 void fv_admission_forget(fv_admission *admission, const fv_account *account);
 
+/* The FOVEA_BUSY that a request gets during a drain, and when it is displaced. */
+extern const fovea_error fv_draining_error, fv_displaced_error;
 /* The FOVEA_BUSY that a client gets when `bytes` do not fit now. */
 fovea_status fv_fail_queue_full(uint64_t bytes, fovea_error *err);
 /* Whether, since the last call, a request was refused because the queue was full, and not merely because its

@@ -16,6 +16,11 @@ fv_client *fv_core_add_client(fv_core *core)
     return fv_client_create(core->requests);
 }
 
+fv_admission *fv_core_admission(const fv_core *core)
+{
+    return core->admission;
+}
+
 fv_refusal fv_core_refusal(fv_core *core, const fovea_error *error)
 {
     return fv_answers_refusal(core->answers, error);

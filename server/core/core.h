@@ -46,6 +46,8 @@ void fv_core_close(fv_core *core);
 /* A transport has a client for each connection, and passes it to the functions of requests.h. Null if memory
  * ran out. */
 fv_client *fv_core_add_client(fv_core *core);
+/* For a transport that holds a request's bytes before it can hand the request in. */
+fv_admission *fv_core_admission(const fv_core *core);
 /* For a request that a transport must refuse itself: counts it, and returns what its client is to be told. */
 fv_refusal fv_core_refusal(fv_core *core, const fovea_error *error);
 fv_server_facts fv_core_facts(const fv_core *core);

@@ -114,9 +114,7 @@ static void on_displaced(void *subject)
 {
     fv_request *request = subject;
     request->services->metrics->displaced++;
-    interrupt(request, &(fovea_error){
-                           FOVEA_BUSY,
-                           "a request of higher priority needed this one's room in the queue (queue_bytes)"});
+    interrupt(request, &fv_displaced_error);
 }
 
 /* ---- Parts ---- */

@@ -1,22 +1,28 @@
 #include "server/http/health.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/module.h"
-#include "server/http/module.h"
-#include "server/support/address.h"
+#include "base/thread.h"
+#include "server/http/port.h"
 #include "server/support/descriptors.h"
 
-enum { STUCK_MS = 3000 }; /* an event loop that has not reported for this long has stopped */
+enum {
+    STUCK_MS = 3000, /* an event loop that has not reported for this long has stopped */
+    IDLE_SECONDS = 10,
+};
 
 struct fv_health_pages {
-    const fv_http_module *http;
-    void *server;
+    fv_http_port port;
+    pthread_t thread;
+    bool has_thread;
+    int stop_fd; /* an eventfd that ends the thread */
     const fv_metrics *metrics;
     _Atomic bool failed;
     _Atomic double reported_ms; /* 0 until the event loop starts */
@@ -37,9 +43,8 @@ static unsigned verdict(FILE *body, const char *if_good, const char *complaint)
     return complaint ? 503 : 200;
 }
 
-static unsigned page(void *user, const char *path, FILE *body)
+static unsigned page(const fv_health_pages *pages, const char *path, FILE *body)
 {
-    const fv_health_pages *pages = user;
     if (!strcmp(path, "/healthz"))
         return verdict(body, "ok", trouble(pages));
     if (!strcmp(path, "/readyz"))
@@ -52,54 +57,68 @@ static unsigned page(void *user, const char *path, FILE *body)
     return 404;
 }
 
-/* Returns the socket, and puts the port that was picked into `address`. */
-static int listen_on(fv_address *address)
+static void *on_request(void *user, fv_http_connection *connection, const fv_http_head *head)
 {
-    const int on = 1, fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    socklen_t size = address->any.sa_family == AF_INET6 ? sizeof address->v6 : sizeof address->v4;
-    if (fd < 0 || (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-                   bind(fd, &address->any, size) == 0 && listen(fd, SOMAXCONN) == 0 &&
-                   getsockname(fd, &address->any, &size) == 0))
-        return fd;
-    const int reason = errno;
-    close(fd);
-    errno = reason;
-    return -1;
+    const fv_health_pages *pages = user;
+    fv_http_response response = {.type = "text/plain; version=0.0.4; charset=utf-8",
+                                 .headers = {{"Allow", "GET, HEAD"}}};
+    FILE *body = open_memstream(&response.body, &response.bytes);
+    if (body) {
+        response.status = fv_http_is_read(head) ? page(pages, head->path, body) : 405;
+        fclose(body);
+    }
+    pages->port.http->respond(connection, &response);
+    return NULL;
+}
+
+static void *run(void *context)
+{
+    const fv_health_pages *pages = context;
+    const fv_http_port *port = &pages->port;
+    struct pollfd sources[] = {{.fd = pages->stop_fd, .events = POLLIN},
+                               {.fd = port->http->fd(port->server), .events = POLLIN}};
+    while (!sources[0].revents) {
+        poll(sources, FV_COUNT(sources), (int)port->http->wait_ms(port->server, IDLE_SECONDS * 1000L));
+        port->http->serve(port->server);
+    }
+    return NULL;
 }
 
 fovea_status fv_health_pages_open(const fv_config *config, unsigned max_connections,
                                   const fv_metrics *metrics, fv_health_pages **pages, fovea_error *err)
 {
-    fv_health_pages *self = *pages = calloc(1, sizeof *self);
+    fv_health_pages *self = *pages = malloc(sizeof *self);
     if (!self)
         return fv_fail_memory(err);
-    self->metrics = metrics;
+    *self = (fv_health_pages){.metrics = metrics, .stop_fd = eventfd(0, EFD_CLOEXEC)};
+    if (self->stop_fd < 0)
+        return fv_fail(err, FOVEA_INTERNAL, "cannot create an eventfd: %s", strerror(errno));
 
     fv_address address;
-    const void *table;
-    FV_TRY(fv_address_parse(&address, config->http, config, err));
-    FV_TRY(fv_module_load("http", FV_HTTP_VERSION, &table, err));
-    const int listener = listen_on(&address);
-    if (listener < 0)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "cannot listen on %s: %s", config->http, strerror(errno));
-
-    fv_descriptors_exempt(listener);
-    self->http = table;
-    self->server = self->http->start(listener, max_connections, page, self);
-    if (!self->server) {
-        close(listener);
-        return fv_fail(err, FOVEA_INTERNAL, "cannot start the HTTP server on %s", config->http);
-    }
-    char text[FV_ADDRESS_TEXT_SIZE];
-    fv_address_format(&address, text);
-    fv_log(FV_LOG_INFO, "health and metrics on http://%s", text);
+    const fv_http_setup setup = {.begin = on_request,
+                                 .user = self,
+                                 .max_connections = FV_MAX(max_connections, 2) - 1,
+                                 .idle_seconds = IDLE_SECONDS};
+    FV_TRY(fv_address_parse(&address, config->http, err));
+    FV_TRY(fv_address_check_curve(&address, config->http, config, err));
+    FV_TRY(fv_http_port_open(&self->port, address, &setup, err));
+    fv_descriptors_exempt(self->port.listener);
+    FV_TRY(fv_thread_start(&self->thread, "fovea-health", run, self, err));
+    self->has_thread = true;
+    fv_log(FV_LOG_INFO, "health and metrics on http://%s", self->port.address);
     return FOVEA_OK;
 }
 
 void fv_health_pages_close(fv_health_pages *pages)
 {
-    if (pages && pages->server)
-        pages->http->stop(pages->server);
+    if (!pages)
+        return;
+    if (pages->has_thread) {
+        eventfd_write(pages->stop_fd, 1);
+        pthread_join(pages->thread, NULL);
+    }
+    fv_http_port_close(&pages->port);
+    close(pages->stop_fd);
     free(pages);
 }
 

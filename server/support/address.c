@@ -10,15 +10,14 @@
 
 #include "protocol/grant.h"
 
-static bool is_loopback(const fv_address *address)
+bool fv_address_is_loopback(const fv_address *address)
 {
     if (address->any.sa_family == AF_INET6)
         return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
     return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
-fovea_status fv_address_parse(fv_address *address, const char *text, const fv_config *config,
-                              fovea_error *err)
+fovea_status fv_address_parse(fv_address *address, const char *text, fovea_error *err)
 {
     const char *colon = strrchr(text, ':');
     if (!colon)
@@ -40,7 +39,13 @@ fovea_status fv_address_parse(fv_address *address, const char *text, const fv_co
     else
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "cannot listen on %s: the host must be an IP address, localhost or *", text);
-    if (!config->insecure && !config->curve_key && !is_loopback(address))
+    return FOVEA_OK;
+}
+
+fovea_status fv_address_check_curve(const fv_address *address, const char *text, const fv_config *config,
+                                    fovea_error *err)
+{
+    if (!config->insecure && !config->curve_key && !fv_address_is_loopback(address))
         return fv_fail(
             err, FOVEA_BAD_REQUEST,
             "%s lies beyond loopback, where anyone who reaches the port can use the server and traffic "

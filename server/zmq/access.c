@@ -72,6 +72,8 @@ static fovea_status read_list(fv_access *access, fovea_error *err)
 
 void fv_access_reload(fv_access *access)
 {
+    if (!access->path)
+        return;
     fv_access fresh = {.path = access->path};
     fovea_error why;
     if (read_list(&fresh, &why) == FOVEA_OK) {

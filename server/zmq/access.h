@@ -12,7 +12,7 @@ fovea_status fv_access_open(const fv_config *config, void *socket, fv_access **a
 /* Accepts null. */
 void fv_access_close(fv_access *access);
 
-/* Reads the allow-list again. If that fails, it logs why and keeps the old one. */
+/* Reads the allow-list again, if there is one. If that fails, it logs why and keeps the old one. */
 void fv_access_reload(fv_access *access);
 
 /* `key` is in Z85. Without an allow-list, every key is allowed. */

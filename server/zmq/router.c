@@ -64,7 +64,8 @@ static fovea_status bind_socket(fv_router *router, const fv_config *config, fove
         snprintf(endpoint, sizeof endpoint, "%s", config->bind);
     } else {
         fv_address address;
-        FV_TRY(fv_address_parse(&address, config->bind + 6, config, err));
+        FV_TRY(fv_address_parse(&address, config->bind + 6, err));
+        FV_TRY(fv_address_check_curve(&address, config->bind + 6, config, err));
         const int ipv6 = address.any.sa_family == AF_INET6;
         zmq_setsockopt(router->socket, ZMQ_IPV6, &ipv6, sizeof ipv6);
         char text[FV_ADDRESS_TEXT_SIZE];

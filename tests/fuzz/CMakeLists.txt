@@ -17,6 +17,7 @@ else()
     target_sources(fuzz_support PRIVATE replay.c)
 endif()
 
+fovea_fuzzer(api fovea_server)
 fovea_fuzzer(checkpoint fovea_models)
 fovea_fuzzer(config fovea_config)
 fovea_fuzzer(exif fovea_media)

@@ -80,6 +80,27 @@ def still_pictures() -> Iterator[bytes]:
     yield from converted("RGB.png", "heif-enc -A {source} -o {target}.avif")
 
 
+def api_bodies() -> Iterator[bytes]:
+    uri = "data:image/png;base64,iVBORw0KGgo="
+    parts = [{"type": "image_url", "image_url": {"url": uri}}, {"type": "text", "text": ""}]
+    cases: list[dict[str, object]] = [
+        {
+            "input": "a cat",
+            "model": "m",
+            "dimensions": 8,
+            "encoding_format": "base64",
+            "embed_dtype": "float16",
+        },
+        {"input": ['é😀\n\0"', uri, f"a {uri}", "http://a/b.png", 1.5e-3, [1, 2], None, True, False]},
+        {"input": [{"text": "a"}, {"image": "AAE-_w"}, {"bytes": "AA\nAA"}], "embedding_type": ["binary"]},
+        {"messages": [{"role": "system", "content": "a"}, {"role": "user", "content": parts}], "priority": 1},
+        {"input": uri, "modality": "image", "truncate": "NONE", "fit": "stretch", "deadline_ms": 5},
+        {"input": uri, "mm_processor_kwargs": {"max_pixels": 4096}, "truncate_prompt_tokens": -1},
+    ]
+    yield from (json.dumps(case).encode() for case in cases)
+    yield b"iVBORw0KGgoAAAAN\r\nSUhEUg+/AA=="
+
+
 def requests() -> Iterator[bytes]:
     layout = {"format": "nv12", "width": 4, "height": 4, "stride": 8, "matrix": "bt709", "range": "full"}
     items = [
@@ -151,6 +172,7 @@ def videos() -> Iterator[bytes]:
 
 # Each fuzzer's seeds, and the sources whose strings are its dictionary.
 FUZZERS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
+    "api": (api_bodies, ["server/http/body.c", "server/http/inputs.c"]),
     "checkpoint": (checkpoints, ["pipeline/models/**/*.c", "pipeline/checkpoint/*.c"]),
     "config": (configs, ["config/*.[ch]"]),
     "exif": (exifs, ["pipeline/media/exif.c"]),

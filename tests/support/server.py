@@ -21,6 +21,7 @@ import numpy as np
 import numpy.typing as npt
 import zmq
 
+from tests.support.api import Connection
 from tests.support.program import BUILD, GOLDEN, PICTURES, PROGRAM, ROOT, environment, fovea
 from tests.support.waiting import PATIENCE, wait_until
 
@@ -140,7 +141,7 @@ class Server:
         with log.open("w") as file:
             self.process = subprocess.Popen(command, stderr=file, env=environment())
         self.log_path = log
-        self.opened: list[Client | Region] = []
+        self.opened: list[Client | Connection | Region] = []
         self.expected_status = 0
 
     def wait_ready(self) -> None:
@@ -160,6 +161,11 @@ class Server:
         client = Client(self.endpoint, kind, options)
         self.opened.append(client)
         return client
+
+    def api(self, key: str | None = None) -> Connection:
+        connection = Connection(self.logged(r"API on http://(\S+)"), key)
+        self.opened.append(connection)
+        return connection
 
     def region(self) -> Region:
         client = self.client()
