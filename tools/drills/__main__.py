@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support.program import QWEN
-from tools.drills import faults, load, memory, priority, transport
+from tools.drills import api, faults, load, memory, priority, transport
 from tools.drills.rig import Drill, Rig
 
 DRILLS: list[Drill] = [
@@ -21,6 +21,9 @@ DRILLS: list[Drill] = [
     priority.videos,
     priority.admission,
     faults.sigterm,
+    api.api_burst,
+    api.api_overload,
+    api.api_sigterm,
     faults.injected,
     faults.bombs,
     memory.container,
