@@ -247,7 +247,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--new-models", action="store_true", help="only pin the models and formats that have none")
+    parser.add_argument(
+        "--new-models", action="store_true", help="only pin the models and formats that have none"
+    )
     if parser.parse_args().new_models:
         pinned = {path.stem for path in HERE.glob("*/fingerprints/*.json")}
         record_fingerprints(

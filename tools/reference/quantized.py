@@ -1,4 +1,4 @@
-"""INT8, FP8 and NVFP4 simulated in PyTorch, in their plainest forms: each scale is from a largest magnitude."""
+"""INT8, FP8 and NVFP4 simulated in PyTorch, at their plainest: each scale is from a largest magnitude."""
 
 import re
 from functools import partial, reduce
@@ -36,7 +36,9 @@ def int8_rows(x: Any) -> Any:
 
 
 def _int8_linear(weight: Any, bias: Any, x: Any) -> Any:
-    return torch.nn.functional.linear(int8_rows(x), weight, None if bias is None else bias.float()).to(x.dtype)
+    return torch.nn.functional.linear(int8_rows(x), weight, None if bias is None else bias.float()).to(
+        x.dtype
+    )
 
 
 def nvfp4(weight: Any) -> Any:
