@@ -1,4 +1,4 @@
-"""How the benchmark sets up its races of decoders. Nothing here is timed."""
+"""How the benchmark sets up its races. Nothing here is timed."""
 
 import os
 from dataclasses import replace
@@ -11,6 +11,7 @@ from tests.support.program import BUILD, DINO
 from tools.bench.context import Context, Files
 from tools.bench.ours import Fovea, split_cores
 from tools.bench.results import OURS, Skip, Target
+from tools.bench.sections.cpu import cpu_row
 from tools.bench.sections.decoding import Race, _photo_races
 from tools.bench.workloads import TINY
 
@@ -64,3 +65,18 @@ def test_decoders_that_disagree_fail_the_run():
     context = Context(TINY, None, None, None, failures.append, None)
     context.expect_equal("photos", {"a": [[1], [2]], "b": [[1], [2]], "c": [[1], [3]]})
     assert failures == ["photos: 1 of the arrays differ between b and c"]
+
+
+@pytest.mark.parametrize(
+    ("precision", "ours", "against", "verdict"),
+    [
+        ("fp32", 88, "OpenVINO", "met"),
+        ("fp32", 90, "OpenVINO", "MISSED"),  # far enough ahead of OpenVINO, and not of ONNX Runtime
+        ("int8", 30, "ONNX Runtime int8", "met"),
+        ("int8", 31, "ONNX Runtime int8", "MISSED"),
+    ],
+)
+def test_a_cpu_row_races_the_peers_of_its_own_precision(precision, ours, against, verdict):
+    peers = {"PyTorch": 150, "ONNX Runtime": 102, "OpenVINO": 100, "ONNX Runtime int8": 40}
+    row = cpu_row("", precision, ours, peers)
+    assert (row.against, row.verdict) == (against, verdict)

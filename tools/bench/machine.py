@@ -49,7 +49,7 @@ def describe(fovea: Fovea) -> dict[str, str]:
         facts |= {"gpu": _gpu("name"), "driver": _gpu("driver_version")}
     if fovea.settings:
         facts["settings"] = " ".join(fovea.settings)
-    for package in "torch", "transformers", "onnxruntime":
+    for package in "torch", "transformers", "onnxruntime", "openvino":
         with suppress(metadata.PackageNotFoundError):
             facts[package] = metadata.version(package)
     return facts

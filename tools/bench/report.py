@@ -40,7 +40,9 @@ def figures_of(results: Results) -> Figures:
     figures: Figures = {}
     for name, rows in results.sections.items():
         hardware = ["cpu"] if name == "cpu" else ["gpu", "cpu"]
-        software = ["torch", "transformers", "settings"] + (["onnxruntime"] if name == "cpu" else [])
+        software = ["torch", "transformers", "settings"] + (
+            ["onnxruntime", "openvino"] if name == "cpu" else []
+        )
         figures[name] = {
             "hardware": [machine[key] for key in hardware if key in machine],
             "software": [f"{key} {machine[key]}" for key in software if key in machine],

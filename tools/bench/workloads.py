@@ -67,6 +67,7 @@ class Suite:
     windowed_tower: tuple[Model, Workload]  # of whole windows, which the peer can batch
     window_shapes: list[tuple[int, ...]]  # batch, windows, heads, size, head_dim; as fovea-check has them
     cpu_encoder_workloads: list[Workload]
+    cpu_photo_workload: Workload  # for the photo model
     cpu_tower_workloads: list[Workload]
     attention_shapes: list[tuple[int, int]]  # pictures, patches in each; fovea-check must time these too
     embedded_patches: int
@@ -122,6 +123,7 @@ FULL = Suite(
     windowed_tower=(Model("Qwen2.5-VL", "qwen2.5-vl"), Workload(1, 1008, 1008, patch=14)),
     window_shapes=[(6, 12, 40, 60, 32), (12, 6, 80, 60, 32)],
     cpu_encoder_workloads=[Workload(1, 224, 224), Workload(16, 224, 224)],
+    cpu_photo_workload=Workload(1, 224, 224),
     cpu_tower_workloads=[Workload(1, 448, 448)],
     attention_shapes=[(1, 784), (32, 784), (8, 4096), (1, 10240)],
     embedded_patches=10240,
@@ -146,6 +148,7 @@ TINY = Suite(
     windowed_tower=(Model("shallow Qwen2.5-VL", "qwen2.5-vl-shallow"), Workload(1, 224, 112, patch=14)),
     window_shapes=[(6, 12, 40, 60, 32)],
     cpu_encoder_workloads=[Workload(2, 56, 56)],
+    cpu_photo_workload=Workload(1, 48, 48),
     cpu_tower_workloads=[Workload(1, 256, 256)],
     attention_shapes=[(1, 784)],
     embedded_patches=784,

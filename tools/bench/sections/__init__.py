@@ -1,6 +1,6 @@
 """The sections, in the order they run. Those with peers come first, so that their workers are soon gone."""
 
-from tools.bench.sections import decoding, encoders, footprint, kernels, serving
+from tools.bench.sections import cpu, decoding, encoders, footprint, kernels, serving
 
 SECTIONS = {
     "towers": encoders.TOWERS,
@@ -11,7 +11,7 @@ SECTIONS = {
     "encoders": encoders.ENCODERS,
     "jpeg": serving.JPEG,
     "photos": decoding.PHOTOS,
-    "cpu": encoders.CPU,
+    "cpu": cpu.CPU,
     "precision": encoders.PRECISION,
     "nvfp4": kernels.FAKE_QUANTIZATION,
     "served": serving.SERVED,

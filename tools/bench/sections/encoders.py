@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from tests.support.program import BUILD
 from tools.bench.context import Context, Files, Needs, Section
@@ -117,40 +116,7 @@ def _encoders(context: Context) -> Iterator[Row]:
             yield replace(row, details=report)
 
 
-def _cpu_cases(suite: Suite) -> list[tuple[Model, Workload, int]]:
-    """With the number of runs: a short one needs more to give a steady median."""
-    encoder = [(suite.dinov2, work, 15 if work.batch == 1 else 7) for work in suite.cpu_encoder_workloads]
-    return encoder + [(suite.small_tower, work, 5) for work in suite.cpu_tower_workloads]
-
-
-def _cpu_job(model: Model, workload: Workload, runs: int) -> Job:
-    return Job(f"cpu {model.label} {workload}", "cpu.both", (model, workload, runs), on_cpu=True)
-
-
-def _cpu_needs(suite: Suite, _: Files) -> Needs:
-    return Needs([_cpu_job(*case) for case in _cpu_cases(suite)], [suite.dinov2, suite.small_tower])
-
-
-def _has_bf16() -> bool:
-    return "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
-
-
-def _cpu(context: Context) -> Iterator[Row]:
-    fovea = replace(context.fovea, device="cpu")
-    for model, workload, runs in _cpu_cases(context.suite):
-        peers = context.peers.measure(_cpu_job(model, workload, runs))
-        for precision in ["fp32", "bf16"] if _has_bf16() else ["fp32"]:
-            name = f"{model.label}, {workload}, {precision}"
-            with context.attempt(name):
-                flags = ["--precision", precision, "--runs", runs]
-                (report,) = fovea.bench(context.files.checkpoint(model), [workload], *flags)
-                target = Target(1.15, 1.5) if precision == "fp32" else None
-                row = race(name, "ms", report["encoder_ms"], peers, target)
-                yield replace(row, note="" if target else "the peers run fp32", details=report)
-
-
 TOWERS = Section("Qwen3-VL towers", _tower_needs, _towers)
 PROFILE = Section("Where the time goes", _profile_needs, _profile)
 PRECISION = Section("Low precision", _tower_needs, _low_precision)
 ENCODERS = Section("Other encoders", _encoder_needs, _encoders)
-CPU = Section("On the CPU", _cpu_needs, _cpu)
