@@ -169,7 +169,8 @@ const fv_command fv_load_command = {
         "sends on a timetable, and counts latency from when each request was due, so a stalled server "
         "cannot hide. The first request goes alone and is reported apart, as cold.\n"
         "With --server http://HOST:PORT, the requests go to the HTTP API.\n"
-        "Each request ends as ok, failed (an error came back), lost (nothing did) or wrong (its file "
+        "Each request ends as ok, replaced (by a newer frame of its --stream), "
+        "failed (an error came back), lost (nothing did) or wrong (its file "
         "had other bytes before). Rates and latencies are of the steady, ok requests. Exits 1 if no "
         "request was ok, or no rate of a sweep passed.",
     .examples = {"fovea load --server tcp://127.0.0.1:5555 photos/ --concurrency 32 --duration 20",

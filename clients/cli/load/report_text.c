@@ -53,6 +53,8 @@ void fv_report_print(json_t *report)
     print_counts(json_object_get(report, "errors"));
     if (json_is_string(json_object_get(report, "first_error")))
         printf("          for example: %s\n", json_string_value(json_object_get(report, "first_error")));
+    if (fv_json_number(report, "replaced") > 0)
+        printf("frames    %.0f were replaced by newer ones\n", fv_json_number(report, "replaced"));
     if (fv_json_number(report, "truncated") > 0)
         printf("texts     %.0f were cut to the model's length\n", fv_json_number(report, "truncated"));
     json_t *endpoints = json_object_get(report, "endpoints");

@@ -20,6 +20,8 @@ static const char *find_fault(const json_t *step, double target_ms)
     if (fv_json_number(step, "failed") + fv_json_number(step, "lost") + fv_json_number(step, "wrong") > 0 ||
         !json_is_number(json_object_get(latency, "p99")))
         return "not all ok";
+    if (fv_json_number(step, "replaced") > 0)
+        return "frames replaced";
     if (fv_json_number(latency, "p99") > target_ms)
         return "too slow";
     return fv_json_number(step, "latency_growth") > most_growth ? "falling behind" : NULL;

@@ -8,7 +8,7 @@
 
 enum { SLICES = 50 };
 
-static const char *const verdict_names[FV_VERDICTS] = {"ok", "failed", "lost", "wrong"};
+static const char *const verdict_names[FV_VERDICTS] = {"ok", "replaced", "failed", "lost", "wrong"};
 static const char *const stage_names[FV_STAGES] = {"decode", "queue", "encode", "total", "outside"};
 
 fv_tally *fv_tally_create(double expected_s)
@@ -71,6 +71,9 @@ static fv_verdict judge(const fv_outcome *outcome, fovea_error *why)
 {
     const fovea_reply *reply = outcome->reply;
     *why = reply->error;
+    /* A server that is stopping cancels requests too, and only the message tells the two apart. */
+    if (why->status == FOVEA_CANCELLED && strstr(why->message, "a newer request"))
+        return FV_VERDICT_REPLACED;
     if (why->status != FOVEA_OK)
         return reply->lost ? FV_VERDICT_LOST : reply->malformed ? FV_VERDICT_WRONG : FV_VERDICT_FAILED;
     if (!outcome->bad_item)
@@ -130,6 +133,8 @@ void fv_tally_add(fv_tally *tally, const fv_outcome *outcome)
     if (steady && verdict != FV_VERDICT_LOST)
         tally->seconds = fmax(tally->seconds, outcome->at_s);
 
+    if (verdict == FV_VERDICT_REPLACED)
+        return;
     if (verdict != FV_VERDICT_OK) {
         tally->errors[why.status] += verdict == FV_VERDICT_FAILED;
         tally->slice_not_ok += steady;

@@ -10,6 +10,7 @@
 typedef enum fv_phase { FV_PHASE_COLD, FV_PHASE_WARM_UP, FV_PHASE_STEADY } fv_phase;
 typedef enum fv_verdict {
     FV_VERDICT_OK,
+    FV_VERDICT_REPLACED, /* by a newer frame of its stream, which is no fault */
     FV_VERDICT_FAILED,
     FV_VERDICT_LOST,
     FV_VERDICT_WRONG,

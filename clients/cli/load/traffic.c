@@ -136,7 +136,8 @@ static void show_progress(run *self, double now)
     const double fraction = self->plan->requests ? (double)all / (double)self->plan->requests
                                                  : (now - self->start_ms) / (self->end_ms - self->start_ms);
     fv_progress_show(&self->progress, fraction, "%" PRId64 " ok, %" PRId64 " not, %.1f/s, p99 %.1f ms", ok,
-                     all - ok, steady ? (double)steady * 1e3 / (now - self->steady_ms) : 0,
+                     all - ok - tally->verdicts[FV_VERDICT_REPLACED],
+                     steady ? (double)steady * 1e3 / (now - self->steady_ms) : 0,
                      steady ? fv_times_percentile(&tally->latency, 0.99) : 0);
     pthread_mutex_unlock(&self->lock);
 }

@@ -173,15 +173,18 @@ def test_a_list_of_frames_is_one_item(server):
     assert report["items_per_second"] == report["per_second"]
 
 
-def test_a_stream_drops_the_frames_that_wait(waiting):
+def test_a_stream_replaces_the_frames_that_wait(waiting, tmp_path):
     """Only the cold frame and the last one are given a picture to fill their batch with."""
     flags = ["--stream", "camera", "--connections", 1, "--concurrency", 8, "--requests", 9, "--json"]
+    flags += ["--html", tmp_path / "report.html"]
     with start("load", "--server", waiting.endpoint, PHOTO, *flags) as tester:
         waiting.client().ask(WIDE)
         wait_until(lambda: waiting.metric('request_errors_total{code="cancelled"}') == 7)
         waiting.client().ask(WIDE)
         report = json.loads(tester.communicate(timeout=PATIENCE)[0])
-    assert (report["ok"], report["errors"]) == (2, {"cancelled": 7})
+    assert (report["ok"], report["replaced"], report["failed"], report["errors"]) == (2, 7, 0, {})
+    page = (tmp_path / "report.html").read_text()
+    assert "<dt>replaced</dt><dd>7</dd>" in page and 'class="bad"' not in page
 
 
 def test_a_sweep_finds_the_rate_of_a_server_that_has_a_limit(server):
