@@ -10,9 +10,12 @@ typedef enum fv_pixel_format {
     FV_RGBA, /* straight alpha, seen over white */
     FV_BGRA,
     FV_GRAY,
+    /* The rest are YUV. */
     FV_NV12, /* Y, then U and V interleaved at half width and height */
+    FV_NV21, /* the same, with V before U */
     FV_I420, /* Y, then U and V at half width and height */
     FV_YUYV, /* Y0 U Y1 V */
+    FV_UYVY, /* U Y0 V Y1 */
     FV_JFIF, /* Y, then Cb and Cr with one stride, as a JPEG holds them */
 } fv_pixel_format;
 
@@ -129,10 +132,14 @@ FV_INLINE fv_rgb fv_stored_pixel(const fv_pixels *p, size_t x, size_t y)
     case FV_NV12:
         s = p->plane[1] + y / 2 * p->stride[1] + x / 2 * 2;
         return fv_yuv_to_rgb(&p->yuv, row[x], s[0], s[1]);
+    case FV_NV21:
+        s = p->plane[1] + y / 2 * p->stride[1] + x / 2 * 2;
+        return fv_yuv_to_rgb(&p->yuv, row[x], s[1], s[0]);
     case FV_I420:
         return fv_yuv_to_rgb(&p->yuv, row[x], p->plane[1][y / 2 * p->stride[1] + x / 2],
                              p->plane[2][y / 2 * p->stride[2] + x / 2]);
     case FV_YUYV: s = row + x / 2 * 4; return fv_yuv_to_rgb(&p->yuv, row[2 * x], s[1], s[3]);
+    case FV_UYVY: s = row + x / 2 * 4; return fv_yuv_to_rgb(&p->yuv, row[2 * x + 1], s[0], s[2]);
     case FV_JFIF: return fv_jfif_pixel(p, (int)x, (int)y);
     default: return fv_make_rgb(row[x], row[x], row[x]);
     }

@@ -77,7 +77,7 @@ const fv_field fv_item_fields[] = {
     {ITEM(timestamps, TIMES), "S,S,...", "the time of each frame in a list",
      .allowed = {FV_SECONDS, 0, 1e16}, .item_types = LISTS},
 
-    {ITEM(format, TEXT), "rgb|bgr|rgba|bgra|gray|nv12|i420|yuyv", "the files hold raw pixels",
+    {ITEM(format, TEXT), "rgb|bgr|rgba|bgra|gray|nv12|nv21|i420|yuyv|uyvy", "the files hold raw pixels",
      RAW_PIXELS, .required = true},
     {ITEM(width, NUMBER), .allowed = {FV_WHOLE, 1, INT_MAX}, RAW_PIXELS, .required = true},
     {ITEM(height, NUMBER), .allowed = {FV_WHOLE, 1, INT_MAX}, RAW_PIXELS, .required = true},

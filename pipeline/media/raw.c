@@ -9,8 +9,8 @@
 enum { MAX_STRIDE = 1 << 30 };
 
 static const char *const formats[] = {
-    [FV_RGB] = "rgb",   [FV_BGR] = "bgr",   [FV_RGBA] = "rgba", [FV_BGRA] = "bgra",
-    [FV_GRAY] = "gray", [FV_NV12] = "nv12", [FV_I420] = "i420", [FV_YUYV] = "yuyv",
+    [FV_RGB] = "rgb",   [FV_BGR] = "bgr",   [FV_RGBA] = "rgba", [FV_BGRA] = "bgra", [FV_GRAY] = "gray",
+    [FV_NV12] = "nv12", [FV_NV21] = "nv21", [FV_I420] = "i420", [FV_YUYV] = "yuyv", [FV_UYVY] = "uyvy",
 };
 static const char *const matrices[] = {[FV_BT601] = "bt601", [FV_BT709] = "bt709", [FV_BT2020] = "bt2020"};
 static const char *const ranges[] = {"limited", "full"};
@@ -31,7 +31,7 @@ static fovea_status read_colour(const fv_raw_layout *layout, fv_pixels *pixels, 
     const int range = find(layout->range, ranges, FV_COUNT(ranges));
     if (format < 0)
         return fv_fail(err, FOVEA_BAD_REQUEST,
-                       "format \"%.40s\" is not rgb, bgr, rgba, bgra, gray, nv12, i420 or yuyv",
+                       "format \"%.40s\" is not rgb, bgr, rgba, bgra, gray, nv12, nv21, i420, yuyv or uyvy",
                        layout->format ? layout->format : "");
     if (matrix < 0)
         return fv_fail(err, FOVEA_BAD_REQUEST, "matrix \"%.40s\" is not bt601, bt709 or bt2020",
@@ -40,10 +40,11 @@ static fovea_status read_colour(const fv_raw_layout *layout, fv_pixels *pixels, 
         return fv_fail(err, FOVEA_BAD_REQUEST, "range \"%.40s\" is not limited or full", layout->range);
 
     pixels->format = (fv_pixel_format)format;
-    if (format == FV_NV12 || format == FV_I420 || format == FV_YUYV)
+    if (format >= FV_NV12)
         pixels->yuv = fv_make_yuv_matrix((fv_yuv_standard)matrix, range == 1);
     else if (layout->matrix || layout->range)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "matrix and range apply to nv12, i420 and yuyv, not to %s",
+        return fv_fail(err, FOVEA_BAD_REQUEST,
+                       "matrix and range apply to nv12, nv21, i420, yuyv and uyvy, not to %s",
                        formats[format]);
     return FOVEA_OK;
 }
@@ -55,7 +56,8 @@ static int64_t row_bytes(fv_pixel_format format, int64_t width)
     case FV_BGR: return 3 * width;
     case FV_RGBA:
     case FV_BGRA: return 4 * width;
-    case FV_YUYV: return 4 * FV_DIV_UP(width, 2);
+    case FV_YUYV:
+    case FV_UYVY: return 4 * FV_DIV_UP(width, 2);
     default: return width;
     }
 }
@@ -78,7 +80,7 @@ fovea_status fv_raw_describe(const fv_raw_layout *layout, const uint8_t *data, s
                        "stride %" PRId64 " must be from %" PRId64 ", a row of %d %s pixels, to %d", stride,
                        row, p.width, layout->format, MAX_STRIDE);
     p.stride[0] = (size_t)stride;
-    if (p.format == FV_NV12)
+    if (p.format == FV_NV12 || p.format == FV_NV21)
         p.stride[1] = FV_MAX(p.stride[0], FV_ROUND_UP((size_t)p.width, 2));
     else if (p.format == FV_I420)
         p.stride[1] = p.stride[2] = FV_DIV_UP(p.stride[0], 2);

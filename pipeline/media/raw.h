@@ -7,7 +7,7 @@
 
 /* As the client gave it, unchecked. Planes follow each other without gaps, and chroma sizes round up. */
 typedef struct fv_raw_layout {
-    const char *format; /* "rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420" or "yuyv" */
+    const char *format; /* as in fovea_item */
     int64_t width, height;
     int64_t stride;     /* bytes per row of the first plane, or 0 for no padding. I420's chroma has half */
     const char *matrix; /* YUV only: "bt601" (if null), "bt709" or "bt2020" */

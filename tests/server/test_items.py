@@ -46,6 +46,23 @@ def test_the_colour_matrix_and_range_take_effect(qwen):
     assert reply.frames[0] == reply.frames[1] and len(set(reply.frames)) == 3
 
 
+@pytest.mark.parametrize(("width", "height"), [(96, 64), (63, 47)])
+def test_swapped_samples_give_the_same_pixels(qwen, width, height):
+    rng, pairs = np.random.default_rng(0), (width + 1) // 2
+    packed = rng.integers(0, 256, (height, 2 * pairs, 2), np.uint8)
+    luma, chroma = rng.bytes(width * height), rng.integers(0, 256, ((height + 1) // 2, pairs, 2), np.uint8)
+    frames = {
+        "yuyv": packed.tobytes(),
+        "uyvy": packed[..., ::-1].tobytes(),
+        "nv12": luma + chroma.tobytes(),
+        "nv21": luma + chroma[..., ::-1].tobytes(),
+    }
+    layout = {"type": "raw", "width": width, "height": height, "matrix": "bt709"}
+    reply = qwen.client().ask(*frames.values(), items=[layout | {"format": name} for name in frames])
+    assert reply.item_codes == ["ok"] * 4
+    assert reply.frames[0] == reply.frames[1] != reply.frames[2] == reply.frames[3]
+
+
 def test_a_list_of_frames_may_be_pictures_or_pixels(qwen):
     client, item = qwen.client(), {"type": "frames", "count": 3}
     files = client.ask(*map(saved, FRAMES[:3]), items=[item])

@@ -42,10 +42,12 @@ static size_t plane_row_bytes(const fv_pixels *p, int plane)
 {
     const size_t width = p->width, pairs = FV_DIV_UP(width, 2);
     switch (p->format) {
-    case FV_NV12: return plane == 0 ? width : plane == 1 ? 2 * pairs : 0;
+    case FV_NV12:
+    case FV_NV21: return plane == 0 ? width : plane == 1 ? 2 * pairs : 0;
     case FV_I420: return plane == 0 ? width : pairs;
     case FV_JFIF: return plane && p->half_width ? pairs : width;
-    case FV_YUYV: return plane ? 0 : 4 * pairs;
+    case FV_YUYV:
+    case FV_UYVY: return plane ? 0 : 4 * pairs;
     case FV_GRAY: return plane ? 0 : width;
     case FV_RGBA:
     case FV_BGRA: return plane ? 0 : 4 * width;

@@ -15,9 +15,11 @@ from .errors import BadMedia, BadRequest
 if TYPE_CHECKING:
     import PIL.Image
 
-Format = Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420", "yuyv"]
+Format = Literal["rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv", "uyvy"]
 
-_CHANNELS = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1, "nv12": 1, "i420": 1, "yuyv": 2}
+_PACKED = {"rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4, "gray": 1, "yuyv": 2, "uyvy": 2}
+_PLANAR = ("nv12", "nv21", "i420")
+_CHANNELS = _PACKED | dict.fromkeys(_PLANAR, 1)
 _USUAL_FORMATS: dict[int, Format] = {1: "gray", 3: "rgb", 4: "rgba"}
 
 
@@ -128,7 +130,7 @@ def _size_of(raw: Raw) -> tuple[int, int]:
     shape, channels = raw.pixels.shape, _CHANNELS[raw.format]
     if len(shape) < 2 or (shape[2:] or (1,)) != (channels,):
         raise BadMedia(f"an array has shape {shape}: {raw.format} needs (rows, width, {channels})")
-    return shape[1], shape[0] * 2 // 3 if raw.format in ("nv12", "i420") else shape[0]
+    return shape[1], shape[0] * 2 // 3 if raw.format in _PLANAR else shape[0]
 
 
 def _encode_raw(raw: Raw) -> tuple[dict[str, Any], bytes]:

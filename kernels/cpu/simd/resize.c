@@ -48,6 +48,10 @@ static void to_words(const fv_pixels *p, size_t x, size_t y, size_t count, uint3
         u = p->plane[1] + y / 2 * p->stride[1] + x;
         words_from_yuv(p->yuv, row + x, 1, u, u + 1, 2, count, words);
         break;
+    case FV_NV21:
+        u = p->plane[1] + y / 2 * p->stride[1] + x + 1;
+        words_from_yuv(p->yuv, row + x, 1, u, u - 1, 2, count, words);
+        break;
     case FV_I420:
         u = p->plane[1] + y / 2 * p->stride[1] + x / 2;
         words_from_yuv(p->yuv, row + x, 1, u, p->plane[2] + y / 2 * p->stride[2] + x / 2, 1, count, words);
@@ -55,6 +59,10 @@ static void to_words(const fv_pixels *p, size_t x, size_t y, size_t count, uint3
     case FV_YUYV:
         row += 2 * x;
         words_from_yuv(p->yuv, row, 2, row + 1, row + 3, 4, count, words);
+        break;
+    case FV_UYVY:
+        row += 2 * x;
+        words_from_yuv(p->yuv, row + 1, 2, row, row + 2, 4, count, words);
         break;
     }
     if (count % 2)

@@ -233,7 +233,7 @@ typedef struct fovea_item {
     const double *timestamps; /* FRAMES: seconds, one for each payload, in place of `fps` */
 
     /* Raw pixels. Planes follow each other without gaps. */
-    const char *format; /* "rgb", "bgr", "rgba", "bgra", "gray", "nv12", "i420" or "yuyv" */
+    const char *format; /* "rgb", "bgr", "rgba", "bgra", "gray", "nv12", "nv21", "i420", "yuyv" or "uyvy" */
     int64_t width, height;
     int64_t stride;     /* bytes per row of the first plane */
     const char *matrix; /* YUV: "bt601" (the default), "bt709" or "bt2020" */

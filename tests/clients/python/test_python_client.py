@@ -94,7 +94,8 @@ def test_arrays_and_raw_frames(client):
     grey = noise(64, 96)
     nv12 = np.vstack([grey, np.full((32, 96), 128, np.uint8)])
     yuyv = np.dstack([grey, np.full_like(grey, 128)])
-    for frame in (fovea.Raw(nv12, "nv12", range="full"), fovea.Raw(yuyv, "yuyv", range="full")):
+    for name, pixels in {"nv12": nv12, "nv21": nv12, "yuyv": yuyv, "uyvy": yuyv[..., ::-1]}.items():
+        frame = fovea.Raw(pixels, name, range="full")
         assert same(client.embed(frame), client.embed(grey))
 
 

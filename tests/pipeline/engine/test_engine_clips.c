@@ -53,7 +53,8 @@ static void every_raw_format_equals_its_rgb(void **state)
 {
     (void)state;
     enum { STRIDE = 300, PLANE = STRIDE * HEIGHT };
-    static const char *const formats[] = {"rgb", "bgr", "rgba", "bgra", "gray", "yuyv", "nv12", "i420"};
+    static const char *const formats[] = {"rgb",  "bgr",  "rgba", "bgra", "gray",
+                                          "yuyv", "uyvy", "nv12", "nv21", "i420"};
     static uint8_t data[PLANE * 3 / 2], rgb[HEIGHT][WIDTH][3];
     for (unsigned i = 0; i < sizeof data; i++)
         data[i] = (uint8_t)(i * 2654435761u >> 24);
@@ -61,8 +62,8 @@ static void every_raw_format_equals_its_rgb(void **state)
         fovea_engine *engine = open_engine((fovea_options){.device = devices[d]});
         for (size_t f = 0; f < FV_COUNT(formats); f++) {
             const fv_raw_layout layout = {
-                formats[f], WIDTH, HEIGHT, STRIDE, f >= 5 ? "bt709" : NULL, f == 6 ? "full" : NULL};
-            const fovea_payload frame = {data, f >= 6 ? sizeof data : PLANE};
+                formats[f], WIDTH, HEIGHT, STRIDE, f >= 5 ? "bt709" : NULL, f == 7 ? "full" : NULL};
+            const fovea_payload frame = {data, f >= 7 ? sizeof data : PLANE};
             fv_pixels pixels;
             assert_int_equal(fv_raw_describe(&layout, data, frame.bytes, &pixels, NULL), FOVEA_OK);
             const fovea_payload converted = to_rgb(&pixels, rgb);
