@@ -49,9 +49,10 @@ static void tick_if_due(fv_event_loop *loop)
     if (now < loop->next_tick_ms)
         return;
     loop->next_tick_ms = now + FV_TICK_MS;
-    loop->failed = fovea_health(setup->engine, &loop->failure) != FOVEA_OK;
+    loop->failed = fovea_health(setup->models->at->engine, &loop->failure) != FOVEA_OK;
     fv_health_pages_report(setup->health, loop->failed);
-    fv_metrics_read_engine(setup->metrics, setup->engine);
+    for (size_t i = 0; i < setup->models->count; i++)
+        fv_metrics_read_engine(setup->metrics, i, setup->models->at[i].engine);
     const bool short_of_room = fv_core_take_shortage(setup->core);
     fv_peers_evict_stalled(fv_router_peers(setup->router), short_of_room);
     if (short_of_room)

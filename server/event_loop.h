@@ -13,7 +13,7 @@ enum { FV_TICK_MS = 100 }; /* between the periodic checks, and so the longest th
 
 /* All are borrowed. */
 typedef struct fv_event_loop_setup {
-    fovea_engine *engine;
+    const fv_models *models;
     fv_core *core;
     fv_router *router;
     const fv_zmq_service *zmq;

@@ -87,14 +87,17 @@ static fovea_status start(server *s, const fv_config *given, const fovea_options
     if (config->shm)
         FV_TRY(fv_regions_open(config, (size_t)s->limits.regions, &s->metrics, s->workers, &s->regions, err));
     FV_TRY(fv_models_open(&s->models, config, options, err));
+    for (size_t i = 0; i < s->models.count; i++)
+        FV_TRY(fv_metrics_add_model(&s->metrics, s->models.at[i].info, err));
     fv_fit_budgets(&s->config, given, s->models.at->info);
     s->metrics.queue_limit = (uint64_t)config->queue_bytes;
     FV_TRY(fv_array_store_open(config, s->regions, &s->metrics, &s->store, err));
-    fv_array_store_warm(s->store, s->models.at->info);
+    for (size_t i = 0; i < s->models.count && !fv_array_store_warm(s->store, s->models.at[i].info); i++)
+        continue;
 
     const fv_core_setup core = {
         .config = config,
-        .engine = s->models.at->engine,
+        .models = &s->models,
         .mailbox = s->mailbox,
         .workers = s->workers,
         .long_workers = s->long_workers,
@@ -108,7 +111,7 @@ static fovea_status start(server *s, const fv_config *given, const fovea_options
     fv_api_start(s->api,
                  &(fv_api_services){config, &s->models, s->core, s->workers, s->long_workers, &s->metrics});
     s->loop = fv_event_loop_create(&(fv_event_loop_setup){
-        .engine = s->models.at->engine,
+        .models = &s->models,
         .core = s->core,
         .router = s->router,
         .zmq = &s->zmq,
@@ -168,6 +171,7 @@ static void stop(server *s)
     fv_regions_close(s->regions);
     fv_api_close(s->api);
     fv_health_pages_close(s->health);
+    fv_metrics_free(&s->metrics);
     fv_router_close(s->router);
     fv_mailbox_close(s->mailbox);
     fv_signals_exit_after(EXIT_SECONDS);

@@ -22,6 +22,7 @@ add_library(fovea_engine OBJECT
     plan/item.c
     plan/request.c
     plan/segments.c
+    plan/text.c
     plan/video.c
     schedule/backlog.c
     schedule/completer.c
@@ -31,6 +32,7 @@ add_library(fovea_engine OBJECT
     schedule/lock.c
     schedule/queue.c
     schedule/scheduler.c
+    schedule/shares.c
     schedule/statistics.c
     schedule/video_result.c
     schedule/watchdog.c

@@ -31,7 +31,7 @@ fovea_status fovea_open_sized(const fovea_options *options, size_t options_size,
     fovea_options ours;
     *engine = NULL;
     FV_TRY(fv_import_struct(&ours, sizeof ours, options, options_size, "fovea_options", err));
-    return fv_engine_open(&ours, NULL, engine, err);
+    return fv_engines_open(&ours, &ours.model, 1, NULL, engine, err);
 }
 
 fovea_status fovea_open_together_sized(const fovea_options *options, size_t options_size,
@@ -39,17 +39,10 @@ fovea_status fovea_open_together_sized(const fovea_options *options, size_t opti
                                        fovea_error *err)
 {
     fovea_options ours;
+    for (size_t i = 0; i < count; i++)
+        engines[i] = NULL;
     FV_TRY(fv_import_struct(&ours, sizeof ours, options, options_size, "fovea_options", err));
-    for (size_t i = 0; i < count; i++) {
-        ours.model = models[i];
-        const fovea_status status = fv_engine_open(&ours, NULL, &engines[i], err);
-        if (status == FOVEA_OK)
-            continue;
-        while (i)
-            fv_engine_close(engines[--i]);
-        return status;
-    }
-    return FOVEA_OK;
+    return fv_engines_open(&ours, models, count, NULL, engines, err);
 }
 
 void fovea_close(fovea_engine *engine)
@@ -64,17 +57,17 @@ const fovea_info *fovea_describe(const fovea_engine *engine)
 
 int64_t fovea_queued_patches(fovea_engine *engine)
 {
-    return fv_scheduler_queued_patches(engine->scheduler);
+    return fv_scheduler_queued_patches(engine->device->scheduler, engine->settings.index);
 }
 
 fovea_status fovea_health(fovea_engine *engine, fovea_error *err)
 {
-    return fv_scheduler_health(engine->scheduler, err);
+    return fv_scheduler_health(engine->device->scheduler, err);
 }
 
 void fovea_statistics_sized(fovea_engine *engine, fovea_stats *stats, size_t stats_size)
 {
-    const fovea_stats ours = fv_scheduler_statistics(engine->scheduler);
+    const fovea_stats ours = fv_scheduler_statistics(engine->device->scheduler, engine->settings.index);
     fv_export_struct(stats, stats_size, &ours, sizeof ours);
 }
 
@@ -123,7 +116,7 @@ fovea_status fovea_embed_sized(fovea_engine *engine, const fovea_request *reques
                                size_t item_size, fovea_job **job, fovea_error *err)
 {
     FV_TRY(fovea_plan_sized(engine, request, request_size, item_size, job, err));
-    fv_scheduler_submit_and_wait(engine->scheduler, whole_job(*job));
+    fv_scheduler_submit_and_wait(engine->device->scheduler, whole_job(*job));
     const fovea_error error = (*job)->error;
     if (!error.status)
         return FOVEA_OK;
@@ -140,14 +133,14 @@ void fovea_watch_parts(fovea_job *job, fovea_part_fn *part)
 void fovea_submit(fovea_job *job, fovea_done_fn *done, void *user)
 {
     fv_job *whole = whole_job(job);
-    fv_scheduler_submit(whole->engine->scheduler, whole, done, user);
+    fv_scheduler_submit(whole->engine->device->scheduler, whole, done, user);
 }
 
 void fovea_cancel(fovea_job *job)
 {
     fv_job *whole = whole_job(job);
     if (whole->active) /* otherwise its engine may be closed */
-        fv_scheduler_cancel(whole->engine->scheduler, whole);
+        fv_scheduler_cancel(whole->engine->device->scheduler, whole);
 }
 
 void fovea_job_free(fovea_job *job)

@@ -1,4 +1,5 @@
-/* An engine is the modules below. They are set as it opens and never replaced; each guards its own state.
+/* An engine is one model on a device, and a device is the modules below, which all its engines share. They
+ * are set as it opens and never replaced; each guards its own state.
  *
  *     api.c        the entry points of fovea.h
  *     lifecycle/   opening, warming up and closing
@@ -8,26 +9,43 @@
  *     decode/      from a segment's payloads to pixels
  *     device/      a batch's upload, computation and download
  *     job/         the records of a job, its items and their segments
- *     settings/    from the user's options to a model, a device and sizes
+ *     settings/    from the user's options to models, a device and sizes
  *
- * Each uses only those below it, and only the first three see this struct. */
+ * Each uses only those below it, and only the first three see these structs. */
 #ifndef FV_PIPELINE_ENGINE_ENGINE_H
 #define FV_PIPELINE_ENGINE_ENGINE_H
 
 #include "pipeline/engine/schedule/scheduler.h"
 
+typedef struct fv_device fv_device;
+
 struct fovea_engine {
-    char *model_name, *keep_layers; /* copies of the options' strings, to which the settings point */
+    fv_device *device;
+    char *model_name;
     fv_model *model;
-    uint8_t digest[FV_DIGEST_BYTES]; /* of the model */
+    fv_text_side *text;              /* null unless it is loaded */
+    uint8_t digest[FV_DIGEST_BYTES]; /* of the vision tower */
+    fv_model_settings settings;
+    struct fv_description *description;
+};
+
+struct fv_device {
+    char *keep_layers; /* a copy of the options', to which the settings point */
     fv_backend *backend;
-    fv_settings settings;
+    fv_device_settings settings;
     fv_fault fault;
     fv_budget *budget;
     fv_encoder *encoder;
     fv_sessions *sessions;
     fv_scheduler *scheduler;
-    struct fv_description *description;
+
+    atomic_int open_engines; /* the last to close frees them all, and the device */
+    int engine_count;
+    fovea_engine engines[];
 };
+
+#define FV_FOR_EACH_ENGINE(engine, device)                                                                   \
+    for (fovea_engine * (engine) = (device)->engines; (engine) < (device)->engines + (device)->engine_count; \
+         (engine)++)
 
 #endif

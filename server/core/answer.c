@@ -8,17 +8,17 @@
 enum { RETRY_LEAST_MS = 10, RETRY_MOST_MS = 5000 };
 
 struct fv_answers {
-    fovea_engine *engine;
+    const fv_models *models;
     const fv_admission *admission;
     fv_metrics *metrics;
     double typical_ms; /* a moving average of the time from arrival to answer, which sets retry_after_ms */
 };
 
-fv_answers *fv_answers_create(fovea_engine *engine, const fv_admission *admission, fv_metrics *metrics)
+fv_answers *fv_answers_create(const fv_models *models, const fv_admission *admission, fv_metrics *metrics)
 {
     fv_answers *answers = malloc(sizeof *answers);
     if (answers)
-        *answers = (fv_answers){.engine = engine, .admission = admission, .metrics = metrics};
+        *answers = (fv_answers){.models = models, .admission = admission, .metrics = metrics};
     return answers;
 }
 
@@ -44,18 +44,19 @@ void fv_answer_error(fv_answers *answers, const fv_incoming *incoming, const fov
 {
     fv_refusal refusal = fv_answers_refusal(answers, error);
     refusal.item = item;
+    answers->metrics->models[incoming->model->index].request_errors[error->status]++;
     incoming->responder->refuse(incoming->origin, &incoming->wire, &refusal);
 }
 
 /* ---- Jobs ---- */
 
-static void count_items(fv_metrics *metrics, const fv_arrays *arrays)
+static void count_items(fv_metrics *metrics, fv_model_metrics *of_model, const fv_arrays *arrays)
 {
     const fovea_job *job = fv_arrays_job(arrays);
     fv_count *reply_bytes =
         fv_arrays_region_bytes(arrays) ? &metrics->shm_reply_bytes : &metrics->socket_reply_bytes;
     for (const fovea_result *result = job->results; result < job->results + job->count; result++) {
-        metrics->items[result->error.status]++;
+        of_model->items[result->error.status]++;
         if (result->error.status == FOVEA_OK)
             *reply_bytes += result->bytes;
         else if (result->error.status == FOVEA_INTERNAL)
@@ -79,12 +80,14 @@ void fv_answer_job(fv_answers *answers, const fv_incoming *incoming, const fv_ar
 {
     const fv_outcome outcome = {.wire = &incoming->wire,
                                 .arrays = arrays,
-                                .model = fovea_describe(answers->engine),
-                                .queued_patches = fovea_queued_patches(answers->engine),
+                                .model = incoming->model->info,
+                                .queued_patches = fv_models_queued_patches(answers->models),
                                 .total_ms = fv_now_ms() - incoming->arrival_ms};
     /* The metrics come first, so that a client which has its answer also finds it counted. */
     if (incoming->wire.op == FV_OP_EMBED) {
-        count_items(answers->metrics, arrays);
+        fv_model_metrics *of_model = &answers->metrics->models[incoming->model->index];
+        count_items(answers->metrics, of_model, arrays);
+        fv_histogram_add(&of_model->latency, outcome.total_ms);
         record_times(answers, fv_arrays_job(arrays), planned_ms - incoming->arrival_ms, outcome.total_ms);
     }
     incoming->responder->answer(incoming->origin, &outcome, sent);

@@ -9,7 +9,7 @@
 typedef struct fv_answers fv_answers;
 
 /* Borrows its arguments. Null if memory ran out. */
-fv_answers *fv_answers_create(fovea_engine *engine, const fv_admission *admission, fv_metrics *metrics);
+fv_answers *fv_answers_create(const fv_models *models, const fv_admission *admission, fv_metrics *metrics);
 /* Accepts null. */
 void fv_answers_free(fv_answers *answers);
 

@@ -65,16 +65,17 @@ void fv_array_store_close(fv_array_store *store)
 
 /* A typical reply is the default one to a picture of one megapixel, which is as large as a 16-bit reply to a
  * picture of two. Pooled replies are too small to matter. */
-void fv_array_store_warm(fv_array_store *store, const fovea_info *info)
+bool fv_array_store_warm(fv_array_store *store, const fovea_info *info)
 {
     if (info->pooled_by_default)
-        return;
+        return false;
     const int64_t side = (int64_t)info->patch * info->merge;
     const int64_t tokens = FV_MIN(info->options.max_pixels, WARM_PIXELS) / side / side;
     const size_t bytes = (size_t)(tokens * info->token_cols) * sizeof(float);
     fv_arena_warm(store->arena, bytes);
     if (store->regions)
         fv_regions_keep_spares(store->regions, bytes);
+    return true;
 }
 
 void fv_array_store_maintain(fv_array_store *store)
@@ -115,10 +116,10 @@ fv_arrays *fv_arrays_create(fv_array_store *store, fovea_job *job)
     return arrays;
 }
 
-bool fv_arrays_hash(fv_arrays *arrays, const fv_wire_request *wire)
+bool fv_arrays_hash(fv_arrays *arrays, const fv_wire_request *wire, const char *model)
 {
     fv_cache_key key;
-    if (!fv_cache_request_key(wire, arrays->job->fingerprint, &key))
+    if (!fv_cache_request_key(wire, model, arrays->job->fingerprint, &key))
         return false;
     for (size_t i = 0; i < arrays->job->count; i++) {
         if (is_ok(arrays, i) && !fv_cache_item_key(&key, wire, i, &arrays->items[i].key))

@@ -27,8 +27,8 @@ fovea_status fv_array_store_open(const fv_config *config, fv_regions *regions, f
 void fv_array_store_close(fv_array_store *store);
 
 /* Brings in the pages for one typical reply of this model, so that the first requests do not wait for them.
- */
-void fv_array_store_warm(fv_array_store *store, const fovea_info *info);
+ Returns false, and does nothing, if the model's are small. */
+bool fv_array_store_warm(fv_array_store *store, const fovea_info *info);
 /* Makes spare regions, and returns memory that lies unused to the system. Call it every so often. */
 void fv_array_store_maintain(fv_array_store *store);
 /* Any thread may ask. */
@@ -41,7 +41,7 @@ uint64_t fv_array_store_cache_bytes(const fv_array_store *store);
  */
 fv_arrays *fv_arrays_create(fv_array_store *store, fovea_job *job);
 /* Makes the items' cache keys, which reads every payload. False if memory ran out. Runs on any thread. */
-bool fv_arrays_hash(fv_arrays *arrays, const fv_wire_request *wire);
+bool fv_arrays_hash(fv_arrays *arrays, const fv_wire_request *wire, const char *model);
 
 /* Lays the arrays out, and claims the region `region_name` for them if that is not null. If the region cannot
  * be had, they go as frames. Returns the most bytes that they will take outside the region. */

@@ -47,18 +47,22 @@ static bool absorb_json(crypto_generichash_state *state, const json_t *value)
     return true;
 }
 
-bool fv_cache_request_key(const fv_wire_request *request, const char *fingerprint, fv_cache_key *key)
+/* The fingerprint does not cover a text tower, so the model's name counts too, whether or not the request
+ * spells it out. */
+bool fv_cache_request_key(const fv_wire_request *request, const char *model, const char *fingerprint,
+                          fv_cache_key *key)
 {
     json_t *options = json_object();
     bool whole = options != NULL;
     for (void *at = json_object_iter(request->header); at; at = json_object_iter_next(request->header, at)) {
         const char *name = json_object_iter_key(at);
         const fv_field *field = fv_field_find(fv_request_fields, name);
-        if (field && !field->steers)
+        if (field && !field->steers && strcmp(name, "model") != 0)
             whole = whole && json_object_set(options, name, json_object_iter_value(at)) == 0;
     }
     crypto_generichash_state state;
     crypto_generichash_init(&state, NULL, 0, sizeof key->hash);
+    absorb(&state, model, strlen(model));
     absorb(&state, fingerprint, strlen(fingerprint));
     whole = whole && absorb_json(&state, options);
     crypto_generichash_final(&state, key->hash, sizeof key->hash);

@@ -24,7 +24,8 @@ uint64_t fv_result_cache_bytes(const fv_result_cache *cache);
 
 /* Hashes the fingerprint and every field of the header but those that only steer the request. This and the
  * next function fail only for lack of memory. */
-bool fv_cache_request_key(const fv_wire_request *request, const char *fingerprint, fv_cache_key *key);
+bool fv_cache_request_key(const fv_wire_request *request, const char *model, const char *fingerprint,
+                          fv_cache_key *key);
 /* Adds an item's fields and payloads to its request's key. */
 bool fv_cache_item_key(const fv_cache_key *request_key, const fv_wire_request *request, size_t index,
                        fv_cache_key *key);

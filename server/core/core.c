@@ -26,14 +26,18 @@ fv_refusal fv_core_refusal(fv_core *core, const fovea_error *error)
     return fv_answers_refusal(core->answers, error);
 }
 
-fv_server_facts fv_core_facts(const fv_core *core)
+fovea_status fv_core_facts(const fv_core *core, const char *model, fv_server_facts *facts, fovea_error *err)
 {
     const fv_core_setup *setup = &core->setup;
-    return (fv_server_facts){.model = fovea_describe(setup->engine),
-                             .config = setup->config,
-                             .queued_patches = fovea_queued_patches(setup->engine),
-                             .shm_socket = setup->shm_socket,
-                             .draining = fv_admission_is_draining(core->admission)};
+    const fv_served_model *found;
+    FV_TRY(fv_models_find(setup->models, model, &found, err));
+    *facts = (fv_server_facts){.models = setup->models,
+                               .model = found->info,
+                               .config = setup->config,
+                               .queued_patches = fv_models_queued_patches(setup->models),
+                               .shm_socket = setup->shm_socket,
+                               .draining = fv_admission_is_draining(core->admission)};
+    return FOVEA_OK;
 }
 
 /* ---- The core as a whole ---- */
@@ -45,9 +49,9 @@ fovea_status fv_core_open(const fv_core_setup *setup, fv_core **core, fovea_erro
         return fv_fail_memory(err);
     self->setup = *setup;
     self->admission = fv_admission_create(setup->config);
-    self->answers = fv_answers_create(setup->engine, self->admission, setup->metrics);
+    self->answers = fv_answers_create(setup->models, self->admission, setup->metrics);
     self->requests = fv_requests_create(&(fv_request_services){
-        .engine = setup->engine,
+        .models = setup->models,
         .mailbox = setup->mailbox,
         .workers = setup->workers,
         .long_workers = setup->long_workers,

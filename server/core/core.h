@@ -1,6 +1,7 @@
 /* The core takes a parsed request to its answer, whichever transport it came by:
  *
  *     transport.h  what a transport hands in, and how it is answered
+ *     models.c     opens the models, and finds the one that a request names
  *     requests.c   takes `embed` and `plan` through planning and the engine
  *     plan_queue.c orders those that wait for a worker to plan them
  *     admission.c  decides whether there is room for a request
@@ -18,7 +19,7 @@ typedef struct fv_core fv_core;
 /* All are borrowed. */
 typedef struct fv_core_setup {
     const fv_config *config; /* with every default filled in */
-    fovea_engine *engine;
+    const fv_models *models;
     fv_mailbox *mailbox;
     fv_workers *workers;
     fv_workers *long_workers; /* for plans that may take seconds */
@@ -29,7 +30,8 @@ typedef struct fv_core_setup {
 
 /* What a client may ask about the server. */
 typedef struct fv_server_facts {
-    const fovea_info *model;
+    const fv_models *models;
+    const fovea_info *model; /* the one that was asked about */
     const fv_config *config;
     int64_t queued_patches;
     const char *shm_socket; /* null if shared memory is off */
@@ -50,7 +52,8 @@ fv_client *fv_core_add_client(fv_core *core);
 fv_admission *fv_core_admission(const fv_core *core);
 /* For a request that a transport must refuse itself: counts it, and returns what its client is to be told. */
 fv_refusal fv_core_refusal(fv_core *core, const fovea_error *error);
-fv_server_facts fv_core_facts(const fv_core *core);
+/* `model` is a name, or null for the default model. */
+fovea_status fv_core_facts(const fv_core *core, const char *model, fv_server_facts *facts, fovea_error *err);
 
 /* The number of admitted requests whose replies have not yet been written out. */
 size_t fv_core_admitted(const fv_core *core);

@@ -38,3 +38,11 @@ fovea_status fv_models_find(const fv_models *models, const char *name, const fv_
         fv_error_set(err, FOVEA_BAD_REQUEST, "%s%s \"%s\"", err->message, i ? " or" : "", models->at[i].name);
     return FOVEA_BAD_REQUEST;
 }
+
+int64_t fv_models_queued_patches(const fv_models *models)
+{
+    int64_t patches = 0;
+    for (size_t i = 0; i < models->count; i++)
+        patches += fovea_queued_patches(models->at[i].engine);
+    return patches;
+}

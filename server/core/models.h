@@ -27,4 +27,7 @@ void fv_models_close(fv_models *models);
 fovea_status fv_models_find(const fv_models *models, const char *name, const fv_served_model **found,
                             fovea_error *err);
 
+/* Of all the models together, since they wait for one device. */
+int64_t fv_models_queued_patches(const fv_models *models);
+
 #endif

@@ -7,6 +7,7 @@
 #include "pipeline/media/video.h"
 
 enum { INSTANT_PAYLOADS = 32, INSTANT_BYTES = 4 << 20, SHORT_PAYLOADS = 256, SHORT_BYTES = 128 << 20 };
+enum { INSTANT_TEXT_BYTES = 1 << 10, SHORT_TEXT_BYTES = 256 << 10 }; /* tokenizing reads every byte */
 
 static bool is_jpeg_or_png(const fovea_payload *payload)
 {
@@ -17,8 +18,8 @@ static bool is_jpeg_or_png(const fovea_payload *payload)
 
 fv_plan_cost fv_estimate_plan(const fovea_request *request, bool hashed)
 {
-    size_t payloads = 0, bytes = 0;
-    bool simple = !hashed;
+    size_t payloads = 0, bytes = 0, text_bytes = 0;
+    bool simple = true;
     for (const fovea_item *item = request->items; item < request->items + request->item_count; item++) {
         payloads += item->payload_count;
         if (item->type == FOVEA_ITEM_VIDEO || payloads > SHORT_PAYLOADS)
@@ -27,12 +28,17 @@ fv_plan_cost fv_estimate_plan(const fovea_request *request, bool hashed)
             const fovea_payload *payload = &item->payloads[i];
             if (item->type == FOVEA_ITEM_AUTO && fv_is_video(payload->data, payload->bytes))
                 return FV_PLAN_LONG;
+            if (item->type == FOVEA_ITEM_TEXT) {
+                text_bytes += payload->bytes;
+                continue;
+            }
             bytes += hashed || !item->format ? payload->bytes : 0;
-            simple = simple && (item->format || is_jpeg_or_png(payload));
+            simple = simple && !hashed && (item->format || is_jpeg_or_png(payload));
         }
     }
-    if (bytes > SHORT_BYTES)
+    if (bytes > SHORT_BYTES || text_bytes > SHORT_TEXT_BYTES)
         return FV_PLAN_LONG;
+    simple = simple && text_bytes <= INSTANT_TEXT_BYTES;
     return simple && payloads <= INSTANT_PAYLOADS && bytes <= INSTANT_BYTES ? FV_PLAN_INSTANT : FV_PLAN_SHORT;
 }
 

@@ -7,9 +7,9 @@
 #include "protocol/request.h"
 
 typedef enum fv_plan_cost {
-    FV_PLAN_INSTANT, /* a few raw frames, JPEGs or PNGs, which the event loop can plan itself */
-    FV_PLAN_SHORT,   /* other pictures, which may load a module, and those that are hashed */
-    FV_PLAN_LONG,    /* videos, which are read from end to end, and great heaps of pictures */
+    FV_PLAN_INSTANT, /* a few phrases, raw frames, JPEGs or PNGs, which the event loop can plan itself */
+    FV_PLAN_SHORT,   /* longer texts; pictures that may load a module, and those that are hashed */
+    FV_PLAN_LONG,    /* videos, which are read from end to end, and great heaps of pictures or text */
 } fv_plan_cost;
 
 /* `hashed` says that every payload will be read for the result cache. */

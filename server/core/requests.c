@@ -251,10 +251,11 @@ static bool uses_cache(const fv_request *request)
 
 static fovea_status try_to_plan(fv_request *request, fovea_error *err)
 {
-    FV_TRY(fv_plan_request(request->services->engine, &request->in.wire, request->client->id,
+    FV_TRY(fv_plan_request(request->in.model->engine, &request->in.wire, request->client->id,
                            fv_now_ms() - request->in.arrival_ms, &request->job, err));
     request->arrays = fv_arrays_create(request->services->store, request->job);
-    if (!request->arrays || (uses_cache(request) && !fv_arrays_hash(request->arrays, &request->in.wire)))
+    if (!request->arrays ||
+        (uses_cache(request) && !fv_arrays_hash(request->arrays, &request->in.wire, request->in.model->name)))
         return fv_fail_memory(err);
     return FOVEA_OK;
 }
@@ -335,6 +336,7 @@ static void start_planning(fv_request *request)
 fovea_status fv_client_start(fv_client *client, fv_incoming *incoming, fovea_error *err)
 {
     const fv_request_services *services = &client->all->services;
+    FV_TRY(fv_models_find(services->models, incoming->wire.model, &incoming->model, err));
     fv_request *request = malloc(sizeof *request);
     if (!request)
         return fv_fail_memory(err);
@@ -343,6 +345,7 @@ fovea_status fv_client_start(fv_client *client, fv_incoming *incoming, fovea_err
         fv_admission_enter(services->admission, &client->account, &request->in.wire.embed.priority,
                            (fv_callback){.run = on_displaced, .subject = request}, &request->ticket, err);
     if (status != FOVEA_OK) {
+        services->metrics->models[incoming->model->index].request_errors[status]++;
         free(request);
         return status;
     }

@@ -20,7 +20,7 @@ typedef struct fv_client fv_client;
 
 /* The modules that requests use on their way. All are borrowed. */
 typedef struct fv_request_services {
-    fovea_engine *engine;
+    const fv_models *models;
     fv_mailbox *mailbox;
     fv_workers *workers, *long_workers;
     fv_admission *admission;

@@ -4,6 +4,7 @@
 #define FV_SERVER_CORE_TRANSPORT_H
 
 #include "server/core/arrays.h"
+#include "server/core/models.h"
 
 /* Why a request failed whole. */
 typedef struct fv_refusal {
@@ -53,6 +54,8 @@ typedef struct fv_incoming {
     unsigned copies; /* while it sends the arrays, it takes up to this many times their size besides */
 
     bool all_or_nothing; /* an item that fails fails the request */
+
+    const fv_served_model *model; /* the core sets it, from wire.model */
 } fv_incoming;
 
 #endif

@@ -90,7 +90,10 @@ static json_t *describe_result(const fv_wire_request *wire, const fv_arrays *arr
 
     const int *grid = result->grid_thw;
     json_t *item = describe_array(json_object(), wire, result, result->shape[0]);
-    item = with(item, "grid_thw", json_pack("[iii]", grid[0], grid[1], grid[2]));
+    item = result->text_tokens ? with(item, "tokens", json_integer(result->text_tokens))
+                               : with(item, "grid_thw", json_pack("[iii]", grid[0], grid[1], grid[2]));
+    if (result->truncated)
+        item = with(item, "truncated", json_true());
     if (result->timestamps)
         item = describe_clip(item, result);
     if (result->salvaged)
@@ -198,9 +201,29 @@ static json_t *describe_memory(const fovea_info *info)
 static json_t *describe_features(const fv_server_facts *facts)
 {
     json_t *features = fv_encode_features();
+    if (facts->model->max_text_tokens)
+        features = plus(features, json_string("text"));
     if (facts->shm_socket)
         features = plus(features, json_string("shm"));
     return facts->config->cache_bytes ? plus(features, json_string("cache")) : features;
+}
+
+static json_t *describe_models(json_t *body, const fv_models *models)
+{
+    json_t *names = json_array(), *fingerprints = json_object();
+    for (const fv_served_model *model = models->at; model < models->at + models->count; model++) {
+        json_t *name = fv_json_text(model->name);
+        fingerprints = with(fingerprints, json_string_value(name), json_string(model->info->fingerprint));
+        names = plus(names, name);
+    }
+    return with(with(body, "models", names), "fingerprints", fingerprints);
+}
+
+static json_t *describe_text_tower(json_t *body, const fovea_info *info)
+{
+    body = with(body, "max_text_tokens", json_integer(info->max_text_tokens));
+    body = with(body, "logit_scale", json_real(info->logit_scale));
+    return with(body, "logit_bias", json_real(info->logit_bias));
 }
 
 char *fv_reply_info(json_t *id, const fv_server_facts *facts, int64_t max_frame_bytes)
@@ -215,6 +238,9 @@ char *fv_reply_info(json_t *id, const fv_server_facts *facts, int64_t max_frame_
     body = with(body, "temporal", json_integer(info->temporal));
     body = with(body, "token_cols", json_integer(info->token_cols));
     body = with(body, "fixed_size", json_boolean(info->fixed_size));
+    if (info->max_text_tokens)
+        body = describe_text_tower(body, info);
+    body = describe_models(body, facts->models);
     body = with(body, "defaults", describe_defaults(info));
     body = with(body, "limits", describe_limits(facts, max_frame_bytes));
     body = with(body, "memory", describe_memory(info));

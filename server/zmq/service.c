@@ -161,7 +161,8 @@ static fovea_status try_to_handle(const fv_zmq_service *service, fv_message *mes
 
     char *header;
     if (wire->op == FV_OP_INFO) {
-        const fv_server_facts facts = fv_core_facts(service->core);
+        fv_server_facts facts;
+        FV_TRY(fv_core_facts(service->core, wire->model, &facts, err));
         header = fv_reply_info(wire->id, &facts, fv_router_frame_cap(service->router));
     } else {
         header =

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "tests/support/mock_stream.h"
 
 mock_controls mock;
@@ -24,6 +25,7 @@ typedef struct device {
     fv_backend base;
     fv_backend *cpu;
     promise promise;
+    atomic_int reservations; /* each may have moved the scratch */
 } device;
 
 /* What the mock hands out as an fv_linear. */
@@ -50,13 +52,20 @@ static bool may_create(fovea_error *err)
     return true;
 }
 
+static atomic_llong multiplications;
+
+static double work_ms(void)
+{
+    return (double)multiplications * 1e-9;
+}
+
 static fv_backend *open_device(const fv_backend_options *options, fovea_error *err)
 {
     if (mock.absent || options->device) {
         fv_error_set(err, FOVEA_UNSUPPORTED, "there is no GPU %d", options->device);
         return NULL;
     }
-    mock_reset_failure();
+    mock_reset(mock.times_by_work ? work_ms : fv_now_ms);
     device *d = calloc(1, sizeof *d);
     assert(d);
     d->cpu = cpu->open(&(fv_backend_options){.threads = 1}, err);
@@ -217,6 +226,7 @@ static fv_linear *linear_pack(fv_backend *b, const fv_linear_spec *spec, fovea_e
 
 static fovea_status linear_reserve(fv_backend *b, fv_linear *layer, int max_rows, fovea_error *err)
 {
+    ((device *)b)->reservations++;
     return cpu->linear_reserve(cpu_of(b), ((mock_layer *)layer)->cpu, max_rows, err);
 }
 
@@ -288,15 +298,18 @@ static const char *broken_rule(const mock_layer *layer, const fv_linear_args *ar
     return is_unchanged(p) ? NULL : "the matrix changed before the next_layer read it";
 }
 
-static void check_promise(const mock_layer *layer, const fv_linear_args *args)
+/* `reservations` is the device's count when the call was queued or recorded. */
+static void check_promise(const mock_layer *layer, const fv_linear_args *args, int reservations)
 {
-    const char *rule = broken_rule(layer, args);
+    const char *rule = reservations == layer->device->reservations
+                           ? broken_rule(layer, args)
+                           : "linear_reserve came between recording a call and running it";
     if (!rule) {
         atomic_fetch_add_explicit(&mock.kept_promises, args->norm_prepared, memory_order_relaxed);
     } else if (mock.survives_broken_promises) {
         atomic_compare_exchange_strong(&mock.broken_promise, &(const char *){NULL}, rule);
     } else {
-        fprintf(stderr, "mock GPU: the fused-norm promise is broken: %s\n", rule);
+        fprintf(stderr, "mock GPU: a promise is broken: %s\n", rule);
         abort();
     }
 }
@@ -308,7 +321,7 @@ typedef struct call {
     void *target;
     const void *source;
     size_t bytes;
-    int count;
+    int count, reservations;
     union {
         fv_patchify_args patchify;
         fv_position_args positions;
@@ -421,11 +434,21 @@ static void resize(fv_stream *s, const fv_resize_job *jobs, int count)
 static pthread_mutex_t hold_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t hold_changed = PTHREAD_COND_INITIALIZER;
 static bool holding;
+static int steps;
 
 void mock_hold(bool held)
 {
     pthread_mutex_lock(&hold_lock);
     holding = held;
+    steps = 0;
+    pthread_cond_broadcast(&hold_changed);
+    pthread_mutex_unlock(&hold_lock);
+}
+
+void mock_step(void)
+{
+    pthread_mutex_lock(&hold_lock);
+    steps++;
     pthread_cond_broadcast(&hold_changed);
     pthread_mutex_unlock(&hold_lock);
 }
@@ -433,8 +456,9 @@ void mock_hold(bool held)
 static void wait_while_held(void)
 {
     pthread_mutex_lock(&hold_lock);
-    while (holding)
+    while (holding && !steps)
         pthread_cond_wait(&hold_changed, &hold_lock);
+    steps -= holding;
     pthread_mutex_unlock(&hold_lock);
 }
 
@@ -476,7 +500,10 @@ static void run_linear(fv_stream *s, const void *arguments)
 {
     const call *c = arguments;
     const mock_layer *layer = c->source;
-    check_promise(layer, &c->linear);
+    check_promise(layer, &c->linear, c->reservations);
+    atomic_fetch_add_explicit(&multiplications,
+                              (long long)c->linear.in.rows * c->linear.in.cols * c->linear.out.cols,
+                              memory_order_relaxed);
     fv_linear_args plain = c->linear;
     plain.next_layer = NULL;
     plain.norm_prepared = false;
@@ -486,7 +513,8 @@ static void run_linear(fv_stream *s, const void *arguments)
 
 static void linear(fv_stream *s, const fv_linear *layer, const fv_linear_args *args)
 {
-    queue(s, run_linear, (call){.source = layer, .linear = *args}, NULL, 0);
+    const int reservations = ((const mock_layer *)layer)->device->reservations;
+    queue(s, run_linear, (call){.source = layer, .reservations = reservations, .linear = *args}, NULL, 0);
 }
 
 static void run_norm(fv_stream *s, const void *arguments)

@@ -1,6 +1,7 @@
 /* A GPU for tests: the CPU's arithmetic behind separate memory and streams that really run asynchronously,
- * each on a thread with seeded delays. It aborts if an operation is given memory that is not the device's, or
- * if a `linear` call breaks the fused-norm promise of fv_linear_args, on which only Hopper's kernels rely. */
+ * each on a thread with seeded delays. It aborts if an operation is given memory that is not the device's, if
+ * a `linear` call breaks the fused-norm promise of fv_linear_args, on which only Hopper's kernels rely, or if
+ * a graph is replayed after a `linear_reserve` that may have moved its scratch. */
 #ifndef FV_TESTS_SUPPORT_MOCK_GPU_H
 #define FV_TESTS_SUPPORT_MOCK_GPU_H
 
@@ -16,6 +17,7 @@ typedef struct mock_controls {
     size_t total_memory;
     const fv_video_ops *video;     /* such as that of mock_video.h */
     bool survives_broken_promises; /* they set `broken_promise` instead of aborting */
+    bool times_by_work; /* events measure the products' arithmetic, and so give the same times in every run */
 
     /* These count down, and the creation or command that takes one to zero fails. A failed command fails the
      * device for good. */
@@ -35,5 +37,7 @@ extern const fv_backend_ops mock_gpu;
 
 /* While held, batches are queued but none computes. */
 void mock_hold(bool held);
+/* Lets one of them through. */
+void mock_step(void);
 
 #endif

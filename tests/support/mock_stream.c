@@ -6,8 +6,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-
 typedef struct command {
     struct command *next;
     mock_command_fn *run;
@@ -44,10 +42,12 @@ typedef struct occurrence {
 } occurrence;
 
 static atomic_bool failed;
+static double (*_Atomic clock_ms)(void);
 
-void mock_reset_failure(void)
+void mock_reset(double (*now_ms)(void))
 {
     failed = false;
+    clock_ms = now_ms;
 }
 
 static fovea_status outcome(fovea_error *err)
@@ -186,7 +186,7 @@ static void happen(fv_stream *host_stream, const void *arguments)
     const occurrence *o = arguments;
     pthread_mutex_lock(&o->event->lock);
     o->event->happened = o->number;
-    o->event->time_ms = fv_now_ms();
+    o->event->time_ms = clock_ms();
     pthread_cond_broadcast(&o->event->changed);
     pthread_mutex_unlock(&o->event->lock);
 }

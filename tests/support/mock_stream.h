@@ -15,9 +15,10 @@ void mock_queue(fv_stream *s, mock_command_fn *run, const void *arguments, size_
                 size_t array_bytes);
 
 /* Commands run on a stream of `cpu`, after delays that `seed` decides. Each counts `commands_left` down, and
- * the one that takes it to zero fails every stream until mock_reset_failure. */
+ * the one that takes it to zero fails every stream until mock_reset. */
 fv_stream *mock_stream_create(fv_backend *cpu, unsigned seed, atomic_int *commands_left);
-void mock_reset_failure(void);
+/* Events read `now_ms` from now on. */
+void mock_reset(double (*now_ms)(void));
 
 void mock_stream_destroy(fv_stream *s);
 fovea_status mock_stream_wait(fv_stream *s, fovea_error *err);

@@ -14,12 +14,12 @@ typedef struct decoding {
     size_t *reserved;
 } decoding;
 
-size_t fv_decode_need(const fv_settings *settings, const fv_job_segment *segment)
+size_t fv_decode_need(const fv_job_segment *segment)
 {
     const fv_geometry *geometry = &segment->geometry;
     size_t pixels = 0, decoder = 0;
     for (const fv_frame *frame = segment->frames; frame < segment->frames + segment->frame_count; frame++) {
-        const bool ends_resized = !fv_device_resizes(settings, frame, geometry);
+        const bool ends_resized = !fv_device_resizes(segment, frame);
         pixels += fv_source_bytes(frame, geometry) + (ends_resized ? fv_resized_bytes(geometry) : 0);
         decoder = FV_MAX(decoder, frame->picture.decoding_bytes);
     }
@@ -95,7 +95,7 @@ static fovea_status prepare(const decoding *d, fovea_error *err)
     }
     write_taps(d->frame, geometry, d->frame->picture.pixel_bytes);
     d->frame->form = FV_FRAME_SOURCE;
-    if (fv_device_resizes(d->decoder->settings, d->frame, geometry)) {
+    if (fv_device_resizes(d->segment, d->frame)) {
         fetch_raw(d);
         return FOVEA_OK;
     }
@@ -140,7 +140,7 @@ static fovea_status offer_to_device(const decoding *d, bool *taken, fovea_error 
     const size_t bytes = fv_staging_size(scan.input_bytes) + fv_resize_taps_bytes(geometry);
     const size_t reserved =
         fv_source_bytes(frame, geometry) + frame->picture.decoding_bytes / (size_t)d->segment->frame_count;
-    *taken = bytes <= reserved && fv_device_decodes(d->decoder->settings, d->segment, &scan.job, bytes);
+    *taken = bytes <= reserved && fv_device_decodes(d->segment, &scan.job, bytes);
     if (!*taken)
         return FOVEA_OK;
     if (!(frame->buffer = take(d, bytes)))

@@ -6,7 +6,6 @@
 
 /* What one thread decodes with. */
 typedef struct fv_segment_decoder {
-    const fv_settings *settings;
     fv_budget *budget;
     fv_fault *fault;
     double queued_ms; /* of work that the device has before the next segment; the owner keeps it up to date */
@@ -20,7 +19,7 @@ typedef struct fv_segment_decoder {
 } fv_segment_decoder;
 
 /* The host memory that decoding a segment holds at its peak, not counting a video's reader. */
-size_t fv_decode_need(const fv_settings *settings, const fv_job_segment *segment);
+size_t fv_decode_need(const fv_job_segment *segment);
 
 /* The caller has reserved *reserved bytes of the budget, at least fv_decode_need. The frames' buffers take
  * over part of that, and the caller releases what is left. Free the pixels even if this fails. */

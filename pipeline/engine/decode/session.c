@@ -11,7 +11,7 @@ enum {
 
 struct fv_session {
     fv_backend *backend;
-    const fv_settings *settings;
+    const fv_device_settings *settings;
     fv_video_decoder *decoder;
     fv_stream *stream;
     fv_event *resized;
@@ -32,12 +32,12 @@ typedef struct session_work {
     bool declined;
 } session_work;
 
-static size_t area_bytes(const fv_settings *settings)
+static size_t area_bytes(const fv_device_settings *settings)
 {
     return settings->session_bytes / RESIZE_SHARE;
 }
 
-bool fv_session_suits(const fv_settings *settings, const fv_job_item *item)
+bool fv_session_suits(const fv_device_settings *settings, const fv_job_item *item)
 {
     const fv_geometry *geometry = &item->segments->geometry;
     fv_coded_video video;
@@ -52,7 +52,7 @@ bool fv_session_suits(const fv_settings *settings, const fv_job_item *item)
            video.width * video.height >= LEAST_FRAME_PIXELS;
 }
 
-fovea_status fv_session_create(const fv_settings *settings, fv_backend *backend, fv_session **created,
+fovea_status fv_session_create(const fv_device_settings *settings, fv_backend *backend, fv_session **created,
                                fovea_error *err)
 {
     fv_session *session = *created = malloc(sizeof *session);

@@ -9,10 +9,10 @@
 typedef struct fv_session fv_session;
 
 /* Whether a planned video file is worth offering to a session. */
-bool fv_session_suits(const fv_settings *settings, const fv_job_item *item);
+bool fv_session_suits(const fv_device_settings *settings, const fv_job_item *item);
 
 /* It takes no device memory until its first video. Destroy *created even if this fails. */
-fovea_status fv_session_create(const fv_settings *settings, fv_backend *backend, fv_session **created,
+fovea_status fv_session_create(const fv_device_settings *settings, fv_backend *backend, fv_session **created,
                                fovea_error *err);
 /* Accepts null. */
 void fv_session_destroy(fv_session *session);

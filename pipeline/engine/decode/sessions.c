@@ -5,7 +5,7 @@
 #include "pipeline/media/video.h"
 
 struct fv_sessions {
-    const fv_settings *settings;
+    const fv_device_settings *settings;
     fv_backend *backend;
 
     uint8_t *pool;                     /* on the device */
@@ -17,8 +17,8 @@ struct fv_sessions {
     fv_session *idle[];
 };
 
-fovea_status fv_sessions_create(const fv_settings *settings, fv_backend *backend, fv_sessions **created,
-                                fovea_error *err)
+fovea_status fv_sessions_create(const fv_device_settings *settings, fv_backend *backend,
+                                fv_sessions **created, fovea_error *err)
 {
     fv_sessions *s = *created = calloc(1, sizeof *s + (size_t)settings->sessions * sizeof(fv_session *));
     if (!s)
@@ -98,7 +98,7 @@ static int64_t price(const fv_sessions *s, fv_session_fit fit)
 {
     static const int64_t per_thread[] = {
         [FV_SESSION_UNUSED] = 100000000, [FV_SESSION_MISMATCHED] = 400000000};
-    const fv_settings *settings = s->settings;
+    const fv_device_settings *settings = s->settings;
     return settings->video_place == FV_VIDEO_ON_DEVICE ? 0
                                                        : per_thread[fit] * settings->options.decode_threads;
 }

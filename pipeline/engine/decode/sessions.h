@@ -9,8 +9,8 @@
 typedef struct fv_sessions fv_sessions;
 
 /* There may be none. Destroy *created even if this fails. */
-fovea_status fv_sessions_create(const fv_settings *settings, fv_backend *backend, fv_sessions **created,
-                                fovea_error *err);
+fovea_status fv_sessions_create(const fv_device_settings *settings, fv_backend *backend,
+                                fv_sessions **created, fovea_error *err);
 /* Accepts null. */
 void fv_sessions_destroy(fv_sessions *sessions);
 

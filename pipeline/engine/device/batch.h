@@ -1,4 +1,4 @@
-/* Segments that go through the tower together, with the memory and events that last until they are back. */
+/* Segments that go through a tower together, with the memory and events that last until they are back. */
 #ifndef FV_PIPELINE_ENGINE_DEVICE_BATCH_H
 #define FV_PIPELINE_ENGINE_DEVICE_BATCH_H
 
@@ -13,10 +13,12 @@ typedef struct fv_segment_flags {
 } fv_segment_flags;
 
 typedef struct fv_batch {
+    const fv_tower_settings *tower;
     fv_job_segment **segments; /* usage.segments of them */
     fv_batch_usage usage;
     fv_segment_flags *flags; /* of each segment, after the download */
     fovea_error error;       /* of the launch */
+    double charged_ms;       /* to its tower's share, until its real time is known */
     bool answered;           /* its segments were ended, by the completer or by the watchdog */
 
     /* For the encoder. A back end that computes in host memory has no `input` or `output`. */

@@ -6,8 +6,8 @@
 
 struct fv_encoder {
     fv_backend *backend;
-    const fv_settings *settings;
-    fv_tower *tower;
+    const fv_device_settings *settings;
+    fv_tower *towers[FV_MAX_TOWERS];
     fv_stream *stream;             /* for computing */
     fv_pinned_transfer *up, *down; /* null on a host back end */
     fv_batch batches[FV_MAX_BATCHES];
@@ -19,7 +19,7 @@ struct fv_encoder {
 
 /* ---- Resources ---- */
 
-fv_encoder *fv_encoder_create(fv_backend *backend, const fv_settings *settings)
+fv_encoder *fv_encoder_create(fv_backend *backend, const fv_device_settings *settings)
 {
     fv_encoder *encoder = malloc(sizeof *encoder);
     if (encoder)
@@ -27,18 +27,22 @@ fv_encoder *fv_encoder_create(fv_backend *backend, const fv_settings *settings)
     return encoder;
 }
 
-static fv_tower_limits tower_limits(const fv_settings *settings)
+static fv_tower_limits tower_limits(const fv_tower_settings *tower)
 {
-    return (fv_tower_limits){.max_rows = settings->capacity.rows,
-                             .max_segments = settings->capacity.segments,
-                             .graph_rows = settings->graph_rows,
-                             .threads = settings->options.threads};
+    return (fv_tower_limits){.max_rows = tower->capacity.rows,
+                             .max_segments = tower->capacity.segments,
+                             .graph_rows = tower->graph_rows,
+                             .threads = tower->device->options.threads};
 }
 
-fovea_status fv_encoder_load_tower(fv_encoder *encoder, fovea_error *err)
+fovea_status fv_encoder_load_towers(fv_encoder *encoder, fovea_error *err)
 {
-    const fv_tower_limits limits = tower_limits(encoder->settings);
-    return fv_tower_load(encoder->settings->model, encoder->backend, &limits, &encoder->tower, err);
+    for (int i = 0; i < encoder->settings->tower_count; i++) {
+        const fv_tower_settings *tower = encoder->settings->towers[i];
+        const fv_tower_limits limits = tower_limits(tower);
+        FV_TRY(fv_tower_load(tower->model, encoder->backend, &limits, &encoder->towers[i], err));
+    }
+    return FOVEA_OK;
 }
 
 static fovea_status allocate_device(fv_encoder *encoder, uint8_t **memory, size_t bytes, fovea_error *err)
@@ -51,47 +55,49 @@ static fovea_status allocate_device(fv_encoder *encoder, uint8_t **memory, size_
     return FOVEA_OK;
 }
 
-static size_t flag_bytes(const fv_batch_usage *capacity)
+static size_t flag_bytes(const fv_device_settings *settings)
 {
-    return fv_staging_size((size_t)capacity->segments * sizeof(fv_segment_flags));
+    return fv_staging_size((size_t)settings->batch_segments * sizeof(fv_segment_flags));
 }
 
 static fovea_status allocate_batch(fv_encoder *encoder, fv_batch *batch, fovea_error *err)
 {
-    const fv_batch_usage *capacity = &encoder->settings->capacity;
-    FV_TRY(fv_batch_open(batch, encoder->backend, capacity->segments, err));
+    const fv_device_settings *s = encoder->settings;
+    FV_TRY(fv_batch_open(batch, encoder->backend, s->batch_segments, err));
     if (encoder->backend->host_memory)
         return FOVEA_OK;
-    FV_TRY(allocate_device(encoder, &batch->input, capacity->input, err));
-    return allocate_device(encoder, &batch->output, flag_bytes(capacity) + capacity->output, err);
+    FV_TRY(allocate_device(encoder, &batch->input, s->input_bytes, err));
+    return allocate_device(encoder, &batch->output, flag_bytes(s) + s->output_bytes, err);
 }
 
 static fovea_status allocate_transfers(fv_encoder *encoder, fovea_error *err)
 {
-    const fv_settings *s = encoder->settings;
+    const fv_device_settings *s = encoder->settings;
     FV_TRY(fv_pinned_transfer_open(encoder->backend, s->chunk_bytes, s->copy_threads, &encoder->up, err));
     FV_TRY(fv_pinned_transfer_open(encoder->backend, s->chunk_bytes, s->copy_threads, &encoder->down, err));
-    FV_TRY(allocate_device(encoder, &encoder->zeros, flag_bytes(&s->capacity), err));
-    FV_TRY(allocate_device(encoder, &encoder->input.scratch, s->capacity.scratch, err));
+    FV_TRY(allocate_device(encoder, &encoder->zeros, flag_bytes(s), err));
+    FV_TRY(allocate_device(encoder, &encoder->input.scratch, s->scratch_bytes, err));
     return allocate_device(encoder, &encoder->input.resized, s->resized_bytes, err);
 }
 
 fovea_status fv_encoder_allocate(fv_encoder *encoder, fovea_error *err)
 {
-    const fv_batch_usage *capacity = &encoder->settings->capacity;
-    FV_TRY(fv_batch_input_allocate(&encoder->input, capacity, err));
-    if (!(encoder->output_jobs = calloc((size_t)capacity->segments, sizeof *encoder->output_jobs)))
+    const fv_device_settings *s = encoder->settings;
+    FV_TRY(fv_batch_input_allocate(&encoder->input, s, err));
+    if (!(encoder->output_jobs = calloc((size_t)s->batch_segments, sizeof *encoder->output_jobs)))
         return fv_fail_memory(err);
     if (!(encoder->stream = encoder->backend->ops->stream_create(encoder->backend, err)))
         return err->status;
-    for (int i = 0; i < encoder->settings->batches; i++)
+    for (int i = 0; i < s->batches; i++)
         FV_TRY(allocate_batch(encoder, &encoder->batches[i], err));
     return encoder->backend->host_memory ? FOVEA_OK : allocate_transfers(encoder, err);
 }
 
 fovea_status fv_encoder_record_graphs(fv_encoder *encoder, fovea_error *err)
 {
-    return fv_tower_record(encoder->tower, encoder->stream, err);
+    for (int i = 0; i < encoder->settings->tower_count; i++)
+        FV_TRY(fv_tower_record(encoder->towers[i], encoder->stream, err));
+    return FOVEA_OK;
 }
 
 void fv_encoder_destroy(fv_encoder *encoder)
@@ -104,7 +110,8 @@ void fv_encoder_destroy(fv_encoder *encoder)
         backend->ops->stream_wait(encoder->stream, &ignored);
     fv_pinned_transfer_close(encoder->up);
     fv_pinned_transfer_close(encoder->down);
-    fv_tower_destroy(encoder->tower);
+    for (int i = encoder->settings->tower_count - 1; i >= 0; i--)
+        fv_tower_destroy(encoder->towers[i]);
     for (int i = 0; i < FV_MAX_BATCHES; i++)
         fv_batch_close(&encoder->batches[i]);
     backend->ops->free(backend, FV_MEMORY_DEVICE, encoder->input.scratch);
@@ -119,21 +126,24 @@ void fv_encoder_destroy(fv_encoder *encoder)
 fovea_memory_plan fv_encoder_memory(const fv_encoder *encoder)
 {
     const fv_backend *backend = encoder->backend;
-    const fv_tower_limits limits = tower_limits(encoder->settings);
-    size_t weights, scratch;
-    backend->ops->memory_used(backend, &weights, &scratch);
+    size_t weights, activations;
+    backend->ops->memory_used(backend, &weights, &activations);
+    for (int i = 0; i < encoder->settings->tower_count; i++) {
+        const fv_tower_settings *tower = encoder->settings->towers[i];
+        const fv_tower_limits limits = tower_limits(tower);
+        activations += fv_tower_arena_bytes(tower->model, backend->activations, &limits);
+    }
     return (fovea_memory_plan){
         .weights = weights,
-        .activations =
-            fv_tower_arena_bytes(encoder->settings->model, backend->activations, &limits) + scratch,
+        .activations = activations,
         .transfers = encoder->device_bytes,
         .pinned = fv_pinned_transfer_bytes(encoder->up) + fv_pinned_transfer_bytes(encoder->down),
     };
 }
 
-fv_tower *fv_encoder_tower(fv_encoder *encoder)
+fv_tower *fv_encoder_tower(fv_encoder *encoder, const fv_tower_settings *tower)
 {
-    return encoder->tower;
+    return encoder->towers[tower->index];
 }
 
 fv_batch *fv_encoder_batch(fv_encoder *encoder, uint64_t number)
@@ -146,7 +156,7 @@ fv_batch *fv_encoder_batch(fv_encoder *encoder, uint64_t number)
 fovea_status fv_encoder_upload(fv_encoder *encoder, fv_batch *batch, fovea_error *err)
 {
     fv_batch_input *input = &encoder->input;
-    fv_batch_input_lay_out(input, batch, encoder->settings, encoder->tower);
+    fv_batch_input_lay_out(input, batch, fv_encoder_tower(encoder, batch->tower));
     fv_batch_lay_out_results(batch);
     if (encoder->backend->host_memory)
         return FOVEA_OK;
@@ -171,19 +181,20 @@ void fv_encoder_compute(fv_encoder *encoder, fv_batch *batch)
 {
     const fv_backend_ops *ops = encoder->backend->ops;
     const fv_batch_input *input = &encoder->input;
+    fv_tower *tower = fv_encoder_tower(encoder, batch->tower);
     const int count = batch->usage.segments;
     ops->event_record(encoder->stream, batch->started);
     if (input->jpeg_count)
         ops->jpeg(encoder->stream, input->jpegs, input->jpeg_count);
     if (input->resize_count)
         ops->resize(encoder->stream, input->resizes, input->resize_count);
-    fv_tower_encode(encoder->tower, encoder->stream, input->tower_segments, count);
+    fv_tower_encode(tower, encoder->stream, input->tower_segments, count);
 
     fv_segment_flags *flags = written_at(batch, 0);
     for (int i = 0; i < count; i++) {
         const fv_output_form *form = &batch->segments[i]->form;
         fv_output_job *output = &encoder->output_jobs[i];
-        *output = fv_tower_result(encoder->tower, &input->tower_segments[i], form->pooled);
+        *output = fv_tower_result(tower, &input->tower_segments[i], form->pooled);
         output->normalize = form->normalize;
         output->dtype = form->dtype;
         output->encoding = form->encoding;

@@ -4,11 +4,12 @@
 
 #include "pipeline/engine/device/usage.h"
 
-fovea_status fv_batch_input_allocate(fv_batch_input *input, const fv_batch_usage *capacity, fovea_error *err)
+fovea_status fv_batch_input_allocate(fv_batch_input *input, const fv_device_settings *settings,
+                                     fovea_error *err)
 {
-    const size_t segments = (size_t)capacity->segments;
+    const size_t segments = (size_t)settings->batch_segments;
     /* Address space for the worst case; tables are small, so little of it is ever touched. */
-    input->tables = aligned_alloc(FV_STAGING_ALIGNMENT, fv_staging_size(capacity->input));
+    input->tables = aligned_alloc(FV_STAGING_ALIGNMENT, fv_staging_size(settings->input_bytes));
     input->uploads = calloc(FV_MAX_TEMPORAL * segments + 1, sizeof *input->uploads);
     input->jpegs = calloc(FV_MAX_TEMPORAL * segments, sizeof *input->jpegs);
     input->resizes = calloc(FV_MAX_TEMPORAL * segments, sizeof *input->resizes);
@@ -69,20 +70,21 @@ static const uint8_t *lay_out_frame(fv_batch_input *input, const fv_batch *batch
     return resize->out = input->resized + fv_area_append(&at->resized, fv_resized_bytes(geometry));
 }
 
-void fv_batch_input_lay_out(fv_batch_input *input, const fv_batch *batch, const fv_settings *settings,
-                            const fv_tower *tower)
+void fv_batch_input_lay_out(fv_batch_input *input, const fv_batch *batch, const fv_tower *tower)
 {
     area_offsets at = {0};
     for (int i = 0; i < batch->usage.segments; i++)
-        at.input += fv_tables_bytes(settings, &batch->segments[i]->geometry);
-    fv_staging tables = {input->tables, settings->host_memory ? input->tables : batch->input, 0, at.input};
+        at.input += fv_tables_bytes(batch->segments[i]);
+    fv_staging tables = {input->tables, batch->backend->host_memory ? input->tables : batch->input, 0,
+                         at.input};
 
     input->upload_count = 1;
     input->jpeg_count = input->resize_count = 0;
     for (int i = 0; i < batch->usage.segments; i++) {
         const fv_job_segment *segment = batch->segments[i];
         fv_segment *staged = &input->tower_segments[i];
-        *staged = (fv_segment){.geometry = segment->geometry};
+        *staged = (fv_segment){.geometry = segment->geometry,
+                               .tokens = segment->source == FV_SOURCE_TEXT ? segment->item->tokens : NULL};
         const uint8_t *pixels = NULL;
         for (int t = 0; t < FV_MAX_TEMPORAL; t++) {
             if (t < segment->frame_count)

@@ -8,7 +8,7 @@ typedef struct fv_batch_input {
     /* On the device, and set by the owner. Only the compute stream uses them, so all batches share them. */
     uint8_t *scratch, *resized;
 
-    uint8_t *tables;        /* the position tables, on the host */
+    uint8_t *tables;        /* on the host: position tables, or the embeddings of texts' tokens */
     fv_copy_range *uploads; /* the tables, then each frame's buffer */
     fv_jpeg_job *jpegs;
     fv_resize_job *resizes;
@@ -17,11 +17,11 @@ typedef struct fv_batch_input {
 } fv_batch_input;
 
 /* Allocates the lists of a zeroed input. Free them even if this fails. */
-fovea_status fv_batch_input_allocate(fv_batch_input *input, const fv_batch_usage *capacity, fovea_error *err);
+fovea_status fv_batch_input_allocate(fv_batch_input *input, const fv_device_settings *settings,
+                                     fovea_error *err);
 void fv_batch_input_free(fv_batch_input *input);
 
 /* Writes the tables and the lists for a batch, in place of the last one's. */
-void fv_batch_input_lay_out(fv_batch_input *input, const fv_batch *batch, const fv_settings *settings,
-                            const fv_tower *tower);
+void fv_batch_input_lay_out(fv_batch_input *input, const fv_batch *batch, const fv_tower *tower);
 
 #endif

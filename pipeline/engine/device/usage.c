@@ -2,10 +2,11 @@
 
 enum { SOURCES_PER_BATCH = 4 }; /* a source that would leave no room for this many is resized on the host */
 
-bool fv_device_resizes(const fv_settings *settings, const fv_frame *frame, const fv_geometry *geometry)
+bool fv_device_resizes(const fv_job_segment *segment, const fv_frame *frame)
 {
-    const size_t share = settings->options.staging_bytes / SOURCES_PER_BATCH;
-    return !settings->host_memory && fv_source_bytes(frame, geometry) <= share &&
+    const fv_geometry *geometry = &segment->geometry;
+    const size_t share = segment->tower->staging_bytes / SOURCES_PER_BATCH;
+    return !segment->tower->device->host_memory && fv_source_bytes(frame, geometry) <= share &&
            fv_resize_scratch_bytes(geometry) <= share;
 }
 
@@ -14,29 +15,27 @@ static size_t jpeg_scratch_bytes(const fv_jpeg_job *jpeg, const fv_geometry *geo
     return fv_staging_size(fv_jpeg_scratch_bytes(jpeg)) + fv_staging_size(fv_resize_scratch_bytes(geometry));
 }
 
-bool fv_device_decodes(const fv_settings *settings, const fv_job_segment *segment, const fv_jpeg_job *jpeg,
-                       size_t input_bytes)
+bool fv_device_decodes(const fv_job_segment *segment, const fv_jpeg_job *jpeg, size_t input_bytes)
 {
     const fv_geometry *geometry = &segment->geometry;
     const size_t frames = (size_t)segment->frame_count;
-    return frames * fv_staging_size(input_bytes) + fv_tables_bytes(settings, geometry) <=
-               settings->capacity.input &&
-           frames * jpeg_scratch_bytes(jpeg, geometry) <= settings->capacity.scratch;
+    return frames * fv_staging_size(input_bytes) + fv_tables_bytes(segment) <=
+               segment->tower->capacity.input &&
+           frames * jpeg_scratch_bytes(jpeg, geometry) <= segment->tower->capacity.scratch;
 }
 
-size_t fv_tables_bytes(const fv_settings *settings, const fv_geometry *geometry)
+size_t fv_tables_bytes(const fv_job_segment *segment)
 {
-    return fv_staging_size(fv_tower_staging_size(settings->model, geometry));
+    return fv_staging_size(fv_tower_staging_size(segment->tower->model, &segment->geometry));
 }
 
-fovea_status fv_check_batch_fit(const fv_settings *settings, const fv_job_segment *segment, fovea_error *err)
+fovea_status fv_check_batch_fit(const fv_job_segment *segment, fovea_error *err)
 {
     const fv_geometry *geometry = &segment->geometry;
-    const fv_batch_usage *most = &settings->capacity;
+    const fv_batch_usage *most = &segment->tower->capacity;
     const size_t pixels =
-        FV_MAX(fv_resized_bytes(geometry), settings->options.staging_bytes / SOURCES_PER_BATCH);
-    const size_t input =
-        (size_t)segment->frame_count * fv_staging_size(pixels) + fv_tables_bytes(settings, geometry);
+        FV_MAX(fv_resized_bytes(geometry), segment->tower->staging_bytes / SOURCES_PER_BATCH);
+    const size_t input = (size_t)segment->frame_count * fv_staging_size(pixels) + fv_tables_bytes(segment);
     if (geometry->rows > most->rows || input > most->input)
         return fv_fail(err, FOVEA_TOO_LARGE,
                        "the picture resizes to %d x %d, or %d patches; memory is planned for %d",
@@ -44,7 +43,7 @@ fovea_status fv_check_batch_fit(const fv_settings *settings, const fv_job_segmen
     return FOVEA_OK;
 }
 
-bool fv_batch_usage_add(fv_batch_usage *usage, const fv_settings *settings, const fv_job_segment *segment)
+bool fv_batch_usage_add(fv_batch_usage *usage, const fv_job_segment *segment)
 {
     const fv_geometry *geometry = &segment->geometry;
     fv_batch_usage sum = *usage;
@@ -52,7 +51,7 @@ bool fv_batch_usage_add(fv_batch_usage *usage, const fv_settings *settings, cons
     sum.patches += fv_patch_count(geometry);
     sum.rows += geometry->rows;
     sum.video_patches += segment->is_video ? fv_patch_count(geometry) : 0;
-    sum.input += fv_tables_bytes(settings, geometry);
+    sum.input += fv_tables_bytes(segment);
     sum.output += fv_staging_size(segment->out_bytes);
     for (const fv_frame *frame = segment->frames; frame < segment->frames + segment->frame_count; frame++) {
         sum.input += fv_staging_size(frame->input_bytes);
@@ -63,7 +62,7 @@ bool fv_batch_usage_add(fv_batch_usage *usage, const fv_settings *settings, cons
             sum.scratch += fv_staging_size(fv_resize_scratch_bytes(geometry));
     }
 
-    const fv_batch_usage *most = &settings->capacity;
+    const fv_batch_usage *most = &segment->tower->capacity;
     const bool in_budget =
         sum.patches <= most->patches && (!segment->is_video || sum.video_patches <= most->video_patches);
     const bool fits = sum.segments <= most->segments && sum.rows <= most->rows && sum.input <= most->input &&

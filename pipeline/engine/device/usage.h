@@ -6,18 +6,18 @@
 #include "pipeline/engine/settings/settings.h"
 
 /* Whether the frame's source is uploaded as it is, for the device to resize. */
-bool fv_device_resizes(const fv_settings *settings, const fv_frame *frame, const fv_geometry *geometry);
+bool fv_device_resizes(const fv_job_segment *segment, const fv_frame *frame);
 /* Whether a batch has room to decode one of the segment's frames, even if the others are as large. */
-bool fv_device_decodes(const fv_settings *settings, const fv_job_segment *segment, const fv_jpeg_job *jpeg,
-                       size_t input_bytes);
+bool fv_device_decodes(const fv_job_segment *segment, const fv_jpeg_job *jpeg, size_t input_bytes);
 
-/* The room that a segment's position tables take in a batch's input. */
-size_t fv_tables_bytes(const fv_settings *settings, const fv_geometry *geometry);
+/* The room that a segment's tables take in a batch's input. */
+size_t fv_tables_bytes(const fv_job_segment *segment);
 
-/* Fails if the segment would not fit a batch even alone. */
-fovea_status fv_check_batch_fit(const fv_settings *settings, const fv_job_segment *segment, fovea_error *err);
+/* Fails if a segment of pixels would not fit a batch even alone. */
+fovea_status fv_check_batch_fit(const fv_job_segment *segment, fovea_error *err);
 
-/* Adds a decoded segment to a batch's usage, unless the batch is too full for it. An empty one never is. */
-bool fv_batch_usage_add(fv_batch_usage *usage, const fv_settings *settings, const fv_job_segment *segment);
+/* Adds a decoded segment to the usage of a batch of its tower, unless the batch is too full for it. An empty
+ * one never is. */
+bool fv_batch_usage_add(fv_batch_usage *usage, const fv_job_segment *segment);
 
 #endif

@@ -1,5 +1,6 @@
-/* The records that travel through the engine. A job is a request, an item is one of its pictures or videos,
- * and a segment is one picture or temporal patch on its way from a payload to its rows of a result.
+/* The records that travel through the engine. A job is a request, an item is one of its pictures, videos
+ * or texts, and a segment is one picture, temporal patch or text on its way from a payload to its rows of a
+ * result.
  *
  * Once a job is submitted, the scheduler's lock guards all three. The exceptions are the members that only
  * the completer uses, and a segment that a thread has taken out of its queue: its frames, its times and its
@@ -27,7 +28,7 @@ typedef struct fv_output_form {
     fv_dtype dtype;
 } fv_output_form;
 
-typedef enum fv_source { FV_SOURCE_FILE, FV_SOURCE_RAW, FV_SOURCE_VIDEO } fv_source;
+typedef enum fv_source { FV_SOURCE_FILE, FV_SOURCE_RAW, FV_SOURCE_VIDEO, FV_SOURCE_TEXT } fv_source;
 
 /* Consecutive segments of a video, which one reader or session decodes one at a time. Ranges decode in
  * parallel. */
@@ -51,11 +52,12 @@ typedef struct fv_job_segment {
     /* Set by planning. */
     fv_job *job;
     fv_job_item *item;
+    const fv_tower_settings *tower;
     bool is_video; /* a list of frames counts as a video */
     fv_source source;
     fv_decode_range *range; /* with FV_SOURCE_VIDEO */
     fv_frame frames[FV_MAX_TEMPORAL];
-    int frame_count; /* the last frame fills the rest of a temporal patch */
+    int frame_count; /* 0 for a text; the last frame fills the rest of a temporal patch */
     fv_geometry geometry;
     fv_output_form form;
     size_t out_bytes;
@@ -79,6 +81,7 @@ struct fv_job_item {
     void *owned; /* the result's memory, if the job allocated it */
     fv_job_segment *segments;
     int segment_count;
+    fv_tokens *tokens; /* of a text */
 
     /* Videos and lists of frames. */
     fv_frame_choice choice;
@@ -94,6 +97,7 @@ struct fv_job_item {
 struct fv_job {
     fovea_job base; /* what the user sees */
     fovea_engine *engine;
+    int model_index; /* of that engine, on its device */
     /* A copy of the user's. The job owns `stream`; `items` and `fingerprint` are null. */
     fovea_request request;
     fv_output_form form;
@@ -161,6 +165,7 @@ static inline size_t fv_block_bytes(const fv_job_segment *segment)
     return (size_t)segment->frame_count * fv_staging_size(fv_resized_bytes(&segment->geometry));
 }
 
+/* A text's tokens count as patches. */
 static inline int fv_patch_count(const fv_geometry *geometry)
 {
     return geometry->grid_width * geometry->grid_height;

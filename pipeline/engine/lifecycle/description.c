@@ -14,11 +14,11 @@ struct fv_description {
     char numerics[256], fingerprint[FOVEA_FINGERPRINT_SIZE];
 };
 
-static fovea_memory_plan plan_memory(const fovea_engine *engine)
+static fovea_memory_plan plan_memory(const fv_device *device)
 {
-    fovea_memory_plan plan = fv_encoder_memory(engine->encoder);
-    plan.transfers += engine->settings.frame_pool_bytes;
-    plan.decoding = engine->settings.options.decode_bytes;
+    fovea_memory_plan plan = fv_encoder_memory(device->encoder);
+    plan.transfers += device->settings.frame_pool_bytes;
+    plan.decoding = device->settings.options.decode_bytes;
     return plan;
 }
 
@@ -31,8 +31,8 @@ static void name_numerics(const fovea_engine *engine, const char *format, char *
     if (format)
         snprintf(precision, sizeof precision, "%s%s in %s", format,
                  o->quantize_activations ? " with its activations" : "", o->precision);
-    snprintf(text, room, "%s (%s), %s, libjpeg-turbo", engine->backend->name, engine->backend->kernels,
-             format ? precision : o->precision);
+    snprintf(text, room, "%s (%s), %s, libjpeg-turbo", engine->device->backend->name,
+             engine->device->backend->kernels, format ? precision : o->precision);
 }
 
 fv_description *fv_description_create(const fovea_engine *engine)
@@ -40,7 +40,7 @@ fv_description *fv_description_create(const fovea_engine *engine)
     fv_description *description = malloc(sizeof *description);
     if (!description)
         return NULL;
-    const fv_settings *settings = &engine->settings;
+    const fv_model_settings *settings = &engine->settings;
     const fv_model_info *model = settings->model_info;
     const char *format = model->format == FV_WEIGHTS_FLOAT ? NULL : fv_format_name(model->format);
     fv_bounds bounds;
@@ -54,7 +54,7 @@ fv_description *fv_description_create(const fovea_engine *engine)
         .family = model->family,
         .fingerprint = description->fingerprint,
         .numerics = description->numerics,
-        .device_choice = settings->device_choice,
+        .device_choice = settings->device->choice,
         .dim = model->dim,
         .token_cols = model->token_cols,
         .deepstack = model->deepstack,
@@ -66,9 +66,15 @@ fv_description *fv_description_create(const fovea_engine *engine)
         .min_pixels = bounds.picture.min_pixels,
         .default_max_pixels = bounds.picture.max_pixels,
         .default_total_pixels = bounds.clip.total_pixels,
-        .memory = plan_memory(engine),
+        .memory = plan_memory(engine->device),
         .options = settings->options,
     };
+    if (settings->text) {
+        const fv_text_info *text = fv_text_describe(settings->text);
+        info->max_text_tokens = text->max_tokens;
+        info->logit_scale = text->logit_scale;
+        info->logit_bias = text->logit_bias;
+    }
     if (format)
         info->options.precision = format;
     memcpy(info->released_options, &info->options, sizeof info->released_options);
@@ -84,13 +90,20 @@ void fv_description_log(const fv_description *description)
 {
     const fovea_info *info = &description->info;
     const fovea_options *o = &info->options;
-    const fovea_memory_plan *m = &info->memory;
     fv_log(FV_LOG_INFO, "model: %s (%s), fingerprint %s, numerics: %s", info->model, info->family,
            info->fingerprint, info->numerics);
     fv_log(FV_LOG_INFO,
            "limits: max_pixels %" PRId64 ", max_source_pixels %" PRId64
            ", batch_patches %d, decode_threads %d",
            o->max_pixels, o->max_source_pixels, o->batch_patches, o->decode_threads);
+    if (info->max_text_tokens)
+        fv_log(FV_LOG_INFO, "text: up to %d tokens", info->max_text_tokens);
+}
+
+void fv_description_log_memory(const fv_description *description)
+{
+    const fovea_options *o = &description->info.options;
+    const fovea_memory_plan *m = &description->info.memory;
     fv_log(FV_LOG_INFO,
            "memory in MB: weights %.0f, activations %.0f, transfers %.0f, video decoders up to %.0f, pinned "
            "%.0f, decoding up to %.0f",

@@ -6,9 +6,11 @@
 
 typedef struct fv_description fv_description;
 
-/* Needs the rest of the engine to be built. Null if memory ran out. The caller frees it with `free`. */
+/* Needs the rest of the device to be built. Null if memory ran out. The caller frees it with `free`. */
 fv_description *fv_description_create(const fovea_engine *engine);
 const fovea_info *fv_description_info(const fv_description *description);
 void fv_description_log(const fv_description *description);
+/* The plan is that of the whole device. */
+void fv_description_log_memory(const fv_description *description);
 
 #endif

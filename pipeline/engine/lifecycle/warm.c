@@ -58,7 +58,7 @@ static void embed(fovea_engine *engine, fovea_request request)
                          job->items) /* so small a JPEG would otherwise never load the device's decoder */
         if (segment->jpeg_place == FV_JPEG_WHERE_FASTER)
             segment->jpeg_place = FV_JPEG_ON_DEVICE;
-    fv_scheduler_submit_and_wait(engine->scheduler, job);
+    fv_scheduler_submit_and_wait(engine->device->scheduler, job);
     fv_job_free(job);
 }
 
@@ -76,13 +76,54 @@ static void embed_every_form(fovea_engine *engine)
  * device's speed. */
 static void encode_growing_batches(fovea_engine *engine)
 {
-    const fv_batch_usage *capacity = &engine->settings.capacity;
+    const fv_batch_usage *capacity = &engine->settings.vision_tower.capacity;
     int64_t patches = 0;
     double ms = 0;
     for (int count = 1; patches < capacity->patches && count / 2 < capacity->segments; count *= 2)
         if (fv_time_encoder(engine, 500, 375, count, 1, &ms, &patches, NULL) != FOVEA_OK)
             return;
-    fv_scheduler_set_ms_per_row(engine->scheduler, patches ? ms / (double)patches : 0);
+    fv_scheduler_set_ms_per_row(engine->device->scheduler, &engine->settings.vision_tower,
+                                patches ? ms / (double)patches : 0);
+}
+
+/* Copies of a text that fills the tower's length, as one batch. */
+static void embed_texts(fovea_engine *engine, int count)
+{
+    char words[2 * FV_MAX_TEXT_TOKENS];
+    for (size_t i = 0; i < sizeof words; i++)
+        words[i] = i % 2 ? ' ' : 'a';
+    const fovea_payload text = {words, sizeof words};
+    fovea_item *texts = calloc((size_t)count, sizeof *texts);
+    for (int i = 0; texts && i < count; i++)
+        texts[i] = (fovea_item){.type = FOVEA_ITEM_TEXT, .payloads = &text, .payload_count = 1};
+    const fovea_request request = {.items = texts, .item_count = (size_t)count};
+    fv_job *job;
+    if (fv_plan_job(&engine->settings, engine->digest, &request, &job, NULL) == FOVEA_OK) {
+        fv_scheduler_submit_and_wait(engine->device->scheduler, job);
+        fv_job_free(job);
+    }
+    free(texts);
+}
+
+static void warm_text_tower(fovea_engine *engine)
+{
+    const int fit = engine->settings.text_tower.capacity.rows / fv_text_describe(engine->text)->max_tokens;
+    const int most =
+        engine->device->settings.host_memory ? 1 : FV_MIN(fit, engine->settings.text_tower.capacity.segments);
+    for (int count = 1; count / 2 < most; count *= 2)
+        embed_texts(engine, FV_MIN(count, most));
+}
+
+static void warm_towers(fovea_engine *engine)
+{
+    if (engine->device->settings.host_memory) {
+        embed(engine, (fovea_request){.item_count = 1});
+    } else {
+        embed_every_form(engine);
+        encode_growing_batches(engine);
+    }
+    if (engine->text)
+        warm_text_tower(engine);
 }
 
 /* libjpeg takes a few rows of the picture from the heap, and each thread has a heap of its own. */
@@ -101,7 +142,7 @@ static void touch_heap(void)
 
 static void decode_once(const fv_segment_decoder *decoder, fv_job_segment segment)
 {
-    size_t reserved = fv_decode_need(decoder->settings, &segment);
+    size_t reserved = fv_decode_need(&segment);
     if (!fv_budget_reserve(decoder->budget, reserved))
         return;
     fovea_error seen_in_health;
@@ -112,12 +153,13 @@ static void decode_once(const fv_segment_decoder *decoder, fv_job_segment segmen
 
 static void warm_worker(void *context, const fv_segment_decoder *decoder)
 {
-    fovea_engine *engine = context;
+    fv_device *device = context;
+    fovea_engine *engine = device->engines;
     touch_heap();
     /* A worker may launch batches on a GPU, and drivers keep state for each thread. */
     double ms;
     int64_t patches;
-    if (!engine->settings.host_memory)
+    if (!device->settings.host_memory)
         fv_time_encoder(engine, 64, 48, 1, 1, &ms, &patches, NULL);
 
     fv_job *job;
@@ -131,15 +173,11 @@ static void warm_worker(void *context, const fv_segment_decoder *decoder)
     fv_job_free(job);
 }
 
-fovea_status fv_start_and_warm_up(fovea_engine *engine, fovea_error *err)
+fovea_status fv_start_and_warm_up(fv_device *device, fovea_error *err)
 {
-    FV_TRY(fv_scheduler_start(engine->scheduler, warm_worker, engine, err));
-    touch_buffers(engine->budget);
-    if (engine->settings.host_memory) {
-        embed(engine, (fovea_request){.item_count = 1});
-    } else {
-        embed_every_form(engine);
-        encode_growing_batches(engine);
-    }
-    return fv_scheduler_health(engine->scheduler, err);
+    FV_TRY(fv_scheduler_start(device->scheduler, warm_worker, device, err));
+    touch_buffers(device->budget);
+    FV_FOR_EACH_ENGINE (engine, device)
+        warm_towers(engine);
+    return fv_scheduler_health(device->scheduler, err);
 }

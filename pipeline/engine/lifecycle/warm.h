@@ -4,7 +4,7 @@
 
 #include "pipeline/engine/engine.h"
 
-/* Starts the scheduler's threads, and warms them and the device. Fails if the device does. */
-fovea_status fv_start_and_warm_up(fovea_engine *engine, fovea_error *err);
+/* Starts the scheduler's threads, and warms them and every tower. Fails if the device does. */
+fovea_status fv_start_and_warm_up(fv_device *device, fovea_error *err);
 
 #endif

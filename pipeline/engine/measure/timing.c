@@ -17,7 +17,7 @@ typedef struct trial {
 
 static fovea_status plan_picture(trial *t, int width, int height, fovea_error *err)
 {
-    const fv_settings *settings = &t->engine->settings;
+    const fv_model_settings *settings = &t->engine->settings;
     const size_t stride = (size_t)width * 3, bytes = stride * (size_t)height;
     const bool pooled = settings->model_info->pooled_by_default;
     t->picture = (fv_job_segment){
@@ -47,17 +47,16 @@ static fovea_status plan_picture(trial *t, int width, int height, fovea_error *e
 static fovea_status prepare(trial *t, fv_job_segment *segment, double *ms, fovea_error *err)
 {
     fovea_engine *engine = t->engine;
-    const fv_segment_decoder decoder = {
-        .settings = &engine->settings, .budget = engine->budget, .fault = &engine->fault};
+    const fv_segment_decoder decoder = {.budget = engine->device->budget, .fault = &engine->device->fault};
     *segment = t->picture;
-    size_t reserved = fv_decode_need(&engine->settings, segment);
-    if (!fv_budget_reserve(engine->budget, reserved))
+    size_t reserved = fv_decode_need(segment);
+    if (!fv_budget_reserve(engine->device->budget, reserved))
         return fv_fail(err, FOVEA_BUSY, "the engine is not idle");
 
     const double began = fv_now_ms();
     const fovea_status status = fv_decode_segment(&decoder, segment, &reserved, err);
     *ms = fv_now_ms() - began;
-    fv_budget_release(engine->budget, reserved);
+    fv_budget_release(engine->device->budget, reserved);
     return status;
 }
 
@@ -66,11 +65,11 @@ static fovea_status time_preparing(trial *t, fv_job_segment *segment, int count,
 {
     double ms = 0;
     FV_TRY(prepare(t, segment, &ms, err));
-    if (fv_device_resizes(&t->engine->settings, segment->frames, &segment->geometry))
+    if (fv_device_resizes(segment, segment->frames))
         return FOVEA_OK;
     for (int run = 0; run < t->runs; run++) {
         for (int i = 0; i < count; i++) {
-            fv_free_pixels(segment, t->engine->budget);
+            fv_free_pixels(segment, t->engine->device->budget);
             FV_TRY(prepare(t, segment, &ms, err));
             t->ms[run] += ms;
         }
@@ -80,7 +79,7 @@ static fovea_status time_preparing(trial *t, fv_job_segment *segment, int count,
 
 static fovea_status time_batch(trial *t, fv_batch *batch, fovea_error *err)
 {
-    fv_encoder *encoder = t->engine->encoder;
+    fv_encoder *encoder = t->engine->device->encoder;
     FV_TRY(fv_encoder_upload(encoder, batch, err));
     for (int run = 0; run < t->runs; run++) {
         fv_encoder_compute(encoder, batch);
@@ -95,9 +94,10 @@ static fovea_status time_copies(trial *t, const fv_job_segment *segment, int wan
                                 fovea_error *err)
 {
     fovea_engine *engine = t->engine;
-    fv_batch *batch = fv_encoder_batch(engine->encoder, 0);
+    fv_batch *batch = fv_encoder_batch(engine->device->encoder, 0);
+    batch->tower = segment->tower;
     batch->usage = (fv_batch_usage){0};
-    for (*count = 0; *count < wanted && fv_batch_usage_add(&batch->usage, &engine->settings, segment);)
+    for (*count = 0; *count < wanted && fv_batch_usage_add(&batch->usage, segment);)
         ++*count;
     assert(*count > 0);
 
@@ -112,7 +112,7 @@ static fovea_status time_copies(trial *t, const fv_job_segment *segment, int wan
         batch->segments[i] = &copies[i];
     }
     if (status == FOVEA_OK && (status = time_batch(t, batch, err)) != FOVEA_OK)
-        fv_scheduler_fail_device(engine->scheduler, err);
+        fv_scheduler_fail_device(engine->device->scheduler, err);
     free(copies);
     free(out);
     return status;
@@ -124,7 +124,7 @@ static fovea_status time_pictures(trial *t, int total, fovea_error *err)
     fovea_status status = time_preparing(t, &segment, total, err);
     for (int done = 0, count = 0; status == FOVEA_OK && done < total; done += count)
         status = time_copies(t, &segment, total - done, &count, err);
-    fv_free_pixels(&segment, t->engine->budget);
+    fv_free_pixels(&segment, t->engine->device->budget);
     return status;
 }
 
@@ -136,14 +136,14 @@ fovea_status fv_time_encoder(fovea_engine *engine, int width, int height, int ba
     if (width < 1 || height < 1 || batch < 1 || runs < 1)
         return fv_fail(err, FOVEA_BAD_REQUEST, "%d runs of %d pictures of %d x %d: each must be at least 1",
                        runs, batch, width, height);
-    FV_TRY(fv_scheduler_health(engine->scheduler, err));
+    FV_TRY(fv_scheduler_health(engine->device->scheduler, err));
 
     trial t = {.engine = engine, .runs = runs, .ms = memset(ms, 0, (size_t)runs * sizeof *ms)};
     FV_TRY(plan_picture(&t, width, height, err));
     *patches = (int64_t)batch * fv_patch_count(&t.picture.geometry);
-    fv_scheduler_borrow_encoder(engine->scheduler);
+    fv_scheduler_borrow_encoder(engine->device->scheduler);
     const fovea_status status = time_pictures(&t, batch, err);
-    fv_scheduler_return_encoder(engine->scheduler);
+    fv_scheduler_return_encoder(engine->device->scheduler);
     free(t.noise);
     return status;
 }

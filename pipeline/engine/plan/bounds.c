@@ -28,7 +28,7 @@ static fv_sizing overridden(fv_sizing sizing, const fovea_request *request)
 
 /* Whether the model crops a wide picture. If not, stretching changes nothing, and must not change the
  * fingerprint. */
-static bool crops(const fv_settings *settings)
+static bool crops(const fv_model_settings *settings)
 {
     fv_sizing wide = fv_default_sizing(settings);
     wide.width = 2000;
@@ -41,8 +41,8 @@ static bool crops(const fv_settings *settings)
            usual.x.resized != stretched.x.resized || usual.y.resized != stretched.y.resized;
 }
 
-fovea_status fv_resolve_bounds(const fv_settings *settings, const fovea_request *request, fv_bounds *bounds,
-                               fovea_error *err)
+fovea_status fv_resolve_bounds(const fv_model_settings *settings, const fovea_request *request,
+                               fv_bounds *bounds, fovea_error *err)
 {
     const fovea_options *o = &settings->options;
     const fv_model_info *model = settings->model_info;
@@ -66,7 +66,7 @@ fovea_status fv_resolve_bounds(const fv_settings *settings, const fovea_request 
     return FOVEA_OK;
 }
 
-void fv_fingerprint(const fv_settings *settings, const uint8_t digest[FV_DIGEST_BYTES],
+void fv_fingerprint(const fv_model_settings *settings, const uint8_t digest[FV_DIGEST_BYTES],
                     const fv_bounds *bounds, char fingerprint[FOVEA_FINGERPRINT_SIZE])
 {
     /* Users keep fingerprints beside their indexes, so this text must stay as it is. */

@@ -10,11 +10,11 @@ typedef struct fv_bounds {
 } fv_bounds;
 
 /* Checks the request's bounds, and fills in the model's defaults for those that it leaves out. */
-fovea_status fv_resolve_bounds(const fv_settings *settings, const fovea_request *request, fv_bounds *bounds,
-                               fovea_error *err);
+fovea_status fv_resolve_bounds(const fv_model_settings *settings, const fovea_request *request,
+                               fv_bounds *bounds, fovea_error *err);
 
 /* Hashes the bounds together with `digest`, which is the model's. */
-void fv_fingerprint(const fv_settings *settings, const uint8_t digest[FV_DIGEST_BYTES],
+void fv_fingerprint(const fv_model_settings *settings, const uint8_t digest[FV_DIGEST_BYTES],
                     const fv_bounds *bounds, char fingerprint[FOVEA_FINGERPRINT_SIZE]);
 
 #endif

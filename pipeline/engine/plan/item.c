@@ -1,12 +1,14 @@
 #include "pipeline/engine/plan/item.h"
 
+#include "pipeline/engine/plan/text.h"
 #include "pipeline/engine/plan/video.h"
 
 static fovea_status check_item(const fovea_item *item, fovea_error *err)
 {
-    static const char *const names[] = {"a file", "an image", "a video", "a raw frame", "a list of frames"};
+    static const char *const names[] = {"a file",      "an image",         "a video",
+                                        "a raw frame", "a list of frames", "a text"};
     const fovea_item_type type = item->type;
-    if ((unsigned)type > FOVEA_ITEM_FRAMES)
+    if ((unsigned)type > FOVEA_ITEM_TEXT)
         return fv_fail(err, FOVEA_BAD_REQUEST, "type is %d: expected a fovea_item_type", (int)type);
     const size_t payloads = item->payloads ? item->payload_count : 0;
     const bool list = type == FOVEA_ITEM_FRAMES, video = type == FOVEA_ITEM_VIDEO || type == FOVEA_ITEM_AUTO;
@@ -84,6 +86,8 @@ static void shape_result(const fv_item_planning *p, fovea_result *result)
 fovea_status fv_plan_item(const fv_item_planning *p, fovea_error *err)
 {
     FV_TRY(check_item(p->given, err));
+    if (p->given->type == FOVEA_ITEM_TEXT)
+        return fv_plan_text(p, err);
     FV_TRY(p->given->type == FOVEA_ITEM_FRAMES ? fv_plan_frame_list(p, err)
            : is_video_file(p->given)           ? fv_plan_video_file(p, err)
                                                : plan_picture(p, err));

@@ -54,7 +54,7 @@ static void add_to_totals(fv_job *job, const fv_job_item *item)
     }
 }
 
-fovea_status fv_plan_job(const fv_settings *settings, const uint8_t digest[FV_DIGEST_BYTES],
+fovea_status fv_plan_job(const fv_model_settings *settings, const uint8_t digest[FV_DIGEST_BYTES],
                          const fovea_request *request, fv_job **planned, fovea_error *err)
 {
     fv_bounds bounds;
@@ -72,6 +72,7 @@ fovea_status fv_plan_job(const fv_settings *settings, const uint8_t digest[FV_DI
     fv_job *job = fv_job_create(request, form);
     if (!job)
         return fv_fail_memory(err);
+    job->model_index = settings->index;
     memcpy(job->base.fingerprint, fingerprint, sizeof fingerprint);
     for (size_t i = 0; i < request->item_count; i++) {
         fv_job_item *item = &job->items[i];

@@ -8,7 +8,7 @@
 
 /* Fails if the request is wrong as a whole. An item that is wrong gets an error in its result instead.
  * `digest` is the model's. On success the caller frees *planned. */
-fovea_status fv_plan_job(const fv_settings *settings, const uint8_t digest[FV_DIGEST_BYTES],
+fovea_status fv_plan_job(const fv_model_settings *settings, const uint8_t digest[FV_DIGEST_BYTES],
                          const fovea_request *request, fv_job **planned, fovea_error *err);
 
 #endif

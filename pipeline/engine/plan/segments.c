@@ -15,7 +15,7 @@ fovea_status fv_create_segments(const fv_item_planning *p, fv_job_segment patter
                                 fovea_error *err)
 {
     fv_job_item *item = p->item;
-    const int temporal = p->settings->model_info->temporal, count = FV_DIV_UP(frames, temporal);
+    const int temporal = p->settings->model_info->temporal, count = FV_MAX(FV_DIV_UP(frames, temporal), 1);
     if (pattern.is_video && p->job->segment_count + (size_t)count > MAX_JOB_SEGMENTS)
         return fv_fail(err, FOVEA_TOO_LARGE, "the request's videos have over %d temporal patches in all",
                        MAX_JOB_SEGMENTS);
@@ -24,7 +24,7 @@ fovea_status fv_create_segments(const fv_item_planning *p, fv_job_segment patter
     pattern.job = p->job;
     pattern.item = item;
     pattern.form = p->job->form;
-    pattern.jpeg_place = p->settings->jpeg_place;
+    pattern.jpeg_place = p->settings->device->jpeg_place;
     pattern.tag = FV_NO_TAG;
     for (int i = 0; i < count; i++) {
         item->segments[i] = pattern;
@@ -56,11 +56,12 @@ fovea_status fv_probe_frame(const fovea_item *given, size_t index, fv_source sou
     return fv_picture_probe(frame->payload.data, frame->payload.bytes, &frame->picture, err);
 }
 
-static fovea_status check_memory(const fv_settings *settings, const fv_job_segment *segment, fovea_error *err)
+static fovea_status check_memory(const fv_model_settings *settings, const fv_job_segment *segment,
+                                 fovea_error *err)
 {
     const fv_picture_info *picture = &segment->frames[0].picture;
     const uint64_t limit = settings->options.decode_bytes;
-    const size_t need = fv_decode_need(settings, segment) + fv_reader_need(segment);
+    const size_t need = fv_decode_need(segment) + fv_reader_need(segment);
     if (need > limit)
         return fv_fail(err, FOVEA_TOO_LARGE,
                        "decoding this %s of %d x %d takes %zu bytes: decode_bytes is %" PRIu64,
@@ -68,7 +69,7 @@ static fovea_status check_memory(const fv_settings *settings, const fv_job_segme
     return FOVEA_OK;
 }
 
-fovea_status fv_plan_segment(const fv_settings *settings, fv_job_segment *segment, fv_sizing bounds,
+fovea_status fv_plan_segment(const fv_model_settings *settings, fv_job_segment *segment, fv_sizing bounds,
                              fovea_error *err)
 {
     const fv_pixels stored = fv_stored_size(&segment->frames[0]);
@@ -76,12 +77,13 @@ fovea_status fv_plan_segment(const fv_settings *settings, fv_job_segment *segmen
     if ((int64_t)stored.width * stored.height > limit)
         return fv_fail(err, FOVEA_TOO_LARGE, "the picture is %d x %d: max_source_pixels is %" PRId64,
                        stored.width, stored.height, limit);
+    segment->tower = &settings->vision_tower;
     bounds.width = fv_upright_width(&stored);
     bounds.height = fv_upright_height(&stored);
     FV_TRY(fv_model_geometry(settings->model, &bounds, &segment->geometry, err));
     if (segment->source == FV_SOURCE_FILE)
         fv_plan_decoding(&segment->job->request, segment);
-    FV_TRY(fv_check_batch_fit(settings, segment, err));
+    FV_TRY(fv_check_batch_fit(segment, err));
 
     const fv_output_form *form = &segment->form;
     const int cols = form->pooled ? settings->model_info->dim : settings->model_info->token_cols;

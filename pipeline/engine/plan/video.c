@@ -142,6 +142,6 @@ fovea_status fv_plan_video_file(const fv_item_planning *p, fovea_error *err)
     FV_TRY(fv_create_segments(p, pattern, p->item->choice.count, err));
     FV_TRY(cut_into_ranges(p->item, p->settings->options.decode_threads, err));
     FV_TRY(plan_segments(p, err));
-    p->item->for_device = fv_session_suits(p->settings, p->item);
+    p->item->for_device = fv_session_suits(p->settings->device, p->item);
     return FOVEA_OK;
 }

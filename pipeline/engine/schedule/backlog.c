@@ -6,28 +6,55 @@
 #include "pipeline/engine/decode/readers.h"
 #include "pipeline/engine/schedule/lanes.h"
 
-enum { LOOKAHEAD_BATCHES = 2 }; /* decoding further ahead would only hold memory */
+enum {
+    LOOKAHEAD_BATCHES = 2, /* decoding further ahead would only hold memory */
+    /* Workers favour the tower that has had the least of the device. But files that are slow to decode, or
+     * broken, hardly use the device, so no tower is passed over more often than this in a row. */
+    MAX_PASSED_OVER = 7,
+};
+
+typedef struct tower_backlog {
+    fv_lanes lanes;
+    fv_queue decoded;
+    int passed_over;
+} tower_backlog;
 
 struct fv_backlog {
-    const fv_settings *settings;
+    const fv_device_settings *settings;
     fv_budget *budget;
-    fv_lanes lanes;
+    fv_shares *shares;
     fv_readers readers;
     fv_sessions *sessions;
     int claimed[2]; /* segments that workers are decoding on the host, by `is_video` */
     int claimed_on_device;
-    fv_queue decoded;
+    tower_backlog towers[];
 };
 
-fv_backlog *fv_backlog_create(const fv_settings *settings, fv_budget *budget, fv_sessions *sessions)
+/* A segment that could start now, and the tag that it would get. */
+typedef struct candidate {
+    fv_job_segment *segment; /* null if there is none */
+    int64_t tag;
+} candidate;
+
+fv_backlog *fv_backlog_create(const fv_device_settings *settings, fv_budget *budget, fv_sessions *sessions,
+                              fv_shares *shares)
 {
-    fv_backlog *backlog = malloc(sizeof *backlog);
+    fv_backlog *backlog = calloc(1, sizeof *backlog + (size_t)settings->tower_count * sizeof(tower_backlog));
     if (!backlog)
         return NULL;
-    *backlog =
-        (fv_backlog){.settings = settings, .budget = budget, .readers.budget = budget, .sessions = sessions};
-    fv_queue_init(&backlog->decoded);
+    *backlog = (fv_backlog){.settings = settings,
+                            .budget = budget,
+                            .shares = shares,
+                            .readers.budget = budget,
+                            .sessions = sessions};
+    for (int i = 0; i < settings->tower_count; i++)
+        fv_queue_init(&backlog->towers[i].decoded);
     return backlog;
+}
+
+static tower_backlog *backlog_of(fv_backlog *backlog, const fv_job_segment *segment)
+{
+    return &backlog->towers[segment->tower->index];
 }
 
 void fv_backlog_destroy(fv_backlog *backlog)
@@ -39,7 +66,10 @@ bool fv_backlog_join(fv_backlog *backlog, fv_job_segment *segment)
 {
     if (segment->item->for_device && segment == segment->item->segments)
         fv_sessions_expect(backlog->sessions, segment->item);
-    return fv_lane_join(&backlog->lanes, segment);
+    if (!fv_lane_join(&backlog_of(backlog, segment)->lanes, segment))
+        return false;
+    fv_shares_count_segment(backlog->shares, segment->tower, 1);
+    return true;
 }
 
 void fv_backlog_add(fv_job_segment *segment)
@@ -49,6 +79,8 @@ void fv_backlog_add(fv_job_segment *segment)
 
 bool fv_backlog_leave(fv_backlog *backlog, fv_job_segment *segment)
 {
+    if (segment->lane)
+        fv_shares_count_segment(backlog->shares, segment->tower, -1);
     fv_lane_leave(segment);
     return fv_sessions_free_block(backlog->sessions, segment);
 }
@@ -94,33 +126,66 @@ static fv_job_segment *first_available(const fv_backlog *backlog, const fv_lane 
     return NULL;
 }
 
-static fv_job_segment *next_segment(const fv_backlog *backlog, int64_t *tag)
+/* Once enough is decoded, only a segment that would overtake some of it is worth starting. */
+static bool is_too_far_ahead(const fv_queue *decoded, candidate next)
 {
-    const fv_batch_usage *capacity = &backlog->settings->capacity;
-    fv_job_segment *best = NULL;
+    if (decoded->patches < (int64_t)LOOKAHEAD_BATCHES * next.segment->tower->capacity.patches)
+        return false;
+    const fv_job_segment *last = fv_queue_last(decoded);
+    return !fv_segment_precedes(next.segment, next.tag, last, last->tag);
+}
+
+static candidate next_of_tower(const fv_backlog *backlog, const fv_tower_settings *tower)
+{
+    const tower_backlog *own = &backlog->towers[tower->index];
+    const fv_batch_usage *capacity = &tower->capacity;
+    candidate best = {0};
     const fv_lane *lane;
-    LIST_FOREACH (lane, &backlog->lanes, link) {
-        fv_job_segment *segment = first_available(backlog, lane);
+    LIST_FOREACH (lane, &own->lanes, link) {
+        fv_job_segment *segment =
+            tower->is_text ? fv_queue_first(&lane->waiting) : first_available(backlog, lane);
         if (!segment)
             continue;
         /* A lane of pictures may lag by the largest segment, so that it can catch up after another lane has
          * had one. A video may lag less, or one that decodes slowly would save up a large claim. */
         const int64_t offer = fv_lane_offer(segment, lane->is_video ? capacity->patches / 2 : capacity->rows);
-        if (!best || fv_segment_precedes(segment, offer, best, *tag)) {
-            best = segment;
-            *tag = offer;
-        }
+        if (!best.segment || fv_segment_precedes(segment, offer, best.segment, best.tag))
+            best = (candidate){segment, offer};
+    }
+    return best.segment && is_too_far_ahead(&own->decoded, best) ? (candidate){0} : best;
+}
+
+static bool is_decoded_before(const fv_backlog *backlog, const fv_job_segment *a, const fv_job_segment *b)
+{
+    const int a_passed = backlog->towers[a->tower->index].passed_over;
+    const int b_passed = backlog->towers[b->tower->index].passed_over;
+    if (a->job->request.priority == b->job->request.priority && FV_MAX(a_passed, b_passed) >= MAX_PASSED_OVER)
+        return a_passed > b_passed;
+    return fv_shares_prefer(backlog->shares, a, b);
+}
+
+/* Sets bit i of *offered if tower i has a candidate. */
+static candidate next_to_decode(const fv_backlog *backlog, uint64_t *offered)
+{
+    _Static_assert(FV_MAX_TOWERS <= 64, "each tower needs a bit");
+    candidate best = {0};
+    for (int i = 0; i < backlog->settings->tower_count; i++) {
+        const fv_tower_settings *tower = backlog->settings->towers[i];
+        const candidate next = tower->is_text ? (candidate){0} : next_of_tower(backlog, tower);
+        *offered |= (uint64_t)(next.segment != NULL) << i;
+        if (next.segment && (!best.segment || is_decoded_before(backlog, next.segment, best.segment)))
+            best = next;
     }
     return best;
 }
 
-/* Once enough is decoded, only a segment that would overtake some of it is worth starting. */
-static bool is_too_far_ahead(const fv_backlog *backlog, const fv_job_segment *segment, int64_t tag)
+static void pass_over_others(fv_backlog *backlog, uint64_t offered, const fv_job_segment *chosen)
 {
-    if (backlog->decoded.patches < (int64_t)LOOKAHEAD_BATCHES * backlog->settings->capacity.patches)
-        return false;
-    const fv_job_segment *last = fv_queue_last(&backlog->decoded);
-    return !fv_segment_precedes(segment, tag, last, last->tag);
+    for (int i = 0; i < backlog->settings->tower_count; i++)
+        if (offered >> i & 1)
+            backlog->towers[i].passed_over =
+                FV_MIN(backlog->towers[i].passed_over + 1, MAX_PASSED_OVER + FV_MAX_TOWERS);
+    backlog_of(backlog, chosen)->passed_over = 0;
 }
 
 /* If the next segment finds no memory, none behind it starts either, so small pictures cannot starve a large
@@ -128,9 +193,10 @@ static bool is_too_far_ahead(const fv_backlog *backlog, const fv_job_segment *se
  * be closed. */
 fv_job_segment *fv_backlog_claim(fv_backlog *backlog, size_t *reserved)
 {
-    int64_t tag = 0;
-    fv_job_segment *segment = next_segment(backlog, &tag);
-    if (!segment || is_too_far_ahead(backlog, segment, tag))
+    uint64_t offered = 0;
+    const candidate next = next_to_decode(backlog, &offered);
+    fv_job_segment *segment = next.segment;
+    if (!segment)
         return NULL;
     if (segment->range && fv_sessions_can_take(backlog->sessions, segment)) {
         *reserved = 0;
@@ -138,14 +204,28 @@ fv_job_segment *fv_backlog_claim(fv_backlog *backlog, size_t *reserved)
         fv_sessions_take(backlog->sessions, segment);
         backlog->claimed_on_device++;
     } else {
-        *reserved = fv_decode_need(backlog->settings, segment);
+        *reserved = fv_decode_need(segment);
         if (!fv_readers_reserve(&backlog->readers, segment, *reserved))
             return NULL;
         backlog->claimed[segment->is_video]++;
     }
-    fv_lane_take(segment, tag);
+    pass_over_others(backlog, offered, segment);
+    fv_lane_take(segment, next.tag);
     segment->job->decoding++;
     return segment;
+}
+
+fv_job_segment *fv_backlog_claim_text(fv_backlog *backlog)
+{
+    for (int i = 0; i < backlog->settings->tower_count; i++) {
+        const fv_tower_settings *tower = backlog->settings->towers[i];
+        const candidate next = tower->is_text ? next_of_tower(backlog, tower) : (candidate){0};
+        if (next.segment) {
+            fv_lane_take(next.segment, next.tag);
+            return next.segment;
+        }
+    }
+    return NULL;
 }
 
 void fv_backlog_unclaim(fv_backlog *backlog, fv_job_segment *segment)
@@ -171,18 +251,18 @@ void fv_backlog_decline(fv_backlog *backlog, fv_job_segment *segment)
 
 void fv_backlog_add_decoded(fv_backlog *backlog, fv_job_segment *segment)
 {
-    fv_queue_add(&backlog->decoded, segment);
+    fv_queue_add(&backlog_of(backlog, segment)->decoded, segment);
 }
 
-const fv_queue *fv_backlog_decoded(const fv_backlog *backlog)
+const fv_queue *fv_backlog_decoded(const fv_backlog *backlog, const fv_tower_settings *tower)
 {
-    return &backlog->decoded;
+    return &backlog->towers[tower->index].decoded;
 }
 
 void fv_backlog_take(fv_backlog *backlog, fv_job_segment *segment)
 {
     fv_queue_remove(segment);
-    fv_lanes_advance(&backlog->lanes, segment);
+    fv_lanes_advance(&backlog_of(backlog, segment)->lanes, segment);
     segment->job->unstarted--;
     segment->job->encoding = true;
 }
@@ -209,10 +289,12 @@ void fv_backlog_discard(fv_backlog *backlog, fv_job_segment *segment)
 
 void fv_backlog_report(const fv_backlog *backlog, fovea_stats *stats)
 {
-    stats->waiting_segments = 0;
-    const fv_lane *lane;
-    LIST_FOREACH (lane, &backlog->lanes, link)
-        stats->waiting_segments += lane->waiting.count;
+    stats->waiting_segments = stats->decoded_segments = 0;
+    for (int i = 0; i < backlog->settings->tower_count; i++) {
+        const fv_lane *lane;
+        LIST_FOREACH (lane, &backlog->towers[i].lanes, link)
+            stats->waiting_segments += lane->waiting.count;
+        stats->decoded_segments += backlog->towers[i].decoded.count;
+    }
     stats->decoding_segments = backlog->claimed[false] + backlog->claimed[true] + backlog->claimed_on_device;
-    stats->decoded_segments = backlog->decoded.count;
 }

@@ -1,5 +1,6 @@
 /* The segments that no batch has taken yet, and the choice of the next one to decode. A segment waits in its
- * lane, is claimed by a decode worker, and waits again in the queue of decoded segments.
+ * lane, is claimed by a decode worker, and waits again in the queue of decoded segments. A text goes from the
+ * one to the other without a worker. Each tower has lanes and such a queue of its own.
  *
  * All but the first two functions need the scheduler's lock. */
 #ifndef FV_PIPELINE_ENGINE_SCHEDULE_BACKLOG_H
@@ -7,12 +8,13 @@
 
 #include "pipeline/engine/decode/sessions.h"
 #include "pipeline/engine/schedule/queue.h"
-#include "pipeline/engine/settings/settings.h"
+#include "pipeline/engine/schedule/shares.h"
 
 typedef struct fv_backlog fv_backlog;
 
 /* Null if memory ran out. */
-fv_backlog *fv_backlog_create(const fv_settings *settings, fv_budget *budget, fv_sessions *sessions);
+fv_backlog *fv_backlog_create(const fv_device_settings *settings, fv_budget *budget, fv_sessions *sessions,
+                              fv_shares *shares);
 /* Accepts null. */
 void fv_backlog_destroy(fv_backlog *backlog);
 
@@ -31,8 +33,11 @@ void fv_backlog_unclaim(fv_backlog *backlog, fv_job_segment *segment);
 /* Follows that if a session declined the segment. It waits again, and the host has the rest of its video. */
 void fv_backlog_decline(fv_backlog *backlog, fv_job_segment *segment);
 
+/* Takes the next text out of its lane, or gives null if enough of them are ahead of it. */
+fv_job_segment *fv_backlog_claim_text(fv_backlog *backlog);
+
 void fv_backlog_add_decoded(fv_backlog *backlog, fv_job_segment *segment);
-const fv_queue *fv_backlog_decoded(const fv_backlog *backlog);
+const fv_queue *fv_backlog_decoded(const fv_backlog *backlog, const fv_tower_settings *tower);
 
 /* Takes a decoded segment out for a batch. Nothing cancels it there. */
 void fv_backlog_take(fv_backlog *backlog, fv_job_segment *segment);

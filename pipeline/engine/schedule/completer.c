@@ -26,10 +26,11 @@ const fv_batch *fv_completer_last_launched(const fv_completer *completer)
     return fv_encoder_batch(completer->with.encoder, completer->launched - 1);
 }
 
-fv_batch *fv_completer_begin_batch(fv_completer *completer)
+fv_batch *fv_completer_begin_batch(fv_completer *completer, const fv_tower_settings *tower)
 {
     assert(completer->begun == completer->launched);
     fv_batch *batch = fv_encoder_batch(completer->with.encoder, completer->begun++);
+    batch->tower = tower;
     batch->usage = (fv_batch_usage){0};
     batch->error.status = FOVEA_OK;
     batch->answered = false;
@@ -58,7 +59,8 @@ static void end_segments(const fv_stage_modules *with, fv_batch *batch)
         fovea_error video_error;
         if (segment->is_video && !error) {
             fv_lock_release(with->lock);
-            if (fv_advance_video_result(segment, with->settings->model_info->dim, &video_error) != FOVEA_OK)
+            if (fv_advance_video_result(segment, fv_model_describe(batch->tower->model)->dim, &video_error) !=
+                FOVEA_OK)
                 error = &video_error;
             fv_lock_acquire(with->lock);
         }
@@ -94,7 +96,8 @@ static void complete_oldest(fv_completer *completer)
         if (failure.status) {
             fail_segments(with, batch, &failure);
         } else {
-            fv_statistics_count_batch(with->statistics, &batch->usage, ms);
+            fv_statistics_count_batch(with->statistics, batch, ms);
+            fv_shares_settle(with->shares, batch, ms);
             end_segments(with, batch);
         }
     }

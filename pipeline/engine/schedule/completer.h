@@ -22,7 +22,7 @@ const fv_batch *fv_completer_last_launched(const fv_completer *completer);
 
 /* Gives an empty batch to fill and launch. The last one must have been launched, and fewer than
  * settings->batches may be in flight. */
-fv_batch *fv_completer_begin_batch(fv_completer *completer);
+fv_batch *fv_completer_begin_batch(fv_completer *completer, const fv_tower_settings *tower);
 /* Hands that batch over, once it is launched or has its `error`. */
 void fv_completer_batch_launched(fv_completer *completer);
 

@@ -19,41 +19,73 @@ struct fv_dispatcher {
     fv_watch watch;     /* of whichever thread launches */
 };
 
-/* Whether more waiting could not improve the next batch. */
-static bool has_full_batch(const fv_queue *decoded, const fv_settings *settings)
+/* The next batch. */
+typedef struct choice {
+    const fv_tower_settings *tower;
+    bool out_of_turn;
+    double due; /* when to launch it; infinite if something else must happen first */
+} choice;
+
+/* Whether more waiting could not improve the tower's next batch. */
+static bool has_full_batch(const fv_backlog *backlog, const fv_tower_settings *tower)
 {
-    if (decoded->patches >= settings->capacity.patches)
+    const fv_queue *decoded = fv_backlog_decoded(backlog, tower);
+    if (decoded->patches >= tower->capacity.patches)
         return true;
     fv_batch_usage usage = {0};
     for (const fv_job_segment *segment = fv_queue_first(decoded); segment; segment = fv_queue_next(segment))
-        if (!fv_batch_usage_add(&usage, settings, segment))
+        if (!fv_batch_usage_add(&usage, segment))
             return true;
-    return usage.segments == settings->capacity.segments;
+    return usage.segments == tower->capacity.segments;
 }
 
-/* When to launch the next batch. It is infinite if something else must happen first. */
-static double launch_time(const fv_dispatcher *dispatcher)
+/* The first decoded segment of the preferred tower, or null. Counts the towers that have one. */
+static const fv_job_segment *first_decoded(const fv_stage_modules *with, int *towers)
 {
-    const fv_settings *settings = dispatcher->with.settings;
-    const fv_queue *decoded = fv_backlog_decoded(dispatcher->with.backlog);
-    const fv_job_segment *first = fv_queue_first(decoded);
-    const int in_flight = fv_completer_in_flight(dispatcher->completer);
-    if (!first || dispatcher->encoder_taken || in_flight == settings->batches)
-        return INFINITY;
-    const double waited = first->decode_ended + dispatcher->batch_wait_ms;
-    const double due = in_flight ? fmax(dispatcher->needed_at, waited) : waited;
-    return due > fv_now_ms() && has_full_batch(decoded, settings) ? 0 : due;
+    const fv_job_segment *best = NULL;
+    for (int i = 0; i < with->settings->tower_count; i++) {
+        const fv_job_segment *first =
+            fv_queue_first(fv_backlog_decoded(with->backlog, with->settings->towers[i]));
+        *towers += first != NULL;
+        if (first && (!best || fv_shares_prefer(with->shares, first, best)))
+            best = first;
+    }
+    return best;
 }
 
-static void fill(const fv_stage_modules *with, fv_batch *batch)
+static choice choose(const fv_dispatcher *dispatcher)
+{
+    const fv_stage_modules *with = &dispatcher->with;
+    const int in_flight = fv_completer_in_flight(dispatcher->completer);
+    int towers = 0;
+    const fv_job_segment *first = first_decoded(with, &towers);
+    if (!first || dispatcher->encoder_taken || in_flight == with->settings->batches)
+        return (choice){.due = INFINITY};
+
+    choice next = {first->tower, fv_shares_is_out_of_turn(with->shares, first->tower),
+                   in_flight ? dispatcher->needed_at : 0};
+    /* A tower may wait for a fuller batch only while the device has nothing else to do. */
+    const double due = fmax(next.due, first->decode_ended + (towers == 1 ? dispatcher->batch_wait_ms : 0));
+    if (due <= fv_now_ms() || !has_full_batch(with->backlog, next.tower))
+        next.due = due;
+    else if (!next.out_of_turn)
+        next.due = 0;
+    return next;
+}
+
+static void fill(const fv_stage_modules *with, fv_batch *batch, int most_patches)
 {
     const double now = fv_now_ms();
-    const fv_queue *decoded = fv_backlog_decoded(with->backlog);
-    for (fv_job_segment *segment;
-         (segment = fv_queue_first(decoded)) && fv_batch_usage_add(&batch->usage, with->settings, segment);) {
+    const fv_queue *decoded = fv_backlog_decoded(with->backlog, batch->tower);
+    fv_batch_usage *usage = &batch->usage;
+    for (fv_job_segment *segment; (segment = fv_queue_first(decoded));) {
+        const bool too_long =
+            usage->segments && usage->patches + fv_patch_count(&segment->geometry) > most_patches;
+        if (too_long || !fv_batch_usage_add(usage, segment))
+            break;
         fv_backlog_take(with->backlog, segment);
         segment->encode_started = now;
-        batch->segments[batch->usage.segments - 1] = segment;
+        batch->segments[usage->segments - 1] = segment;
     }
     fv_lock_signal(with->lock, FV_CAN_DECODE);
 }
@@ -99,13 +131,14 @@ static double launch(const fv_stage_modules *with, fv_batch *batch)
 }
 
 /* Launches a batch, and waits until the device begins it. Holds the lock before and after. */
-static void dispatch(fv_dispatcher *dispatcher)
+static void dispatch(fv_dispatcher *dispatcher, choice next)
 {
     const fv_stage_modules *with = &dispatcher->with;
     const fv_batch *ahead = fv_completer_last_launched(dispatcher->completer);
-    fv_batch *batch = fv_completer_begin_batch(dispatcher->completer);
-    fill(with, batch);
-    const double least_compute_ms = batch->usage.rows * fv_statistics_ms_per_row(with->statistics);
+    fv_batch *batch = fv_completer_begin_batch(dispatcher->completer, next.tower);
+    fill(with, batch, next.out_of_turn ? next.tower->short_patches : next.tower->capacity.patches);
+    fv_shares_charge(with->shares, batch);
+    const double least_compute_ms = batch->charged_ms;
     dispatcher->encoder_taken = true;
     inject_faults(dispatcher, batch);
 
@@ -115,7 +148,7 @@ static void dispatch(fv_dispatcher *dispatcher)
 
     fv_completer_batch_launched(dispatcher->completer);
     if (!with->settings->host_memory)
-        fv_statistics_count_upload(with->statistics, launch_ms);
+        fv_statistics_count_upload(with->statistics, batch, launch_ms);
     fv_lock_signal(with->lock, FV_CAN_DECODE);
     if (ahead && !ahead->error.status && !fv_watchdog_gave_up(with->watchdog)) {
         fovea_error left_to_completer;
@@ -134,10 +167,13 @@ void fv_dispatcher_launch_if_idle(fv_dispatcher *dispatcher)
 {
     const fv_stage_modules *with = &dispatcher->with;
     fv_jobs_expire(with->jobs);
-    if (with->settings->host_memory || fv_completer_in_flight(dispatcher->completer) ||
-        launch_time(dispatcher) > fv_now_ms())
+    if (with->settings->host_memory || fv_completer_in_flight(dispatcher->completer))
         return;
-    dispatch(dispatcher);
+    fv_jobs_advance_texts(with->jobs);
+    const choice next = choose(dispatcher);
+    if (next.due > fv_now_ms())
+        return;
+    dispatch(dispatcher, next);
     fv_lock_signal(with->lock, FV_CAN_DISPATCH);
 }
 
@@ -148,13 +184,15 @@ static void *dispatcher_main(void *context)
     fv_lock_acquire(with->lock);
     while (!fv_lock_is_stopping(with->lock)) {
         fv_jobs_expire(with->jobs);
+        fv_jobs_advance_texts(with->jobs);
         if (fv_jobs_deliver(with->jobs))
             continue;
-        const double due = launch_time(dispatcher);
-        if (due <= fv_now_ms())
-            dispatch(dispatcher);
+        const choice next = choose(dispatcher);
+        if (next.due <= fv_now_ms())
+            dispatch(dispatcher, next);
         else
-            fv_lock_wait_until(with->lock, FV_CAN_DISPATCH, fmin(due, fv_jobs_next_deadline(with->jobs)));
+            fv_lock_wait_until(with->lock, FV_CAN_DISPATCH,
+                               fmin(next.due, fv_jobs_next_deadline(with->jobs)));
     }
     fv_lock_release(with->lock);
     return NULL;
@@ -163,9 +201,13 @@ static void *dispatcher_main(void *context)
 double fv_dispatcher_queued_ms(const fv_dispatcher *dispatcher)
 {
     const fv_stage_modules *with = &dispatcher->with;
-    const double decoded = (double)fv_backlog_decoded(with->backlog)->patches;
-    return fmax(dispatcher->needed_at - fv_now_ms(), 0) +
-           decoded * fv_statistics_ms_per_row(with->statistics);
+    double ms = fmax(dispatcher->needed_at - fv_now_ms(), 0);
+    for (int i = 0; i < with->settings->tower_count; i++) {
+        const fv_tower_settings *tower = with->settings->towers[i];
+        ms += (double)fv_backlog_decoded(with->backlog, tower)->patches *
+              fv_shares_ms_per_row(with->shares, tower);
+    }
+    return ms;
 }
 
 void fv_dispatcher_set_batch_wait(fv_dispatcher *dispatcher, double ms)

@@ -1,7 +1,9 @@
-/* The middle stage. It packs decoded segments into batches and launches them.
+/* The middle stage. It packs decoded segments into batches and launches them, each for the tower that
+ * shares.h prefers.
  *
  * At most one batch is queued behind the one that computes. A full batch is queued at once. One with room to
- * spare is held until the device is about to need it, which for an idle device is now. */
+ * spare, or out of its turn, is held until the device is about to need it, which for an idle device is now.
+ */
 #ifndef FV_PIPELINE_ENGINE_SCHEDULE_DISPATCHER_H
 #define FV_PIPELINE_ENGINE_SCHEDULE_DISPATCHER_H
 

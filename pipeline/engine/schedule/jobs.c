@@ -12,7 +12,7 @@ struct fv_jobs {
     LIST_HEAD(, fv_job) unfinished, stranded;
     fv_job *finished; /* newest first; their `done` is still to be called */
     uint64_t submissions;
-    int64_t count, queued_patches;
+    int64_t count, counts[FV_MODELS_HIGH], queued_patches[FV_MODELS_HIGH];
     double next_deadline;
     fovea_error device_failure;
 };
@@ -41,9 +41,14 @@ int64_t fv_jobs_count(const fv_jobs *jobs)
     return jobs->count;
 }
 
-int64_t fv_jobs_queued_patches(const fv_jobs *jobs)
+int64_t fv_jobs_count_of(const fv_jobs *jobs, int model_index)
 {
-    return jobs->queued_patches;
+    return jobs->counts[model_index];
+}
+
+int64_t fv_jobs_queued_patches(const fv_jobs *jobs, int model_index)
+{
+    return jobs->queued_patches[model_index];
 }
 
 double fv_jobs_next_deadline(const fv_jobs *jobs)
@@ -83,7 +88,7 @@ static void end_segment(fv_jobs *jobs, fv_job_segment *segment)
         record_timing(job, segment); /* the last to get here is the slowest */
     if (fv_backlog_leave(jobs->backlog, segment))
         fv_lock_signal(jobs->lock, FV_CAN_DECODE);
-    jobs->queued_patches -= fv_patch_count(&segment->geometry);
+    jobs->queued_patches[job->model_index] -= fv_patch_count(&segment->geometry);
     if (!--job->unended)
         finish(jobs, job);
 }
@@ -166,15 +171,16 @@ void fv_jobs_fail_device(fv_jobs *jobs, const fovea_error *cause)
 
 bool fv_jobs_deliver(fv_jobs *jobs)
 {
+    if (!jobs->finished)
+        return false;
     fv_job *oldest = NULL;
-    int64_t count = 0;
-    for (fv_job *job; (job = jobs->finished); count++) {
+    int64_t counts[FV_MODELS_HIGH] = {0}; /* `done` may free its job */
+    for (fv_job *job; (job = jobs->finished);) {
+        counts[job->model_index]++;
         jobs->finished = job->next_finished;
         job->next_finished = oldest;
         oldest = job;
     }
-    if (!count)
-        return false;
 
     fv_lock_release(jobs->lock);
     for (fv_job *job; (job = oldest);) {
@@ -183,9 +189,12 @@ bool fv_jobs_deliver(fv_jobs *jobs)
         job->done(job->user, &job->base);
     }
     fv_lock_acquire(jobs->lock);
-    jobs->count -= count;
-    if (!jobs->count)
-        fv_lock_broadcast(jobs->lock, FV_QUIET);
+    for (int i = 0; i < FV_MODELS_HIGH; i++) {
+        jobs->count -= counts[i];
+        jobs->counts[i] -= counts[i];
+        if (counts[i] && !jobs->counts[i])
+            fv_lock_broadcast(jobs->lock, FV_QUIET);
+    }
     return true;
 }
 
@@ -196,7 +205,7 @@ static const fovea_error replaced = {FOVEA_CANCELLED, "a newer request on the sa
 static bool precedes_on_stream(const fv_job *job, const fv_job *newer)
 {
     return job->request.stream && job->request.client == newer->request.client &&
-           job->serial < newer->serial && !job->base.error.status &&
+           job->model_index == newer->model_index && job->serial < newer->serial && !job->base.error.status &&
            !strcmp(job->request.stream, newer->request.stream);
 }
 
@@ -248,7 +257,7 @@ static void enqueue(fv_jobs *jobs, fv_job *job)
     fovea_error refusal = jobs->device_failure;
     for (fv_job_item *item = job->items; item < end; item++) {
         FV_FOR_EACH_SEGMENT (segment, item) {
-            jobs->queued_patches += fv_patch_count(&segment->geometry);
+            jobs->queued_patches[job->model_index] += fv_patch_count(&segment->geometry);
             if (!refusal.status && !fv_backlog_join(jobs->backlog, segment))
                 refusal.status = fv_fail_memory(&refusal);
         }
@@ -272,16 +281,37 @@ static void enqueue(fv_jobs *jobs, fv_job *job)
         finish(jobs, job);
 }
 
+/* The dispatcher takes texts from their lanes itself. */
+static void wake_first_stages(fv_jobs *jobs, const fv_job *job)
+{
+    size_t texts = 0;
+    for (size_t i = 0; i < job->base.count; i++)
+        texts += job->items[i].tokens != NULL;
+    if (texts)
+        fv_lock_signal(jobs->lock, FV_CAN_DISPATCH);
+    if (texts < job->base.count)
+        fv_lock_signal(jobs->lock, FV_CAN_DECODE);
+}
+
 void fv_jobs_add(fv_jobs *jobs, fv_job *job)
 {
     job->active = true;
     job->submitted_at = fv_now_ms();
     job->arrival = job->serial = jobs->submissions++;
     jobs->count++;
+    jobs->counts[job->model_index]++;
     LIST_INSERT_HEAD(&jobs->unfinished, job, link);
     enqueue(jobs, job);
-    fv_lock_signal(jobs->lock, FV_CAN_DECODE);
+    wake_first_stages(jobs, job);
     watch_deadline(jobs, job);
+}
+
+void fv_jobs_advance_texts(fv_jobs *jobs)
+{
+    for (fv_job_segment *segment; (segment = fv_backlog_claim_text(jobs->backlog));) {
+        segment->decode_started = segment->decode_ended = segment->job->submitted_at;
+        fv_jobs_segment_decoded(jobs, segment, NULL);
+    }
 }
 
 void fv_jobs_segment_decoded(fv_jobs *jobs, fv_job_segment *segment, const fovea_error *error)

@@ -23,6 +23,8 @@ void fv_jobs_expire(fv_jobs *jobs);
 /* Calls the finished jobs' `done`. Returns whether there were any, and so whether it let go of the lock. */
 bool fv_jobs_deliver(fv_jobs *jobs);
 
+/* Queues the texts that are next in line for a batch. */
+void fv_jobs_advance_texts(fv_jobs *jobs);
 /* A worker has decoded the segment, or has failed with `error`. Queues it for a batch, or ends it. */
 void fv_jobs_segment_decoded(fv_jobs *jobs, fv_job_segment *segment, const fovea_error *error);
 /* In place of that, if a session declined the segment. Queues it for the host to decode, or ends it. */
@@ -41,7 +43,9 @@ void fv_jobs_segment_lost(fv_jobs *jobs, fv_job_segment *segment);
 
 /* Jobs that were submitted, and whose `done` has not yet returned. */
 int64_t fv_jobs_count(const fv_jobs *jobs);
-int64_t fv_jobs_queued_patches(const fv_jobs *jobs);
+/* The same for one model, and their patches that are not yet encoded. */
+int64_t fv_jobs_count_of(const fv_jobs *jobs, int model_index);
+int64_t fv_jobs_queued_patches(const fv_jobs *jobs, int model_index);
 /* No job expires before this, which may be infinite. */
 double fv_jobs_next_deadline(const fv_jobs *jobs);
 

@@ -1,4 +1,4 @@
-/* Fair shares, by start-time fair queuing, in which patches count as time.
+/* Clients' fair shares of one tower, by start-time fair queuing, in which patches count as time.
  *
  * Undecoded segments wait in lanes: one for each client and priority, and another for that client's videos,
  * so that they do not hold up its pictures. A segment's start tag is the count of patches that its lane has

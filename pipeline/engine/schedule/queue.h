@@ -9,7 +9,7 @@ typedef struct fv_queue {
     int64_t count, patches;
 } fv_queue;
 
-/* The engine's whole queue discipline: whether `a` is served before `b`, if they have these start tags. */
+/* A tower's whole queue discipline: whether `a` is served before `b`, if they have these start tags. */
 bool fv_segment_precedes(const fv_job_segment *a, int64_t a_tag, const fv_job_segment *b, int64_t b_tag);
 
 void fv_queue_init(fv_queue *queue);

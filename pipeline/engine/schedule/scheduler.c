@@ -16,7 +16,7 @@ struct fv_scheduler {
 
 /* ---- Starting and stopping ---- */
 
-fovea_status fv_scheduler_create(const fv_settings *settings, fv_encoder *encoder, fv_budget *budget,
+fovea_status fv_scheduler_create(const fv_device_settings *settings, fv_encoder *encoder, fv_budget *budget,
                                  fv_sessions *sessions, fv_fault *fault, fv_scheduler **created,
                                  fovea_error *err)
 {
@@ -25,10 +25,10 @@ fovea_status fv_scheduler_create(const fv_settings *settings, fv_encoder *encode
         return fv_fail_memory(err);
     fv_stage_modules *with = &scheduler->with;
     *with = (fv_stage_modules){.settings = settings, .encoder = encoder, .budget = budget, .fault = fault};
-    if (!(with->lock = fv_lock_create()) ||
-        !(with->backlog = fv_backlog_create(settings, budget, sessions)) ||
+    if (!(with->lock = fv_lock_create()) || !(with->shares = fv_shares_create(settings)) ||
+        !(with->backlog = fv_backlog_create(settings, budget, sessions, with->shares)) ||
         !(with->jobs = fv_jobs_create(with->lock, with->backlog)) ||
-        !(with->statistics = fv_statistics_create(settings->capacity.patches)) ||
+        !(with->statistics = fv_statistics_create()) ||
         !(with->watchdog = fv_watchdog_create(with->lock, with->jobs)) ||
         !(scheduler->completer = fv_completer_create(with)) ||
         !(scheduler->dispatcher = fv_dispatcher_create(with, scheduler->completer)))
@@ -51,15 +51,16 @@ void fv_scheduler_begin_service(fv_scheduler *scheduler, double batch_wait_ms, d
     const fv_stage_modules *with = &scheduler->with;
     fv_lock_acquire(with->lock);
     fv_statistics_clear_totals(with->statistics);
+    fv_shares_clear(with->shares);
     fv_dispatcher_set_batch_wait(scheduler->dispatcher, batch_wait_ms);
     fv_watchdog_set_limit(with->watchdog, watchdog_ms);
     fv_lock_release(with->lock);
 }
 
-void fv_scheduler_set_ms_per_row(fv_scheduler *scheduler, double ms)
+void fv_scheduler_set_ms_per_row(fv_scheduler *scheduler, const fv_tower_settings *tower, double ms)
 {
     fv_lock_acquire(scheduler->with.lock);
-    fv_statistics_set_ms_per_row(scheduler->with.statistics, ms);
+    fv_shares_set_ms_per_row(scheduler->with.shares, tower, ms);
     fv_lock_release(scheduler->with.lock);
 }
 
@@ -108,6 +109,7 @@ void fv_scheduler_destroy(fv_scheduler *scheduler)
     fv_statistics_destroy(scheduler->with.statistics);
     fv_jobs_destroy(scheduler->with.jobs);
     fv_backlog_destroy(scheduler->with.backlog);
+    fv_shares_destroy(scheduler->with.shares);
     fv_lock_destroy(scheduler->with.lock);
     free(scheduler);
 }
@@ -151,6 +153,15 @@ void fv_scheduler_submit_and_wait(fv_scheduler *scheduler, fv_job *job)
     while (sem_wait(&done) != 0)
         assert(errno == EINTR);
     sem_destroy(&done);
+}
+
+void fv_scheduler_wait_for_model(fv_scheduler *scheduler, int model_index)
+{
+    const fv_stage_modules *with = &scheduler->with;
+    fv_lock_acquire(with->lock);
+    while (fv_jobs_count_of(with->jobs, model_index))
+        fv_lock_wait(with->lock, FV_QUIET);
+    fv_lock_release(with->lock);
 }
 
 /* ---- Lending the encoder ---- */
@@ -198,21 +209,21 @@ bool fv_scheduler_is_stuck(fv_scheduler *scheduler)
     return stuck;
 }
 
-int64_t fv_scheduler_queued_patches(fv_scheduler *scheduler)
+int64_t fv_scheduler_queued_patches(fv_scheduler *scheduler, int model_index)
 {
     fv_lock_acquire(scheduler->with.lock);
-    const int64_t patches = fv_jobs_queued_patches(scheduler->with.jobs);
+    const int64_t patches = fv_jobs_queued_patches(scheduler->with.jobs, model_index);
     fv_lock_release(scheduler->with.lock);
     return patches;
 }
 
-fovea_stats fv_scheduler_statistics(fv_scheduler *scheduler)
+fovea_stats fv_scheduler_statistics(fv_scheduler *scheduler, int model_index)
 {
     const fv_stage_modules *with = &scheduler->with;
     fv_lock_acquire(with->lock);
-    fovea_stats stats = fv_statistics_totals(with->statistics);
-    stats.jobs = fv_jobs_count(with->jobs);
-    stats.queued_patches = fv_jobs_queued_patches(with->jobs);
+    fovea_stats stats = fv_statistics_totals(with->statistics, model_index);
+    stats.jobs = fv_jobs_count_of(with->jobs, model_index);
+    stats.queued_patches = fv_jobs_queued_patches(with->jobs, model_index);
     fv_backlog_report(with->backlog, &stats);
     stats.batches_in_flight = fv_completer_in_flight(scheduler->completer);
     stats.decoding_bytes = fv_budget_reserved(with->budget);

@@ -8,12 +8,13 @@
 
 /* The modules that a stage works with. They all outlive it. */
 typedef struct fv_stage_modules {
-    const fv_settings *settings;
+    const fv_device_settings *settings;
     fv_encoder *encoder;
     fv_budget *budget;
     fv_fault *fault;
 
-    fv_lock *lock; /* guards the four below, and each stage's own state */
+    fv_lock *lock; /* guards the five below, and each stage's own state */
+    fv_shares *shares;
     fv_backlog *backlog;
     fv_jobs *jobs;
     fv_statistics *statistics;

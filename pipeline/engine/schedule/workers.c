@@ -83,7 +83,7 @@ static void decode(decode_worker *worker, fv_job_segment *segment, size_t reserv
         fv_free_pixels(segment, with->budget);
 
     fv_lock_acquire(with->lock);
-    fv_statistics_count_decoding(with->statistics, segment->decode_ended - segment->decode_started);
+    fv_statistics_count_decoding(with->statistics, segment);
     if (session && status == FOVEA_OK)
         fv_statistics_count_session(with->statistics, segment, declined);
     fv_backlog_unclaim(with->backlog, segment);
@@ -126,7 +126,7 @@ static void *worker_main(void *context)
 fovea_status fv_decode_workers_create(const fv_stage_modules *modules, fv_dispatcher *dispatcher,
                                       fv_decode_workers **created, fovea_error *err)
 {
-    const fv_settings *settings = modules->settings;
+    const fv_device_settings *settings = modules->settings;
     const int count = settings->options.decode_threads + 1 + settings->sessions;
     fv_decode_workers *workers = *created =
         calloc(1, sizeof *workers + (size_t)count * sizeof(decode_worker));
@@ -137,8 +137,7 @@ fovea_status fv_decode_workers_create(const fv_stage_modules *modules, fv_dispat
     workers->count = count;
     for (decode_worker *worker = workers->each; worker < workers->each + count; worker++) {
         *worker = (decode_worker){.all = workers,
-                                  .decoder = {.settings = settings,
-                                              .budget = modules->budget,
+                                  .decoder = {.budget = modules->budget,
                                               .fault = modules->fault,
                                               .enter_device = enter_device,
                                               .leave_device = leave_device,

@@ -6,7 +6,7 @@
 
 /* Opens the device that checked options ask for, and begins the settings. `gpu`, unless null, takes the place
  * of the CUDA module. If *backend is set, close it even if this fails. */
-fovea_status fv_open_backend(const fovea_options *options, const fv_backend_ops *gpu, fv_settings *settings,
-                             fv_backend **backend, fovea_error *err);
+fovea_status fv_open_backend(const fovea_options *options, const fv_backend_ops *gpu,
+                             fv_device_settings *settings, fv_backend **backend, fovea_error *err);
 
 #endif

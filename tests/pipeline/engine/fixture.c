@@ -31,25 +31,36 @@ int tear_down_test(void **state)
     return mock.live_objects;
 }
 
-fovea_status try_engine(fovea_options o, fovea_engine **engine, fovea_error *err)
+fovea_status try_engines(fovea_options o, const char *const *models, size_t count, fovea_engine **engines,
+                         fovea_error *err)
 {
-    o.model = o.model ? o.model : QWEN;
     o.threads = o.threads ? o.threads : 2;
     o.decode_threads = o.decode_threads ? o.decode_threads : 3;
     o.batch_patches = o.batch_patches ? o.batch_patches : 64;
     o.max_pixels = o.max_pixels ? o.max_pixels : (int64_t)160 * 160;
     o.staging_bytes = o.staging_bytes ? o.staging_bytes : 1 << 20;
-    return fv_engine_open(&o, &mock_gpu, engine, err);
+    return fv_engines_open(&o, models, count, &mock_gpu, engines, err);
+}
+
+fovea_status try_engine(fovea_options options, fovea_engine **engine, fovea_error *err)
+{
+    *engine = NULL;
+    return try_engines(options, &(const char *){options.model ? options.model : QWEN}, 1, engine, err);
+}
+
+void open_engines(fovea_options options, const char *const *models, size_t count, fovea_engine **engines)
+{
+    fovea_error err;
+    if (try_engines(options, models, count, engines, &err) != FOVEA_OK)
+        fail_msg("%s", err.message);
+    mock.batches = mock.resizes = mock.replays = mock.pageable_copies = 0;
+    mock.jpeg_blocks_skipped = 0;
 }
 
 fovea_engine *open_engine(fovea_options options)
 {
-    fovea_engine *engine;
-    fovea_error err;
-    if (try_engine(options, &engine, &err) != FOVEA_OK)
-        fail_msg("%s", err.message);
-    mock.batches = mock.resizes = mock.replays = mock.pageable_copies = 0;
-    mock.jpeg_blocks_skipped = 0;
+    fovea_engine *engine = NULL;
+    open_engines(options, &(const char *){options.model ? options.model : QWEN}, 1, &engine);
     return engine;
 }
 

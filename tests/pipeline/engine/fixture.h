@@ -17,6 +17,7 @@
 #define MODELS FOVEA_TESTS_DIR "/golden/models/"
 #define QWEN MODELS "qwen3_vl" /* patch 16, merge 2, tokens 72 wide */
 #define DINO MODELS "dinov2"   /* 56 x 56 */
+#define VIT MODELS "vit"       /* 48 x 48, in 9 patches */
 
 enum { AWAIT_LIMIT_MS = 120000 };
 
@@ -34,6 +35,10 @@ int tear_down_test(void **state);
 /* "cuda" and "auto" reach the mock. Unless set, sizes are small: a batch holds 64 patches. */
 fovea_status try_engine(fovea_options options, fovea_engine **engine, fovea_error *err);
 fovea_engine *open_engine(fovea_options options);
+/* The same, for engines that share the device. */
+fovea_status try_engines(fovea_options options, const char *const *models, size_t count,
+                         fovea_engine **engines, fovea_error *err);
+void open_engines(fovea_options options, const char *const *models, size_t count, fovea_engine **engines);
 
 /* These last until the end of the test. */
 fovea_payload noise_jpeg(int width, int height, unsigned seed);

@@ -112,7 +112,7 @@ static void launch(fovea_engine *engine, pending_job *pending, fovea_job *job)
 /* With a short limit from the start, the watchdog could give up on a thread that is merely slow. */
 static void shorten_watchdog(fovea_engine *engine, double ms)
 {
-    fv_scheduler_begin_service(engine->scheduler, 0, ms);
+    fv_scheduler_begin_service(engine->device->scheduler, 0, ms);
 }
 
 /* The users free their payloads and reuse their memory while the threads are still stuck. */
@@ -144,10 +144,10 @@ static void a_device_that_wakes_too_late_touches_nothing(void **state)
         }
         free(copy);
         assert_int_equal(fovea_health(engine, NULL), FOVEA_INTERNAL);
-        assert_true(fv_scheduler_is_stuck(engine->scheduler));
+        assert_true(fv_scheduler_is_stuck(engine->device->scheduler));
 
         mock_hold(false);
-        AWAIT(!fv_scheduler_is_stuck(engine->scheduler));
+        AWAIT(!fv_scheduler_is_stuck(engine->device->scheduler));
         fovea_close(engine);
         assert_memory_equal(memory, untouched, sizeof memory);
     }
@@ -168,7 +168,7 @@ static void closing_does_not_wait_for_a_hung_device(void **state)
 
     /* Only a test may know that the engine is still there. */
     mock_hold(false);
-    AWAIT(!fv_scheduler_is_stuck(engine->scheduler));
+    AWAIT(!fv_scheduler_is_stuck(engine->device->scheduler));
     fovea_close(engine);
 }
 

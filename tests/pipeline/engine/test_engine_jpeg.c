@@ -50,13 +50,13 @@ static void by_default_the_host_decodes_while_the_device_has_work(void **state)
 {
     (void)state;
     fovea_engine *engine = open_engine((fovea_options){.batch_wait_ms = 60000});
-    fv_scheduler_set_ms_per_row(engine->scheduler, 1000);
+    fv_scheduler_set_ms_per_row(engine->device->scheduler, &engine->settings.vision_tower, 1000);
     pending_job first, second;
     submit_copies(&first, engine, (fovea_request){.max_pixels = 4096}, golden_picture("odd.png"), 1);
     AWAIT(decoded_segments(engine) == 1);
     submit_copies(&second, engine, (fovea_request){.max_pixels = 4096}, noise_jpeg(640, 480, 1), 1);
     AWAIT(decoded_segments(engine) == 2);
-    fv_scheduler_begin_service(engine->scheduler, 0, 60000);
+    fv_scheduler_begin_service(engine->device->scheduler, 0, 60000);
     assert_int_equal(await(&first) | await(&second), FOVEA_OK);
     assert_int_equal(fovea_statistics(engine).device_jpegs, 0);
     fovea_close(engine);

@@ -34,7 +34,7 @@ static void a_batch_with_room_waits_while_the_device_is_busy(void **state)
 {
     (void)state;
     fovea_engine *engine = open_engine((fovea_options){0});
-    fv_scheduler_set_ms_per_row(engine->scheduler, 1e6);
+    fv_scheduler_set_ms_per_row(engine->device->scheduler, &engine->settings.vision_tower, 1e6);
 
     const fovea_payload file = noise_jpeg(64, 64, 1);
     pending_job lone, early, late;

@@ -53,34 +53,36 @@ static void auto_falls_back_and_cuda_does_not(void **state)
     refuse_options((fovea_options){.device = "cuda"}, FOVEA_UNSUPPORTED, "there is no GPU 0");
 }
 
-static fv_settings defaults_on(fv_backend backend)
+static fovea_options defaults_on(fv_backend backend)
 {
     fv_model *model;
-    fv_settings settings = {0};
+    fv_device_settings device = {0};
     fovea_error err;
     backend.ops = &mock_gpu;
     assert_int_equal(fv_model_open(QWEN, &model, &err), FOVEA_OK);
-    assert_int_equal(fv_fit_settings(&settings, &backend, model, &err), FOVEA_OK);
+    fv_model_settings settings = {.model = model};
+    fv_fit_device(&device, &backend, 0);
+    assert_int_equal(fv_fit_model(&settings, &device, &backend, &err), FOVEA_OK);
     fv_model_close(model);
-    return settings;
+    return settings.options;
 }
 
 static void defaults_suit_the_device(void **state)
 {
     (void)state;
     const size_t much = (size_t)64 << 30;
-    const fv_settings big = defaults_on((fv_backend){.total_memory = much});
-    assert_int_equal(big.options.max_pixels, 16777216);
-    assert_int_equal(big.options.batch_patches, 16384);
-    assert_true(big.options.max_source_pixels > 200000000);
+    const fovea_options big = defaults_on((fv_backend){.total_memory = much});
+    assert_int_equal(big.max_pixels, 16777216);
+    assert_int_equal(big.batch_patches, 16384);
+    assert_true(big.max_source_pixels > 200000000);
 
     const fv_backend modest[] = {{.total_memory = (size_t)8 << 30},
                                  {.total_memory = much, .integrated = true},
                                  {.total_memory = much, .host_memory = true}};
     for (size_t i = 0; i < FV_COUNT(modest); i++) {
-        const fv_settings settings = defaults_on(modest[i]);
-        assert_int_equal(settings.options.max_pixels, 1024 * 1024);
-        assert_true(settings.options.batch_patches <= 4096);
+        const fovea_options options = defaults_on(modest[i]);
+        assert_int_equal(options.max_pixels, 1024 * 1024);
+        assert_true(options.batch_patches <= 4096);
     }
 }
 

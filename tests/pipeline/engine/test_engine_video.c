@@ -306,13 +306,13 @@ static void stalled_sessions_hold_up_no_picture_and_end_by_the_watchdog(void **s
     assert_error(&job->results->error, FOVEA_OK, "");
     fovea_job_free(job);
 
-    fv_scheduler_begin_service(engine->scheduler, 0, 100);
+    fv_scheduler_begin_service(engine->device->scheduler, 0, 100);
     AWAIT(pending.answers);
     assert_error(&pending.job->error, FOVEA_INTERNAL, "not answered for 100 ms");
     await(&pending);
     free(copy);
     stalling = false;
-    AWAIT(!fv_scheduler_is_stuck(engine->scheduler));
+    AWAIT(!fv_scheduler_is_stuck(engine->device->scheduler));
     fovea_close(engine);
 }
 
