@@ -173,24 +173,27 @@ static void plan_bytes(fv_model_settings *settings, const profile *p)
     capacity->output = (tokens + (size_t)capacity->segments * (size_t)info->dim) * sizeof(float) + padding;
 }
 
+static size_t text_input_bytes(const fv_model *tower, int rows)
+{
+    const fv_geometry geometry = {.grid_width = rows, .grid_height = 1, .rows = rows, .tokens = rows};
+    return fv_staging_size(fv_tower_staging_size(tower, &geometry));
+}
+
 static void plan_text(fv_model_settings *settings)
 {
+    const fv_model *model = fv_text_model(settings->text);
     const int longest = fv_text_describe(settings->text)->max_tokens;
+    const int shortest = fv_text_geometry(settings->text, &(fv_tokens){.count = 1}).rows; /* once padded */
     const int patches = settings->options.batch_patches, rows = FV_MAX(patches, longest);
-    const int shortest = fv_text_geometry(settings->text, &(fv_tokens){.count = 2}).rows;
     const int segments = FV_CLAMP(patches / shortest, 1, MAX_SEGMENTS);
-    const fv_geometry geometry = fv_text_geometry(settings->text, &(fv_tokens){.count = longest});
-
-    fv_tower_settings *tower = &settings->text_tower;
-    *tower = (fv_tower_settings){.model = fv_text_model(settings->text), .is_text = true};
-    const size_t input = fv_staging_size(fv_tower_staging_size(tower->model, &geometry));
-    tower->capacity = (fv_batch_usage){
+    const fv_batch_usage capacity = {
         .segments = segments,
         .patches = patches,
         .rows = rows,
-        .input = (size_t)FV_DIV_UP(rows, longest) * input + (size_t)segments * FV_STAGING_ALIGNMENT,
+        .input = text_input_bytes(model, rows) + (size_t)segments * text_input_bytes(model, 1),
         .output = (size_t)segments * fv_staging_size((size_t)settings->model_info->dim * sizeof(float)),
     };
+    settings->text_tower = (fv_tower_settings){.model = model, .is_text = true, .capacity = capacity};
 }
 
 static void add_tower(fv_device_settings *device, fv_tower_settings *tower, const fv_backend *backend)

@@ -114,8 +114,8 @@ typedef struct fovea_info {
     int64_t min_pixels, default_max_pixels;
     int64_t default_total_pixels;  /* of a clip; 0 if only its frames are bounded */
     uint64_t released_options[22]; /* where programs that were built for 0.1.0 find `options` */
-    fovea_memory_plan memory;
-    fovea_options options;                              /* with every default filled in */
+    fovea_memory_plan memory;      /* of all the engines that were opened together */
+    fovea_options options;         /* with every default filled in */
     uint8_t options_room[1024 - sizeof(fovea_options)]; /* zeros, into which `options` can grow */
 
     /* These are 0 unless a text tower is loaded. A picture and a text whose vectors have the cosine c get the
@@ -158,8 +158,10 @@ FOVEA_API fovea_status fovea_health(fovea_engine *engine, fovea_error *err);
 enum { FOVEA_FILL_BUCKETS = 8 };
 
 typedef struct fovea_stats {
-    /* Now. A segment is a picture or a temporal patch. */
+    /* Now. */
     int64_t jobs, queued_patches;
+    /* Now, over all the engines that were opened together. A segment is a picture, a temporal patch or a
+     * text. */
     int64_t waiting_segments, decoding_segments, decoded_segments, batches_in_flight;
     uint64_t decoding_bytes; /* of decode_bytes, in use */
     /* Since the warm-up. */
@@ -353,7 +355,7 @@ FOVEA_API void fovea_job_free(fovea_job *job);
 
 /* ---- Measuring ---- */
 
-/* Encodes `batch` synthetic pictures of width x height `runs` times on an idle engine, as one batch if the
+/* Encodes `batch` synthetic pictures of width x height `runs` times on an idle device, as one batch if the
  * budget allows. ms[i] is run i's time from pixels on the device to embeddings on the device; where the host
  * resizes, as on a CPU, that time is added. */
 FOVEA_API fovea_status fovea_time_encoder(fovea_engine *engine, int width, int height, int batch, int runs,

@@ -4,7 +4,7 @@ add_library(engine_fixture STATIC fixture.c)
 target_link_libraries(engine_fixture PUBLIC mock_gpu PRIVATE PkgConfig::JPEG)
 target_compile_definitions(engine_fixture PRIVATE FOVEA_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
 foreach(name engine_clips engine_device engine_faults engine_jpeg engine_models engine_queue engine_requests
-        engine_shares)
+        engine_shares engine_text)
     fovea_unit_test(${name} engine_fixture)
 endforeach()
 target_link_options(test_engine_shares PRIVATE LINKER:--wrap=fv_picture_decode)
