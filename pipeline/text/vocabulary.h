@@ -5,7 +5,7 @@
 
 #include "pipeline/text/buffer.h"
 
-enum { FV_NO_ID = -1, FV_MAX_PIECE_BYTES = 255 };
+enum { FV_NO_ID = -1, FV_MAX_PIECE_BYTES = 1024 };
 
 typedef struct fv_piece {
     uint32_t offset, bytes; /* within the vocabulary's `texts` */
