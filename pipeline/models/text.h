@@ -26,7 +26,7 @@ fovea_status fv_text_digest(const fv_text_side *text, int threads, uint8_t diges
                             fovea_error *err);
 
 /* Refuses an empty text, and one that is not UTF-8. A phrase takes microseconds. Apart from that check of the
- * encoding, no text takes more than tens of milliseconds, or 16 MB. */
+ * encoding, no text takes more than about 100 ms or 16 MB. */
 fovea_status fv_text_tokenize(const fv_text_side *text, const void *utf8, size_t bytes, fv_tokens *tokens,
                               fovea_error *err);
 

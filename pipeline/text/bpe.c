@@ -10,25 +10,10 @@ typedef struct merge {
     int32_t left, right, rank, id;
 } merge;
 
-static int32_t find_joined(const fv_bpe *bpe, fv_string left, fv_string right)
+void fv_bpe_add_merge(fv_bpe *bpe, int32_t left, int32_t right, int32_t joined)
 {
-    char joined[FV_MAX_PIECE_BYTES];
-    if (left.bytes + right.bytes > sizeof joined)
-        return FV_NO_ID;
-    memcpy(mempcpy(joined, left.data, left.bytes), right.data, right.bytes);
-    return fv_vocabulary_find(&bpe->pieces, (fv_string){joined, left.bytes + right.bytes});
-}
-
-fovea_status fv_bpe_add_merge(fv_bpe *bpe, fv_string left, fv_string right, fovea_error *err)
-{
-    const merge m = {fv_vocabulary_find(&bpe->pieces, left), fv_vocabulary_find(&bpe->pieces, right),
-                     (int32_t)(bpe->merges.bytes / sizeof m), find_joined(bpe, left, right)};
-    if (m.left == FV_NO_ID || m.right == FV_NO_ID || m.id == FV_NO_ID)
-        return fv_fail(err, FOVEA_BAD_REQUEST,
-                       "merge %d joins \"%.*s\" and \"%.*s\"; expected two pieces that make a third", m.rank,
-                       (int)FV_MIN(left.bytes, 40), left.data, (int)FV_MIN(right.bytes, 40), right.data);
+    const merge m = {left, right, (int32_t)(bpe->merges.bytes / sizeof m), joined};
     fv_append(&bpe->merges, (fv_string){(const char *)&m, sizeof m});
-    return FOVEA_OK;
 }
 
 static int compare_pairs(const void *left, const void *right)
@@ -53,7 +38,7 @@ bool fv_bpe_finish(fv_bpe *bpe)
     for (size_t i = count; i-- > 1;)
         if (compare_pairs(&merges[i - 1], &merges[i]) == 0)
             merges[i - 1] = merges[i];
-    return !bpe->merges.failed;
+    return fv_vocabulary_finish(&bpe->pieces) && !bpe->merges.failed;
 }
 
 void fv_bpe_free(fv_bpe *bpe)
@@ -155,9 +140,11 @@ static void add_symbol(merging *m, int32_t id)
     m->count++;
 }
 
-static void add_character(merging *m, fv_string character, const char *suffix)
+static void add_character(merging *m, fv_string character, bool ends_word)
 {
-    const int32_t id = find_joined(m->bpe, character, fv_string_of(suffix));
+    char piece[4 + sizeof FV_WORD_END];
+    const char *end = stpcpy(mempcpy(piece, character.data, character.bytes), ends_word ? FV_WORD_END : "");
+    const int32_t id = fv_vocabulary_find(&m->bpe->pieces, (fv_string){piece, (size_t)(end - piece)});
     if (id != FV_NO_ID || !m->bpe->byte_fallback) {
         add_symbol(m, id);
         return;
@@ -176,7 +163,7 @@ void fv_bpe_encode(const fv_bpe *bpe, fv_string word, fv_ids *ids)
     m.heap = (candidate *)(m.symbols + word.bytes);
     for (size_t at = 0, end = 0; at < word.bytes; at = end) {
         fv_next_character(word, &end);
-        add_character(&m, (fv_string){word.data + at, end - at}, end == word.bytes ? bpe->suffix : "");
+        add_character(&m, (fv_string){word.data + at, end - at}, end == word.bytes && bpe->marks_word_ends);
     }
     merge_all(&m);
     for (int32_t at = m.count ? 0 : NONE; at != NONE; at = m.symbols[at].next)

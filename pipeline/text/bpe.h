@@ -2,21 +2,22 @@
 #ifndef FV_PIPELINE_TEXT_BPE_H
 #define FV_PIPELINE_TEXT_BPE_H
 
-#include "base/error.h"
 #include "pipeline/text/vocabulary.h"
 
-/* It starts zeroed. Its pieces are added and finished first, and then its merges. */
+#define FV_WORD_END "</w>"
+
+/* It starts zeroed, and can be used once it is finished. */
 typedef struct fv_bpe {
     fv_vocabulary pieces;
     fv_buffer merges;
-    const char *suffix; /* of a word's last piece: "</w>", or "" */
-    bool byte_fallback; /* a character that is no piece is spelt in the pieces <0x00> to <0xFF> */
+    bool marks_word_ends; /* a word's last piece ends in FV_WORD_END */
+    bool byte_fallback;   /* a character that is no piece is spelt in the pieces <0x00> to <0xFF> */
     int32_t unknown_id;
 } fv_bpe;
 
 /* Merges are added from the most urgent to the least. */
-fovea_status fv_bpe_add_merge(fv_bpe *bpe, fv_string left, fv_string right, fovea_error *err);
-/* Returns false if memory ran out while merges were added. */
+void fv_bpe_add_merge(fv_bpe *bpe, int32_t left, int32_t right, int32_t joined);
+/* Returns false if memory ran out while pieces or merges were added. */
 bool fv_bpe_finish(fv_bpe *bpe);
 void fv_bpe_free(fv_bpe *bpe);
 

@@ -20,6 +20,7 @@ typedef struct loading {
     fv_tokenizer *tokenizer;
     fv_tokenizer_info *info;
     fv_section config, whole; /* tokenizer_config.json and tokenizer.json; either may be empty */
+    fv_section pieces;        /* of BPE: from a piece to its id */
     crypto_generichash_state hash;
     fovea_error *err;
 } loading;
@@ -107,19 +108,35 @@ static json_int_t id_of(const json_t *value)
 
 /* ---- Pieces and merges ---- */
 
-static void add_pieces(loading *l, const fv_section *vocabulary)
+static void add_pieces(loading *l)
 {
     const char *text;
     json_t *id;
-    json_object_foreach(vocabulary->object, text, id)
-        add_piece(l, vocabulary->file, &l->tokenizer->bpe.pieces, fv_string_of(text), id_of(id));
-    check_memory(l, fv_vocabulary_finish(&l->tokenizer->bpe.pieces));
+    json_object_foreach(l->pieces.object, text, id)
+        add_piece(l, l->pieces.file, &l->tokenizer->bpe.pieces, fv_string_of(text), id_of(id));
+}
+
+/* The JSON's own hash table is three times as fast for this as the sorted pieces are. */
+static int32_t find_joined(const loading *l, fv_string left, fv_string right)
+{
+    char joined[FV_MAX_PIECE_BYTES + 1];
+    if (left.bytes + right.bytes >= sizeof joined)
+        return FV_NO_ID;
+    *(char *)mempcpy(mempcpy(joined, left.data, left.bytes), right.data, right.bytes) = '\0';
+    return (int32_t)id_of(json_object_get(l->pieces.object, joined));
 }
 
 static void add_merge(loading *l, const char *file, fv_string left, fv_string right)
 {
-    if (fv_bpe_add_merge(&l->tokenizer->bpe, left, right, l->err) != FOVEA_OK)
-        name_file(l, file);
+    const fv_string nothing = fv_string_of("");
+    const int32_t first = find_joined(l, left, nothing), second = find_joined(l, right, nothing),
+                  joined = find_joined(l, left, right);
+    if (first == FV_NO_ID || second == FV_NO_ID || joined == FV_NO_ID)
+        fv_error_set(l->err, FOVEA_BAD_REQUEST,
+                     "%s: a merge joins \"%.*s\" and \"%.*s\"; expected two pieces that make a third", file,
+                     (int)FV_MIN(left.bytes, 40), left.data, (int)FV_MIN(right.bytes, 40), right.data);
+    else
+        fv_bpe_add_merge(&l->tokenizer->bpe, first, second, joined);
 }
 
 /* Takes what stands before `separator` from the front of the text, or all of it. */
@@ -140,12 +157,13 @@ static void add_merge_line(loading *l, const char *file, fv_string line)
 static void read_whole_bpe(loading *l)
 {
     l->whole = read_json(l, FV_TOKENIZER_FILE, 0);
-    const fv_section model = fv_section_child(&l->whole, "model"),
-                     vocabulary = fv_section_child(&model, "vocab");
+    const fv_section model = fv_section_child(&l->whole, "model");
+    l->pieces = fv_section_child(&model, "vocab");
+    json_incref(l->pieces.object);
     const json_t *merges = fv_section_get(&model, "merges");
     if (!json_is_array(merges))
         fv_section_reject(&model, "merges", FOVEA_BAD_REQUEST, "a list");
-    add_pieces(l, &vocabulary);
+    add_pieces(l);
     for (size_t i = 0; i < json_array_size(merges) && is_sound(l); i++) {
         const json_t *merge = json_array_get(merges, i);
         if (json_is_array(merge))
@@ -159,9 +177,8 @@ static void read_whole_bpe(loading *l)
 /* CLIP's tokenizer was saved like this before tokenizer.json existed. */
 static void read_split_bpe(loading *l)
 {
-    const fv_section vocabulary = read_json(l, FV_VOCABULARY_FILE, 0);
-    add_pieces(l, &vocabulary);
-    json_decref(vocabulary.object);
+    l->pieces = read_json(l, FV_VOCABULARY_FILE, 0);
+    add_pieces(l);
     fv_buffer content = {0};
     read_file(l, FV_MERGES_FILE, &content);
     for (fv_string rest = fv_contents(&content); rest.bytes && is_sound(l);) {
@@ -176,7 +193,7 @@ static void read_bpe(loading *l)
 {
     fv_bpe *bpe = &l->tokenizer->bpe;
     const bool clip = l->tokenizer->scheme == &fv_clip_scheme;
-    bpe->suffix = clip ? "</w>" : "";
+    bpe->marks_word_ends = clip;
     bpe->byte_fallback = !clip;
     if (clip && !fv_file_exists(l->folder, FV_TOKENIZER_FILE) &&
         fv_file_exists(l->folder, FV_VOCABULARY_FILE))
@@ -357,6 +374,7 @@ fovea_status fv_tokenizer_open(const char *folder, const char *usual, fv_tokeniz
     crypto_generichash_final(&l.hash, info->hash, sizeof info->hash);
     json_decref(l.config.object);
     json_decref(l.whole.object);
+    json_decref(l.pieces.object);
     malloc_trim(0); /* SigLIP 2's JSON took two million small blocks */
     if (first.status != FOVEA_OK) {
         fv_tokenizer_close(l.tokenizer);

@@ -72,6 +72,20 @@ static void order_marks(int32_t *codes, size_t count, uint64_t *keys)
     }
 }
 
+/* Some releases of utf8proc drop the vowel U+11A7 after a Hangul syllable. It composes with nothing, so each
+ * one begins a part of its own. */
+static void append_composed(fv_buffer *out, int32_t *codes, utf8proc_ssize_t count)
+{
+    for (utf8proc_ssize_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && codes[end] != 0x11a7;)
+            end++;
+        const utf8proc_ssize_t left =
+            utf8proc_normalize_utf32(codes + first, end - first, UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+        for (utf8proc_ssize_t i = 0; i < left; i++)
+            fv_append_character(out, codes[first + i]);
+    }
+}
+
 void fv_append_nfc(fv_buffer *out, fv_string text)
 {
     const size_t room = 2 * text.bytes + MAX_DECOMPOSITION; /* no byte stands for more than two characters */
@@ -86,9 +100,7 @@ void fv_append_nfc(fv_buffer *out, fv_string text)
         count += utf8proc_decompose_char(fv_next_character(text, &at), codes + count, MAX_DECOMPOSITION,
                                          UTF8PROC_COMPOSE, NULL);
     order_marks(codes, (size_t)count, keys);
-    count = utf8proc_normalize_utf32(codes, count, UTF8PROC_COMPOSE | UTF8PROC_STABLE);
-    for (utf8proc_ssize_t i = 0; i < count; i++)
-        fv_append_character(out, codes[i]);
+    append_composed(out, codes, count);
     free(keys);
 }
 

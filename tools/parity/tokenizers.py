@@ -4,7 +4,6 @@ import argparse
 import ctypes as c
 import sys
 import time
-import unicodedata
 from pathlib import Path
 
 from tests.support.program import BUILD
@@ -14,6 +13,28 @@ from tools.reference import texts
 from tools.reference.text_towers import Tokenizer
 
 DEFAULT_MODELS = ["clip-b32-text", "google/siglip-base-patch16-224", "google/siglip2-base-patch16-224"]
+
+# The characters on which Unicode's versions disagree. Debian 12's utf8proc has Unicode 15.
+VERSION_DIFFERENCES = {
+    "marks that are newer than the NFC of tokenizers 0.23": """
+        898 89C-89F 8CA-8CE 9FE C3C D3B-D3C EBA 1715 1AC1-1AC2 1AC5-1AC9 1ACB-1ACE 1DF6-1DF8 1DFA A82C
+        10D24-10D27 10EAB-10EAC 10F48-10F4A 10F4C 10F82 10F84 11070 1133B 1145E 11839-1183A 1193D-1193E 11943
+        119E0 11A34 11A47 11A99 11D42 11D44-11D45 11D97 11F41-11F42 16FF0-16FF1 1E08F 1E130-1E136 1E2AE
+        1E2EC-1E2EF 1E4EC-1E4ED 1E4EF""",
+    "letters and digits that tokenizers 0.23 has and Unicode 15 lacks": """
+        1C89-1C8A A7CB-A7CE A7D2 A7D4 A7DA-A7DC 105C0-105F3 10D40-10D65 10D6F-10D85 10EC2-10EC4 11380-11389
+        1138B 1138E 11390-113B5 113B7 113D1 113D3 116D0-116E3 11BC0-11BE0 11BF0-11BF9 13460-143FA 16100-1611D
+        16130-16139 16D40-16D6C 16D70-16D79 16EA0-16EB8 18CFF 1CCF0-1CCF9 1E5D0-1E5ED 1E5F0-1E5FA
+        2EBF0-2EE5D""",
+    "characters of Unicode 15, beside which Python 3.11 lowers a sigma differently": """
+        ECE 10EFD-10EFF 11241 11F00-11F01 11F36-11F3A 11F40 13439-13440 13447-13455 1DF25-1DF2A 1E030-1E06D
+        1E4EB-1E4EF""",
+}
+LISTED = {
+    chr(code)
+    for run in " ".join(VERSION_DIFFERENCES.values()).split()
+    for code in range(int(run.split("-")[0], 16), int(run.split("-")[-1], 16) + 1)
+}
 
 
 class Tokens(c.Structure):
@@ -60,21 +81,21 @@ def compare(folder: Path, args: argparse.Namespace) -> bool:
     ours = Ours(args.build, folder, theirs.length)
     print(f"  read in {(time.perf_counter() - start) * 1e3:.0f} ms")
     strings = texts.seeded(args.count, args.seed)
-    unequal = [text for text in strings if ours.ids(text) != (theirs.ids(text), theirs.is_cut(text))]
-    wrong = [text for text in unequal if not any(map(is_listed, text))]
-    print(f"  {len(unequal)} of {len(strings)} strings differ, {len(wrong)} without a listed character")
+
+    def differs(text: str) -> bool:
+        return bool(text) and ours.ids(text) != (theirs.ids(text), theirs.is_cut(text))
+
+    unequal = list(filter(differs, strings))
+    wrong = list(filter(differs, ("".join(x for x in text if x not in LISTED) for text in unequal)))
+    print(f"  {len(unequal)} of {len(strings)} strings differ, {len(wrong)} without the listed characters")
     if args.every_character:
         planes = [*range(0xD800), *range(0xE000, 0x34000), *range(0xE0000, 0xE0200)]
         odd = [x for x in map(chr, planes) if ours.ids(probe(x))[0] != theirs.ids(probe(x))]
         print(f"  {len(odd)} characters differ: {ranges(odd)}")
-        wrong += [probe(x) for x in odd if not is_listed(x)]
+        wrong += [probe(x) for x in odd if x not in LISTED]
     for text in sorted(wrong, key=len)[:5]:
         print(f"  FAIL {text!a}: {ours.ids(text)}, where transformers has {theirs.ids(text)}")
     return not wrong
-
-
-def is_listed(character: str) -> bool:
-    return unicodedata.category(character) == "Cn"
 
 
 def main() -> int:
