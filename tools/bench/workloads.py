@@ -10,6 +10,7 @@ from tools.reference.recipes import RECIPES
 PATCH = 16
 PATCH_VALUES = 3 * 2 * PATCH * PATCH
 MEGAPIXEL = 1024 * 1024
+QUERY = "a photo of two dogs running on the beach"
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Suite:
     tower_workloads: list[Workload]
     encoders: list[tuple[Model, Workload, Target]]
     windowed_tower: tuple[Model, Workload]  # of whole windows, which the peer can batch
+    text_models: list[Model]
     window_shapes: list[tuple[int, ...]]  # batch, windows, heads, size, head_dim; as fovea-check has them
     cpu_encoder_workloads: list[Workload]
     cpu_photo_workload: Workload  # for the photo model
@@ -121,6 +123,7 @@ FULL = Suite(
         (Model("SigLIP so400m", "siglip-so400m"), Workload(64, 384, 384), Target(1.15, 1.4)),
     ],
     windowed_tower=(Model("Qwen2.5-VL", "qwen2.5-vl"), Workload(1, 1008, 1008, patch=14)),
+    text_models=[Model("SigLIP 2 B/16", "siglip2-base-text"), Model("CLIP B/32", "clip-b32-text")],
     window_shapes=[(6, 12, 40, 60, 32), (12, 6, 80, 60, 32)],
     cpu_encoder_workloads=[Workload(1, 224, 224), Workload(16, 224, 224)],
     cpu_photo_workload=Workload(1, 224, 224),
@@ -146,6 +149,7 @@ TINY = Suite(
     tower_workloads=[Workload(2, 288, 256)],
     encoders=[(Model("tiny ViT", "vit"), Workload(2, 48, 48), Target(1.2, 1.5))],
     windowed_tower=(Model("shallow Qwen2.5-VL", "qwen2.5-vl-shallow"), Workload(1, 224, 112, patch=14)),
+    text_models=[Model("tiny CLIP", "tiny-clip-text")],
     window_shapes=[(6, 12, 40, 60, 32)],
     cpu_encoder_workloads=[Workload(2, 56, 56)],
     cpu_photo_workload=Workload(1, 48, 48),

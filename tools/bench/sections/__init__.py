@@ -1,6 +1,6 @@
 """The sections, in the order they run. Those with peers come first, so that their workers are soon gone."""
 
-from tools.bench.sections import cpu, decoding, encoders, footprint, kernels, serving
+from tools.bench.sections import cpu, decoding, encoders, footprint, kernels, serving, text
 
 SECTIONS = {
     "towers": encoders.TOWERS,
@@ -9,6 +9,7 @@ SECTIONS = {
     "windows": kernels.WINDOWS,
     "patch": kernels.PATCH,
     "encoders": encoders.ENCODERS,
+    "text": text.TEXT,
     "jpeg": serving.JPEG,
     "photos": decoding.PHOTOS,
     "cpu": cpu.CPU,
