@@ -12,7 +12,8 @@ from pathlib import Path
 
 from tests.support import h264_fields, pictures
 from tests.support.heif import with_hdr_image
-from tests.support.program import GOLDEN, ROOT
+from tests.support.program import GOLDEN, ROOT, TEXT_MODELS
+from tools.reference import texts as seeded_texts
 
 PUBLIC, SECRET = (
     "rq:rM>}U?@Lns47E1%kR.o@n%FcmmsL/@{H8]yf7",
@@ -139,6 +140,45 @@ def tensor_files() -> Iterator[bytes]:
     yield struct.pack("<Q", len(text)) + text + bytes(range(1, 37))
 
 
+def texts() -> Iterator[bytes]:
+    yield from (text.encode() for text in [*seeded_texts.seeded(60), "so very long " * 200])
+
+
+def _shortened(file: Path) -> bytes:
+    """Without most of its pieces, or the fuzzer would drop it for the small files that load it whole."""
+    if file.name == "merges.txt":
+        return b"#version: 0.2\na b\na b</w>\n"
+    data = file.read_bytes()
+    if file.name == "spiece.model":
+        pieces = []
+        while data[0] == 0x0A:  # field 1, whose length fits in a byte
+            pieces.append(data[: 2 + data[1]])
+            data = data[2 + data[1] :]
+        return b"".join(pieces[:5] + pieces[259:279]) + data
+    if file.name == "tokenizer.json":
+        whole = json.loads(data)
+        merges = whole["model"]["merges"][:8]
+        kept = [piece for pair in merges for piece in (*pair, "".join(pair))]
+        whole["model"] = {
+            "vocab": {piece: whole["model"]["vocab"][piece] for piece in kept},
+            "merges": merges,
+        }
+        return json.dumps(whole | {"added_tokens": whole["added_tokens"][:6]}, separators=(",", ":")).encode()
+    return data
+
+
+def tokenizers() -> Iterator[bytes]:
+    """In the order of the fuzzer's cases."""
+    cases = re.findall(r'\{"(\w+)", "([\w.]+)"\}', Path(__file__).with_name("fuzz_tokenizer.c").read_text())
+    for number, (model, file) in enumerate(cases):
+        yield bytes([number]) + _shortened(TEXT_MODELS / model / file)
+    added = {
+        "added_tokens_decoder": {"5": {"content": "Ab", "normalized": True}},
+        "pad_token": {"content": "!"},
+    }
+    yield b"\1" + json.dumps(added).encode()
+
+
 def videos() -> Iterator[bytes]:
     yield from (pictures.PICTURES[name]() for name in ("animated.gif", "animated.webp"))
     yield h264_fields.stream(groups=1)
@@ -187,6 +227,8 @@ FUZZERS: dict[str, tuple[Callable[[], Iterator[bytes]], list[str]]] = {
         ["protocol/fields.c", "protocol/parse.c", "protocol/request.h", "pipeline/media/raw.c"],
     ),
     "safetensors": (tensor_files, ["pipeline/checkpoint/safetensors.c"]),
+    "text": (texts, []),
+    "tokenizer": (tokenizers, ["pipeline/text/load.c", "pipeline/models/families/clip.c"]),
     "video": (videos, ["pipeline/media/container.c", "pipeline/media/ffmpeg/*.c"]),
 }
 
