@@ -74,10 +74,13 @@ class Connection(http.client.HTTPConnection):
         return self.ask("POST", "/v1/embeddings", body)
 
     def embed(self, **fields: object) -> Response:
-        return self.post(encoded(**fields))
+        self.submit(**fields)
+        return self.receive()
 
     def submit(self, **fields: object) -> None:
-        self.request("POST", "/v1/embeddings", encoded(**fields), self.headers)
+        self.request(
+            "POST", "/v1/embeddings", encoded(**fields), self.headers | {"Content-Type": "application/json"}
+        )
 
     def begin(self, length: int, first: bytes = b"") -> None:
         """Announces a body of `length` bytes, and sends only the `first` of them."""

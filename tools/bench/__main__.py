@@ -80,7 +80,7 @@ def parse_arguments() -> argparse.Namespace:
         type=Path,
         default=Path(samples) / "photos" if samples else None,
         metavar="DIR",
-        help="the JPEGs of the photos and served sections (default: photos in FOVEA_SAMPLES)",
+        help="the JPEGs of the photos, served and api sections (default: photos in FOVEA_SAMPLES)",
     )
     add("--video", type=Path, metavar="FILE", help="for the video section (default: one made with ffmpeg)")
     add("--device", choices=["cuda", "cpu"], default=machine.best_device())

@@ -39,10 +39,12 @@ def figures_of(results: Results) -> Figures:
     peak = next(peaks, None)
     figures: Figures = {}
     for name, rows in results.sections.items():
-        hardware = ["cpu"] if name == "cpu" else ["gpu", "cpu"]
+        hardware = ["cpu"] if name in ("cpu", "api") else ["gpu", "cpu"]
         software = ["torch", "transformers", "settings"] + (
             ["onnxruntime", "openvino"] if name == "cpu" else []
         )
+        if name == "api":  # Infinity has packages of its own
+            software = ["settings"]
         figures[name] = {
             "hardware": [machine[key] for key in hardware if key in machine],
             "software": [f"{key} {machine[key]}" for key in software if key in machine],

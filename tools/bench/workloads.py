@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tests.support.program import TEXT_SIGLIP
 from tools.bench.results import Target
 from tools.reference.recipes import RECIPES
 
@@ -82,6 +83,7 @@ class Suite:
     concurrency: int
     stock_pictures: int
     clip: Clip
+    api_model: str  # whole, since Infinity loads both towers
     server_cores: int = 4  # in the sections that hold the server to a few
     with_peers: bool = True
     rows: tuple[str, ...] = ()  # those asked for by name
@@ -139,6 +141,7 @@ FULL = Suite(
     concurrency=64,
     stock_pictures=128,
     clip=Clip(1920, 1080, 60),
+    api_model="google/siglip-base-patch16-224",
 )
 
 TINY = Suite(
@@ -165,6 +168,7 @@ TINY = Suite(
     concurrency=8,
     stock_pictures=16,
     clip=Clip(320, 180, 4),
+    api_model=str(TEXT_SIGLIP),
 )
 
 HEADS = 16

@@ -10,9 +10,9 @@ import numpy as np
 import zmq
 
 from tests.support.cgroups import confined
-from tests.support.server import Client, Region, Server
+from tests.support.server import Client, Region, Server, cpu_seconds
 from tests.support.waiting import PATIENCE, wait_until
-from tools.drills.rig import Findings, Rig, cpu_seconds, picture
+from tools.drills.rig import Findings, Rig, picture
 
 MB = 1e6
 
@@ -71,9 +71,9 @@ def many_connections(server: Server, scale: int) -> None:
 
 def cost(rig: Rig, work: Callable[[Server, int], None], scale: int) -> tuple[float, int]:
     with rig.serve(max_pixels="512x512") as server:
-        cpu = cpu_seconds(server)
+        cpu = cpu_seconds(server.process.pid)
         work(server, scale)
-        return cpu_seconds(server) - cpu, server.memory("VmHWM")
+        return cpu_seconds(server.process.pid) - cpu, server.memory("VmHWM")
 
 
 def scaling(rig: Rig) -> Findings:

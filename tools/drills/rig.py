@@ -14,7 +14,7 @@ import numpy as np
 import zmq
 from PIL import Image
 
-from tests.support.server import Client, Reply, Server, serving
+from tests.support.server import Client, Reply, Server, cpu_seconds, serving
 from tests.support.waiting import PATIENCE
 
 Findings = Iterator[tuple[bool, str]]  # whether a bound was kept, and the figures
@@ -70,11 +70,6 @@ def picture(width: int = 640, height: int = 480, kind: str = "JPEG", **options: 
     file = io.BytesIO()
     Image.fromarray(coarse).resize((width, height)).save(file, kind, **options)
     return file.getvalue()
-
-
-def cpu_seconds(server: Server) -> float:
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def busy_seconds(cores: set[int]) -> float:
@@ -162,11 +157,11 @@ class Rate:
 def useful_rate(server: Server, traffic: Traffic, offer: Callable[[], None]) -> Rate:
     """Of the good answers, from the start of `offer` until the last one."""
     cores = os.sched_getaffinity(server.process.pid)
-    start, cpu, busy = time.monotonic(), cpu_seconds(server), busy_seconds(cores)
+    start, cpu, busy = time.monotonic(), cpu_seconds(server.process.pid), busy_seconds(cores)
     offer()
     traffic.finish()
     good = traffic.good()
-    cpu, busy = cpu_seconds(server) - cpu, busy_seconds(cores) - busy
+    cpu, busy = cpu_seconds(server.process.pid) - cpu, busy_seconds(cores) - busy
     foreign_share = max(busy - cpu, 0) / len(cores) / (time.monotonic() - start)
     return Rate(len(good) / (good[-1].received - start), len(good) / cpu, foreign_share)
 

@@ -3,8 +3,8 @@
 import json
 
 from tests.support.program import fovea
-from tests.support.server import MOCK_ROW
-from tools.drills.rig import Findings, Rig, cpu_seconds
+from tests.support.server import MOCK_ROW, cpu_seconds
+from tools.drills.rig import Findings, Rig
 
 ROWS = 300  # a 2B tower's tokens for 640 x 480, in bf16
 NEEDED = 2e9  # bytes a second: that tower on an H100
@@ -19,11 +19,11 @@ def replies(rig: Rig) -> Findings:
     ]
     for name, settings in ways:
         with rig.serve("mock", wrapper=(), **settings) as server:
-            cpu = cpu_seconds(server)
+            cpu = cpu_seconds(server.process.pid)
             run = fovea(
                 "load", "--server", server.endpoint, rig.folder / "a.jpg", "--duration=5", "--json", code=None
             )
-            cpu = cpu_seconds(server) - cpu
+            cpu = cpu_seconds(server.process.pid) - cpu
         result = json.loads(run.stdout)
         rate = result["per_second"] * ROWS * MOCK_ROW
         yield (

@@ -1,6 +1,6 @@
 """The sections, in the order they run. Those with peers come first, so that their workers are soon gone."""
 
-from tools.bench.sections import cpu, decoding, encoders, footprint, kernels, serving, text
+from tools.bench.sections import api, cpu, decoding, encoders, footprint, kernels, serving, text
 
 SECTIONS = {
     "towers": encoders.TOWERS,
@@ -16,6 +16,7 @@ SECTIONS = {
     "precision": encoders.PRECISION,
     "nvfp4": kernels.FAKE_QUANTIZATION,
     "served": serving.SERVED,
+    "api": api.API,
     "video": decoding.VIDEO,
     "startup": footprint.STARTUP,
     "memory": footprint.MEMORY,
