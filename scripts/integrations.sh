@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
-# Tests the Python package with transformers, Ray and FAISS. Arguments go to pytest.
+# Tests the Python package with transformers, Ray and FAISS, and the HTTP API with its clients and a browser.
+# Arguments go to pytest.
 # It runs under the newest transformers, and then under the oldest that pyproject.toml allows.
 # An interpreter from FOVEA_PYTHON is not ours to change, so it is tested once, as it is.
 # shellcheck source=scripts/common.sh
 source "$(dirname "$0")/common.sh"
 
 need_fovea
+need_if_offered chromium-driver chromium # Ubuntu has them only as a snap
 need_python integrations
 cd "$root"
 [[ -z ${FOVEA_PYTHON:-} ]] || exec "$python" -m pytest -q tests/integrations "$@"

@@ -7,7 +7,7 @@ source "$(dirname "$0")/common.sh"
 need_fovea
 need_python test
 if ! is_bundle "$FOVEA_BUILD"; then
-    need_packages ffmpeg groff-base libheif-examples # the tests make their inputs with these
+    need_packages curl ffmpeg groff-base libheif-examples # the tests make their inputs with these
     need_packages binutils patchelf # for the wheel
     need_heif_plugins aomenc x265
     need_if_offered libjxl-tools

@@ -23,6 +23,12 @@ def test_the_readme_gets_a_newcomer_running(tmp_path, capsys):
     assert -1 <= float(capsys.readouterr().out.splitlines()[-1]) < 0.9999  # two different pictures' cosine
 
 
+def test_the_api_page_runs(tmp_path, capfd):
+    need_tool("curl")
+    assert pages.run(ROOT / "docs" / "http-api.md", tmp_path, pages.TEXT_MODELS) == 7
+    assert capfd.readouterr().out.count('"object":"list"') == 3
+
+
 def test_the_camera_page_runs(tmp_path):
     need_tool("ffmpeg")
     assert pages.run(ROOT / "docs" / "camera.md", tmp_path) == 4

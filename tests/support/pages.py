@@ -17,11 +17,12 @@ from typing import Any
 import pytest
 
 from tests.support.package import animation
-from tests.support.program import COMMAND_PATIENCE, DINO, PHOTO, PICTURES, PROGRAM, QWEN, ROOT
+from tests.support.program import COMMAND_PATIENCE, DINO, PHOTO, PICTURES, PROGRAM, QWEN, ROOT, TEXT_SIGLIP
 from tests.support.waiting import wait_until
 
 MODELS = {"facebook/dinov2-small": DINO, "Qwen/Qwen3-VL-2B-Instruct": QWEN}
-PORTS = re.compile(r"(?<=:)(555[5-9]|808[0-9])\b")
+TEXT_MODELS = {"google/siglip-base-patch16-224": TEXT_SIGLIP}
+PORTS = re.compile(r"(?<=:)(555[5-9]|80[08][0-9])\b")
 # Commands that install, build, or need a GPU, a camera, a container engine or a cluster.
 COMMANDS_LEFT_OUT = re.compile(
     r"^(\./run|\.ci/run|cd|cmake|docker|git|kubectl|pip|sudo|tar|vllm) "
@@ -81,8 +82,8 @@ def _run_shell(block: str, folder: Path, stack: ExitStack, patch: pytest.MonkeyP
     return len(commands)
 
 
-def run(page: Path, folder: Path, models: dict[str, Path] = MODELS) -> int:
-    """Returns how many commands and Python blocks ran."""
+def run(page: Path, folder: Path, models: dict[str, Path] = MODELS, with_openai: bool = False) -> int:
+    """Returns how many commands and Python blocks ran. `with_openai` says that its package is installed."""
     _furnish(folder)
     text = page.read_text()
     for name, model in models.items():
@@ -105,7 +106,7 @@ def run(page: Path, folder: Path, models: dict[str, Path] = MODELS) -> int:
             elif language == "python":
                 assert "Client()" not in block, "name the endpoint, so that it can be replaced by the test's"
                 code = compile(block, page, "exec")
-                if not MODULES_LEFT_OUT.search(block):
+                if with_openai or not MODULES_LEFT_OUT.search(block):
                     exec(code, names)
                     count += 1
         names.clear()  # closes the page's clients before its servers
