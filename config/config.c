@@ -1,5 +1,19 @@
 #include "config/config.h"
 
+#include <string.h>
+
+#include "base/log.h"
+
+void fv_set_up_log(const fv_config *config)
+{
+    static const char *const levels[] = {"debug", "info", "warning", "error"};
+    for (size_t i = 0; i < FV_COUNT(levels); i++) {
+        if (!strcmp(config->log_level, levels[i]))
+            fv_log_set_level((fv_log_level)i);
+    }
+    fv_log_set_json(!strcmp(config->log_format, "json"));
+}
+
 fovea_options fv_engine_options(const fv_config *config)
 {
     return (fovea_options){

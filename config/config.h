@@ -29,6 +29,9 @@ typedef struct fv_config {
     double stall_timeout_ms, drain_timeout_ms;
 } fv_config;
 
+/* Gives the process's log its level and format. */
+void fv_set_up_log(const fv_config *config);
+
 /* The engine's share of the settings. Borrows the strings. */
 fovea_options fv_engine_options(const fv_config *config);
 

@@ -37,6 +37,8 @@ add_library(fovea_server STATIC
     support/metrics.c
     support/workers.c
     zmq/access.c
+    zmq/bind.c
+    zmq/handshake.c
     zmq/message.c
     zmq/peers.c
     zmq/replies.c

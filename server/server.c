@@ -54,12 +54,7 @@ typedef struct server {
 
 static void take_over_process(const fv_config *config)
 {
-    static const char *const levels[] = {"debug", "info", "warning", "error"};
-    for (size_t i = 0; i < FV_COUNT(levels); i++) {
-        if (!strcmp(config->log_level, levels[i]))
-            fv_log_set_level((fv_log_level)i);
-    }
-    fv_log_set_json(!strcmp(config->log_format, "json"));
+    fv_set_up_log(config);
     fv_signals_install(config->curve_clients || config->api_key_file);
 
     /* libzmq allocates each payload. Left alone, glibc would map fresh pages for most of them. But each

@@ -14,11 +14,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/process.h"
+#include "base/throttle.h"
 
 #define MONITOR_ENDPOINT "inproc://fovea.monitor"
 
 enum {
-    WARNING_INTERVAL_MS = 10000,
     ID_LINGER_MS = 2000, /* how long libzmq may keep the routing id of a closed connection */
 
     /* A refused request is never admitted, so queue_bytes does not cover its reply. These bound the headers
@@ -329,14 +329,6 @@ void fv_peers_evict_stalled(fv_peers *peers, bool short_of_room)
 }
 
 /* ---- The limit on connections ---- */
-
-bool fv_is_time_to_warn(double *warned_ms)
-{
-    if (*warned_ms > 0 && fv_now_ms() < *warned_ms + WARNING_INTERVAL_MS)
-        return false;
-    *warned_ms = fv_now_ms();
-    return true;
-}
 
 /* Cuts the newest connections beyond the limit before their handshake ends, so that their clients keep what
  * they have queued, and try again. */

@@ -80,8 +80,4 @@ void fv_peer_reply_queued(fv_peer *peer, size_t header_bytes);
 void fv_peer_reply_written(fv_peer *peer);
 void fv_peer_reply_freed(fv_peer *peer, size_t header_bytes);
 
-/* Whether to log that a client was turned away. Such clients try again ten times a second, so the warnings
- * are spaced out. *warned_ms starts at zero. */
-bool fv_is_time_to_warn(double *warned_ms);
-
 #endif

@@ -3,12 +3,9 @@
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zmq.h>
 
-#include "server/support/address.h"
+#include "server/zmq/bind.h"
 #include "server/zmq/send.h"
 #include "server/zmq/zap.h"
 
@@ -16,18 +13,13 @@ enum { HOLDING_WAIT_MS = 10 }; /* the longest wait while the answer to a handsha
 
 struct fv_router {
     void *context, *socket;
-    char endpoint[256];
+    char endpoint[FV_ENDPOINT_SIZE];
     int64_t frame_cap;
     fv_peers *peers;
     fv_zap *zap;
     fv_mailbox *mailbox;
     fv_metrics *metrics;
 };
-
-static bool is_ipc(const char *endpoint)
-{
-    return !strncmp(endpoint, "ipc://", 6);
-}
 
 /* ---- Opening and closing ---- */
 
@@ -56,32 +48,6 @@ static bool set_options(void *socket, int64_t frame_cap)
     return zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &frame_cap, sizeof frame_cap) == 0;
 }
 
-static fovea_status bind_socket(fv_router *router, const fv_config *config, fovea_error *err)
-{
-    char endpoint[sizeof router->endpoint];
-    if (is_ipc(config->bind)) {
-        FV_TRY(fv_clear_socket_path(config->bind + 6, err));
-        snprintf(endpoint, sizeof endpoint, "%s", config->bind);
-    } else {
-        fv_address address;
-        FV_TRY(fv_address_parse(&address, config->bind + 6, err));
-        FV_TRY(fv_address_check_curve(&address, config->bind + 6, config, err));
-        const int ipv6 = address.any.sa_family == AF_INET6;
-        zmq_setsockopt(router->socket, ZMQ_IPV6, &ipv6, sizeof ipv6);
-        char text[FV_ADDRESS_TEXT_SIZE];
-        fv_address_format(&address, text);
-        snprintf(endpoint, sizeof endpoint, "tcp://%s", text);
-    }
-
-    const mode_t mask = umask(0077); /* only its owner may connect to an ipc socket */
-    const int failed = zmq_bind(router->socket, endpoint);
-    umask(mask);
-    size_t size = sizeof router->endpoint;
-    if (failed || zmq_getsockopt(router->socket, ZMQ_LAST_ENDPOINT, router->endpoint, &size) != 0)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "cannot listen on %s: %s", config->bind, zmq_strerror(errno));
-    return FOVEA_OK;
-}
-
 fovea_status fv_router_open(const fv_config *config, fv_mailbox *mailbox, fv_metrics *metrics,
                             fv_router **router, fovea_error *err)
 {
@@ -99,7 +65,7 @@ fovea_status fv_router_open(const fv_config *config, fv_mailbox *mailbox, fv_met
         return fv_fail(err, FOVEA_INTERNAL, "cannot create the socket: %s", zmq_strerror(errno));
     FV_TRY(fv_peers_open(config, metrics, self->context, self->socket, &self->peers, err));
     FV_TRY(fv_zap_open(config, metrics, self->peers, self->context, self->socket, &self->zap, err));
-    return bind_socket(self, config, err);
+    return fv_bind(self->socket, config, self->endpoint, err);
 }
 
 void fv_router_stop(fv_router *router)
@@ -111,10 +77,7 @@ void fv_router_stop(fv_router *router)
         zmq_close(router->socket);
         fv_zap_close(router->zap);
     }
-    while (router->context && zmq_ctx_term(router->context) != 0 && errno == EINTR)
-        continue;
-    if (is_ipc(router->endpoint) && router->endpoint[6] != '@')
-        unlink(router->endpoint + 6);
+    fv_unbind(router->context, router->endpoint);
 }
 
 void fv_router_close(fv_router *router)
