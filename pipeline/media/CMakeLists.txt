@@ -50,4 +50,4 @@ fovea_media_module(jpegxl NEEDS libjxl>=0.7 SOURCES jpegxl.c)
 fovea_media_module(ffmpeg NEEDS libavformat>=58.76 libavcodec libavutil libswscale
     SOURCES ffmpeg/claims.c ffmpeg/clip.c ffmpeg/codecs.c ffmpeg/convert.c ffmpeg/demuxer.c ffmpeg/packets.c
     ffmpeg/prologue.c ffmpeg/reader.c ffmpeg/scanner.c ffmpeg/timeline.c container.c signature.c
-    ffmpeg/feed.c ffmpeg/nal_units.c ffmpeg/preview.c ffmpeg/watermark.c)
+    ffmpeg/feed.c ffmpeg/nal_units.c ffmpeg/preview.c ffmpeg/damage.c ffmpeg/orientation.c)

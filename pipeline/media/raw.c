@@ -12,7 +12,6 @@ static const char *const formats[] = {
     [FV_RGB] = "rgb",   [FV_BGR] = "bgr",   [FV_RGBA] = "rgba", [FV_BGRA] = "bgra", [FV_GRAY] = "gray",
     [FV_NV12] = "nv12", [FV_NV21] = "nv21", [FV_I420] = "i420", [FV_YUYV] = "yuyv", [FV_UYVY] = "uyvy",
 };
-static const char *const matrices[] = {[FV_BT601] = "bt601", [FV_BT709] = "bt709", [FV_BT2020] = "bt2020"};
 static const char *const ranges[] = {"limited", "full"};
 
 /* Returns the name's index: 0 for a null name, and -1 for an unknown one. */
@@ -27,7 +26,7 @@ static int find(const char *name, const char *const *names, size_t count)
 static fovea_status read_colour(const fv_raw_layout *layout, fv_pixels *pixels, fovea_error *err)
 {
     const int format = layout->format ? find(layout->format, formats, FV_COUNT(formats)) : -1;
-    const int matrix = find(layout->matrix, matrices, FV_COUNT(matrices));
+    const int matrix = find(layout->matrix, fv_yuv_standard_names, FV_COUNT(fv_yuv_standard_names));
     const int range = find(layout->range, ranges, FV_COUNT(ranges));
     if (format < 0)
         return fv_fail(err, FOVEA_BAD_REQUEST,

@@ -7,6 +7,9 @@
 
 typedef enum fv_yuv_standard { FV_BT601, FV_BT709, FV_BT2020 } fv_yuv_standard;
 
+static const char *const fv_yuv_standard_names[] = {
+    [FV_BT601] = "bt601", [FV_BT709] = "bt709", [FV_BT2020] = "bt2020"};
+
 static inline fv_yuv_matrix fv_make_yuv_matrix(fv_yuv_standard standard, bool full_range)
 {
     /* The shares of red and blue in luma. */

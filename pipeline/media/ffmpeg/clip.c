@@ -3,6 +3,7 @@
 #include <libavutil/pixdesc.h>
 #include <stdlib.h>
 
+#include "pipeline/media/ffmpeg/orientation.h"
 #include "pipeline/media/ffmpeg/scanner.h"
 #include "pipeline/media/ffmpeg/timeline.h"
 #include "pipeline/media/video_limits.h"
@@ -27,7 +28,7 @@ static fovea_status start_indexing(packet_indexer *x, fovea_error *err)
     fv_clip *clip = x->clip;
     const AVCodecParameters *p = x->demuxer.stream->codecpar;
     FV_TRY(fv_find_codec(p, &x->codec, &clip->decoder, err));
-    clip->orientation = fv_demuxer_orientation(&x->demuxer);
+    clip->orientation = fv_stream_orientation(x->demuxer.stream);
     clip->alpha = p->codec_id == AV_CODEC_ID_GIF;
     clip->seekable = p->codec_id != AV_CODEC_ID_GIF;
     clip->salvage = x->limits->salvage;

@@ -3,6 +3,7 @@
 #ifndef FV_PIPELINE_MEDIA_FFMPEG_CLIP_H
 #define FV_PIPELINE_MEDIA_FFMPEG_CLIP_H
 
+#include "pipeline/media/ffmpeg/convert.h"
 #include "pipeline/media/ffmpeg/packets.h"
 #include "pipeline/media/video_info.h"
 
@@ -24,6 +25,12 @@ typedef struct fv_clip {
     int *packet_of, *keyframes; /* per frame */
     double *times;
 } fv_clip;
+
+static inline fv_frame_shape fv_shape_of(const fv_clip *clip)
+{
+    return (fv_frame_shape){clip->parameters->width, clip->parameters->height, clip->orientation,
+                            clip->alpha};
+}
 
 /* The packet at which decoding starts from a keyframe. Frame 0 may need hidden packets before its own. */
 static inline int fv_first_packet(const fv_clip *clip, int keyframe)

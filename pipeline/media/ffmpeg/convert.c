@@ -3,8 +3,6 @@
 #include <libavutil/imgutils.h>
 #include <libswscale/swscale.h>
 
-#include "pipeline/media/yuv.h"
-
 /* Formats whose names carry the range. */
 static bool is_jpeg_format(int format)
 {
@@ -12,13 +10,13 @@ static bool is_jpeg_format(int format)
            format == AV_PIX_FMT_YUVJ440P || format == AV_PIX_FMT_YUVJ411P;
 }
 
-static bool is_full_range(const AVFrame *frame)
+bool fv_is_full_range(const AVFrame *frame)
 {
     return frame->color_range == AVCOL_RANGE_JPEG || is_jpeg_format(frame->format);
 }
 
 /* An untagged stream is BT.601 whatever its size, as in FFmpeg. */
-static bool find_standard(const AVFrame *frame, fv_yuv_standard *standard)
+bool fv_find_yuv_standard(const AVFrame *frame, fv_yuv_standard *standard)
 {
     switch (frame->colorspace) {
     case AVCOL_SPC_UNSPECIFIED:
@@ -31,17 +29,15 @@ static bool find_standard(const AVFrame *frame, fv_yuv_standard *standard)
 }
 
 /* At even sizes FFmpeg takes the nearest chroma sample, as fv_pixels does; at odd ones it interpolates. */
-bool fv_passes_as_i420(const fv_clip *clip, const AVFrame *frame, fv_pixels *p)
+bool fv_passes_as_i420(fv_frame_shape shape, const AVFrame *frame, fv_pixels *p)
 {
-    *p = (fv_pixels){.width = clip->parameters->width,
-                     .height = clip->parameters->height,
-                     .orientation = clip->orientation};
+    *p = (fv_pixels){.width = shape.width, .height = shape.height, .orientation = shape.orientation};
     fv_yuv_standard standard;
     if ((frame->format != AV_PIX_FMT_YUV420P && frame->format != AV_PIX_FMT_YUVJ420P) ||
         frame->width != p->width || frame->height != p->height || p->width % 2 || p->height % 2 ||
-        !find_standard(frame, &standard))
+        !fv_find_yuv_standard(frame, &standard))
         return false;
-    p->yuv = fv_make_yuv_matrix(standard, is_full_range(frame));
+    p->yuv = fv_make_yuv_matrix(standard, fv_is_full_range(frame));
     return true;
 }
 
@@ -73,7 +69,7 @@ static fovea_status prepare_scaler(fv_converter *c, const AVFrame *frame, const 
                                    fovea_error *err)
 {
     const struct fv_conversion source = {frame->format, frame->width, frame->height, frame->colorspace,
-                                         is_full_range(frame)};
+                                         fv_is_full_range(frame)};
     if (c->scaler && memcmp(&source, &c->source, sizeof source) == 0)
         return FOVEA_OK;
     c->source = source;
@@ -88,16 +84,16 @@ static fovea_status prepare_scaler(fv_converter *c, const AVFrame *frame, const 
     return FOVEA_OK;
 }
 
-fovea_status fv_convert_frame(fv_converter *converter, const fv_clip *clip, const AVFrame *frame,
+fovea_status fv_convert_frame(fv_converter *converter, fv_frame_shape shape, const AVFrame *frame,
                               uint8_t *buffer, fv_pixels *pixels, fovea_error *err)
 {
-    if (fv_passes_as_i420(clip, frame, pixels)) {
+    if (fv_passes_as_i420(shape, frame, pixels)) {
         copy_i420(frame, buffer, pixels);
         return FOVEA_OK;
     }
 
     pixels->plane[0] = buffer;
-    pixels->format = clip->alpha ? FV_RGBA : FV_RGB;
+    pixels->format = shape.alpha ? FV_RGBA : FV_RGB;
     if (!converter->padded)
         FV_TRY(allocate_padded(converter, pixels, err));
     FV_TRY(prepare_scaler(converter, frame, pixels, err));
@@ -106,7 +102,7 @@ fovea_status fv_convert_frame(fv_converter *converter, const fv_clip *clip, cons
                   rgb->data, rgb->linesize) != pixels->height)
         return fv_fail(err, FOVEA_INTERNAL, "converting a frame of %s failed",
                        av_get_pix_fmt_name(frame->format));
-    const int stride = pixels->width * (clip->alpha ? 4 : 3);
+    const int stride = pixels->width * (shape.alpha ? 4 : 3);
     av_image_copy_plane(buffer, stride, rgb->data[0], rgb->linesize[0], stride, pixels->height);
     pixels->stride[0] = (size_t)stride;
     return FOVEA_OK;

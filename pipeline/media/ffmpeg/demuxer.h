@@ -40,7 +40,4 @@ void fv_demuxer_close(fv_demuxer *d);
 /* Reads the video's next packet into d->packet. Returns 0, AVERROR_EOF or AVERROR(ENOMEM). */
 int fv_demuxer_next(fv_demuxer *d);
 
-/* The stream's display matrix, to the nearest of EXIF's eight orientations. */
-int fv_demuxer_orientation(const fv_demuxer *d);
-
 #endif

@@ -26,7 +26,7 @@ static bool has_common_profile(const AVCodecContext *decoder)
 
 static void look_at(fv_previewer *p, const AVFrame *frame)
 {
-    p->plain = has_common_profile(p->decoder) && fv_passes_as_i420(p->clip, frame, &p->pixels);
+    p->plain = has_common_profile(p->decoder) && fv_passes_as_i420(fv_shape_of(p->clip), frame, &p->pixels);
 }
 
 /* The decoder asks for a buffer between the headers and the pixels, at the size before cropping. */

@@ -9,9 +9,9 @@
 
 #include "base/module.h"
 #include "pipeline/media/codec.h"
-#include "pipeline/media/ffmpeg/convert.h"
+#include "pipeline/media/ffmpeg/clip.h"
+#include "pipeline/media/ffmpeg/damage.h"
 #include "pipeline/media/ffmpeg/feed.h"
-#include "pipeline/media/ffmpeg/watermark.h"
 
 enum {
     NO_FRAME = -1,
@@ -107,7 +107,7 @@ static void inspect(clip_reader *r, int packet)
 {
     const int frame = r->clip->packets[packet].frame;
     const bool intra = r->ahead->pict_type == AV_PICTURE_TYPE_I;
-    if (r->ahead->decode_error_flags || r->ahead->flags & AV_FRAME_FLAG_CORRUPT || fv_keeps_mark(r->ahead))
+    if (fv_is_damaged(r->ahead))
         note_damage(r, packet, AVERROR_INVALIDDATA);
     if (frame < r->keyframe) /* it is hidden, or depends on packets before the run */
         return;
@@ -340,22 +340,17 @@ static fovea_status read_frame(void *state, uint8_t *buffer, fv_pixels *pixels, 
         return explain(r, err);
     r->returned = *r->next++;
     *salvaged = r->concealing;
-    return fv_convert_frame(&r->converter, r->clip, r->frame, buffer, pixels, err);
+    return fv_convert_frame(&r->converter, fv_shape_of(r->clip), r->frame, buffer, pixels, err);
 }
 
 static void configure(AVCodecContext *decoder, const fv_clip *clip)
 {
     decoder->thread_count = 1;
     decoder->max_pixels = clip->max_pixels;
-    if (decoder->codec_id == AV_CODEC_ID_HEVC)
-        decoder->get_buffer2 = fv_get_marked_buffer;
-    /* The H.264 decoder flags damaged frames itself, and with AV_EF_EXPLODE it would fail on harmless flaws
-     * in metadata. It drops frames if it is left to guess their reordering depth. The other decoders hide
-     * damage unless they are told to fail. */
+    fv_expose_damage(decoder);
+    /* The H.264 decoder drops frames if it is left to guess their reordering depth. */
     if (decoder->codec_id == AV_CODEC_ID_H264)
         decoder->strict_std_compliance = FF_COMPLIANCE_STRICT;
-    else
-        decoder->err_recognition = AV_EF_EXPLODE;
 }
 
 static fovea_status open_reader(const void *clip, const int *indexes, int count, void **state,
