@@ -18,7 +18,10 @@ MAY_INCLUDE = {
     "config": ["clients/c/include", "pipeline/include"],
     "server": ["config", "pipeline", "protocol"],
     "clients/c": ["protocol"],
-    "clients/cli": ["clients/c/include", "config", "pipeline/include", "protocol", "server/server.h"],
+    "clients/cli": [
+        *("clients/c/include", "config", "pipeline/include", "protocol", "server/server.h"),
+        *("pipeline/media/live.h", "server/zmq/publisher.h"),
+    ],
     "examples": ["pipeline/include"],
     "tools": ["clients", "config", "kernels", "pipeline", "protocol", "server", "tests/support"],
     "tests": ["."],

@@ -41,6 +41,7 @@ add_library(fovea_server STATIC
     zmq/handshake.c
     zmq/message.c
     zmq/peers.c
+    zmq/publisher.c
     zmq/replies.c
     zmq/router.c
     zmq/send.c

@@ -13,6 +13,7 @@ add_executable(fovea_program
     commands/pull.c
     commands/quantize.c
     commands/serve.c
+    commands/watch.c
     compare/comparison.c
     compare/error_stats.c
     index/indexer.c
@@ -42,6 +43,11 @@ add_executable(fovea_program
     usage/command.c
     usage/completion.c
     usage/help.c
+    watch/framing.c
+    watch/names.c
+    watch/outlets.c
+    watch/scene.c
+    watch/watcher.c
 )
 set_target_properties(fovea_program PROPERTIES OUTPUT_NAME fovea)
 target_link_libraries(fovea_program PRIVATE

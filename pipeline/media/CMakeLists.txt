@@ -51,3 +51,6 @@ fovea_media_module(ffmpeg NEEDS libavformat>=58.76 libavcodec libavutil libswsca
     SOURCES ffmpeg/claims.c ffmpeg/clip.c ffmpeg/codecs.c ffmpeg/convert.c ffmpeg/demuxer.c ffmpeg/packets.c
     ffmpeg/prologue.c ffmpeg/reader.c ffmpeg/scanner.c ffmpeg/timeline.c container.c signature.c
     ffmpeg/feed.c ffmpeg/nal_units.c ffmpeg/preview.c ffmpeg/damage.c ffmpeg/orientation.c)
+fovea_media_module(live NEEDS libavformat>=58.76 libavcodec libavutil libswscale
+    SOURCES live/backlog.c live/decoder.c live/input.c live/packer.c live/source.c
+    ffmpeg/convert.c ffmpeg/damage.c ffmpeg/orientation.c)

@@ -8,3 +8,6 @@ target_link_options(fovea-mock PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap
 
 add_library(cgroup_files MODULE cgroup_files.c)
 target_link_libraries(cgroup_files PRIVATE fovea_base)
+
+add_library(fake_v4l2 MODULE fake_v4l2.c)
+target_link_libraries(fake_v4l2 PRIVATE fovea_base)

@@ -20,15 +20,21 @@ static json_t *nest(const float **next, const int64_t *shape, int rank)
     return list;
 }
 
-static json_t *values_of(const fovea_array *array)
+float *fv_array_floats(const fovea_array *array, size_t *count)
 {
     const int64_t columns = array->shape[array->rank - 1];
     const size_t rows = array->bytes / fovea_row_bytes(array->dtype, columns);
-    float *values = calloc(rows * (size_t)columns, sizeof *values);
-    if (!values)
-        return NULL;
-    fovea_rows_to_floats(values, array->data, array->dtype, (int64_t)rows, columns);
-    json_t *nested = nest(&(const float *){values}, array->shape, array->rank);
+    *count = rows * (size_t)columns;
+    float *values = calloc(*count, sizeof *values);
+    if (values)
+        fovea_rows_to_floats(values, array->data, array->dtype, (int64_t)rows, columns);
+    return values;
+}
+
+json_t *fv_json_values(const fovea_array *array)
+{
+    float *values = fv_array_floats(array, &(size_t){0});
+    json_t *nested = values ? nest(&(const float *){values}, array->shape, array->rank) : NULL;
     free(values);
     return nested;
 }
@@ -41,7 +47,7 @@ static bool add_outcome(json_t *line, const fovea_reply *reply, const fovea_arra
                                     json_pack("{ss so}", "code", fovea_status_name(error->status), "message",
                                               fv_json_text(error->message)));
     return !json_object_update_new(line, fv_json_result(reply, array)) &&
-           !json_object_set_new(line, "embedding", values_of(array));
+           !json_object_set_new(line, "embedding", fv_json_values(array));
 }
 
 fovea_status fv_print_line(const fv_input *input, const fovea_reply *reply, const fovea_array *array,

@@ -17,10 +17,10 @@ const fv_flag fv_remote_flags[] = {
      .text = &given.options.client_key},
     {"wait", "S", "for a server to come up (default 5)", .real = &given.wait_s,
      .allowed = {FV_SECONDS, 0, 86400, .above_low = true}},
-    {"outage", "S", "for a server to come back (default 120; in a load test without --retry, 5)",
+    {"outage", "S", "for a server to come back (default 120; in a load test without --retry, 5; in watch, 1)",
      .real = &given.outage_s, .allowed = {FV_SECONDS, 0, 86400, .above_low = true}},
-    {"timeout", "S", "for each request's answer (default 3600; in a load test, 60)", .real = &given.timeout_s,
-     .allowed = {FV_SECONDS, 0, 86400, .above_low = true}},
+    {"timeout", "S", "for each request's answer (default 3600; in a load test and in watch, 60)",
+     .real = &given.timeout_s, .allowed = {FV_SECONDS, 0, 86400, .above_low = true}},
     {"no-shm", NULL, "do not take replies through shared memory", .on = &given.options.no_shared_memory},
     {0},
 };
