@@ -9,8 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.support.program import QWEN
-from tools.drills import api, faults, load, memory, priority, transport
+from tests.support.program import DINO, QWEN
+from tools.drills import api, faults, load, memory, models, priority, transport
 from tools.drills.rig import Drill, Rig
 
 DRILLS: list[Drill] = [
@@ -18,6 +18,7 @@ DRILLS: list[Drill] = [
     load.overload,
     load.neighbours,
     load.streams,
+    models.two_models,
     priority.videos,
     priority.admission,
     faults.sigterm,
@@ -38,6 +39,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./run drills", description=__doc__)
     parser.add_argument("drills", nargs="*", metavar="DRILL", help=f"of {', '.join(by_name)}; default: all")
     parser.add_argument("--model", type=Path, default=QWEN, help="a checkpoint's folder")
+    parser.add_argument("--second-model", type=Path, default=DINO, help="another, for two_models")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seconds", type=float, default=60, help="of overload; other loads take a third")
     parser.add_argument("--requests", type=int, default=100_000, help="of the soak")
@@ -56,8 +58,8 @@ def main() -> int:
 
     passed = True
     with tempfile.TemporaryDirectory() as folder:
-        model = options.model.resolve()
-        rig = Rig(Path(folder), model, options.device, options.seconds, options.requests, cores)
+        first, second = options.model.resolve(), options.second_model.resolve()
+        rig = Rig(Path(folder), first, second, options.device, options.seconds, options.requests, cores)
         for name in options.drills or by_name:
             for good, text in by_name[name](rig):
                 print(f"{'ok  ' if good else 'MISS'} {name}: {text}", flush=True)

@@ -35,6 +35,7 @@ def running_on(cores: set[int]) -> Iterator[None]:
 class Rig:
     folder: Path
     model: Path
+    second_model: Path
     device: str
     seconds: float
     requests: int

@@ -22,7 +22,6 @@ struct fv_dispatcher {
 /* The next batch. */
 typedef struct choice {
     const fv_tower_settings *tower;
-    bool out_of_turn;
     double due; /* when to launch it; infinite if something else must happen first */
 } choice;
 
@@ -62,19 +61,19 @@ static choice choose(const fv_dispatcher *dispatcher)
     if (!first || dispatcher->encoder_taken || in_flight == with->settings->batches)
         return (choice){.due = INFINITY};
 
-    choice next = {first->tower, fv_shares_is_out_of_turn(with->shares, first->tower),
-                   in_flight ? dispatcher->needed_at : 0};
+    choice next = {first->tower, in_flight ? dispatcher->needed_at : 0};
     /* A tower may wait for a fuller batch only while the device has nothing else to do. */
     const double due = fmax(next.due, first->decode_ended + (towers == 1 ? dispatcher->batch_wait_ms : 0));
     if (due <= fv_now_ms() || !has_full_batch(with->backlog, next.tower))
         next.due = due;
-    else if (!next.out_of_turn)
+    else if (!fv_shares_is_out_of_turn(with->shares, next.tower))
         next.due = 0;
     return next;
 }
 
-static void fill(const fv_stage_modules *with, fv_batch *batch, int most_patches)
+static void fill(const fv_stage_modules *with, fv_batch *batch)
 {
+    const int most_patches = fv_shares_batch_patches(with->shares, batch->tower);
     const double now = fv_now_ms();
     const fv_queue *decoded = fv_backlog_decoded(with->backlog, batch->tower);
     fv_batch_usage *usage = &batch->usage;
@@ -131,12 +130,12 @@ static double launch(const fv_stage_modules *with, fv_batch *batch)
 }
 
 /* Launches a batch, and waits until the device begins it. Holds the lock before and after. */
-static void dispatch(fv_dispatcher *dispatcher, choice next)
+static void dispatch(fv_dispatcher *dispatcher, const fv_tower_settings *tower)
 {
     const fv_stage_modules *with = &dispatcher->with;
     const fv_batch *ahead = fv_completer_last_launched(dispatcher->completer);
-    fv_batch *batch = fv_completer_begin_batch(dispatcher->completer, next.tower);
-    fill(with, batch, next.out_of_turn ? next.tower->short_patches : next.tower->capacity.patches);
+    fv_batch *batch = fv_completer_begin_batch(dispatcher->completer, tower);
+    fill(with, batch);
     fv_shares_charge(with->shares, batch);
     const double least_compute_ms = batch->charged_ms;
     dispatcher->encoder_taken = true;
@@ -173,7 +172,7 @@ void fv_dispatcher_launch_if_idle(fv_dispatcher *dispatcher)
     const choice next = choose(dispatcher);
     if (next.due > fv_now_ms())
         return;
-    dispatch(dispatcher, next);
+    dispatch(dispatcher, next.tower);
     fv_lock_signal(with->lock, FV_CAN_DISPATCH);
 }
 
@@ -189,7 +188,7 @@ static void *dispatcher_main(void *context)
             continue;
         const choice next = choose(dispatcher);
         if (next.due <= fv_now_ms())
-            dispatch(dispatcher, next);
+            dispatch(dispatcher, next.tower);
         else
             fv_lock_wait_until(with->lock, FV_CAN_DISPATCH,
                                fmin(next.due, fv_jobs_next_deadline(with->jobs)));

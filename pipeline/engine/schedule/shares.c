@@ -6,6 +6,7 @@
 enum {
     EXPECTED_BATCHES = 2, /* of others, within which a tower's clients should have sent more */
     LAG_BATCHES = 2,      /* the largest claim that can be saved up, in full batches of whoever runs */
+    TURN_MS = 100,        /* a GPU's full batch mostly takes less, and a CPU gains little from more */
 };
 
 /* Of a model, or of a tower within its model. */
@@ -71,6 +72,18 @@ bool fv_shares_is_out_of_turn(const fv_shares *shares, const fv_tower_settings *
             has_had_less(shares, shares->settings->towers[i], tower))
             return true;
     return false;
+}
+
+int fv_shares_batch_patches(const fv_shares *shares, const fv_tower_settings *tower)
+{
+    if (fv_shares_is_out_of_turn(shares, tower))
+        return tower->short_patches;
+    const double ms_per_row = shares->ms_per_row[tower->index];
+    for (int i = 0; i < shares->settings->tower_count; i++)
+        if (i != tower->index && is_expected(shares, &shares->towers[i]) &&
+            ms_per_row * tower->capacity.patches > TURN_MS)
+            return FV_MAX((int)(TURN_MS / ms_per_row), tower->short_patches);
+    return tower->capacity.patches;
 }
 
 /* ---- Charging ---- */

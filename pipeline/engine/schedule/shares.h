@@ -27,6 +27,8 @@ void fv_shares_count_segment(fv_shares *shares, const fv_tower_settings *tower, 
 bool fv_shares_prefer(const fv_shares *shares, const fv_job_segment *a, const fv_job_segment *b);
 /* Whether an expected tower has a better claim than this one. */
 bool fv_shares_is_out_of_turn(const fv_shares *shares, const fv_tower_settings *tower);
+/* The most patches for the tower's next batch. While another is expected, a slow tower takes short turns. */
+int fv_shares_batch_patches(const fv_shares *shares, const fv_tower_settings *tower);
 
 /* Sets the charged_ms of a batch that is filled. */
 void fv_shares_charge(fv_shares *shares, fv_batch *batch);

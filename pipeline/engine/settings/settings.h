@@ -35,7 +35,7 @@ typedef struct fv_tower_settings {
     bool is_text;
 
     fv_batch_usage capacity; /* of a batch; its first segment alone may exceed `patches` */
-    int short_patches;       /* of a batch that runs out of its turn: see schedule/shares.h */
+    int short_patches;       /* of a batch that others wait for: see schedule/shares.h */
     size_t staging_bytes;    /* as in the options */
     size_t resized_bytes;    /* of a batch's frames */
     int graph_rows;

@@ -186,6 +186,28 @@ static void a_model_that_was_idle_has_saved_nothing_but_is_waited_for(void **sta
     close_all(engines, 2);
 }
 
+static void a_slow_model_takes_short_turns_only_beside_another(void **state)
+{
+    (void)state;
+    fovea_engine *engines[2];
+    pending_job pending[2];
+    const fovea_payload file = noise_jpeg(48, 48, 1);
+    open_pair(engines);
+    submit_copies(&pending[0], engines[SMALL], (fovea_request){0}, file, 64);
+    for (int i = 0; i < 2; i++)
+        step(engines, 15);
+    assert_int_equal(mock.batch_sizes[3], 7);
+
+    /* It is the newcomer's turn, and two of its pictures are all that fit in one. */
+    fv_scheduler_set_ms_per_row(engines[LARGE]->device->scheduler, &engines[LARGE]->settings.vision_tower,
+                                2.5);
+    submit_copies(&pending[1], engines[LARGE], (fovea_request){0}, file, 8);
+    step(engines, 15 + 8);
+    assert_int_equal(mock.batch_sizes[4], 2);
+    cancel_all(pending, 2);
+    close_all(engines, 2);
+}
+
 static void priority_counts_across_models(void **state)
 {
     (void)state;
@@ -282,6 +304,7 @@ int main(void)
         ENGINE_TEST(the_mock_notices_a_graph_older_than_a_reservation),
         ENGINE_TEST(models_get_equal_time_whatever_their_size_and_clients),
         ENGINE_TEST(a_model_that_was_idle_has_saved_nothing_but_is_waited_for),
+        ENGINE_TEST(a_slow_model_takes_short_turns_only_beside_another),
         ENGINE_TEST(priority_counts_across_models),
         ENGINE_TEST(a_stream_belongs_to_one_model),
         ENGINE_TEST(closing_one_engine_leaves_the_other_at_work),
