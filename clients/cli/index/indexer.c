@@ -192,18 +192,21 @@ static fovea_status run_workers(index_run *self, worker *workers, int count, fov
                    failed ? self->error.message : "interrupted", left);
 }
 
-/* A plan for an empty file checks the options and gives their fingerprint, before anything is written. */
+/* A plan for an empty file, or for one word, checks the options and gives their fingerprint, before anything
+ * is written. */
 static fovea_status open_store(index_run *self, fv_embedder *embedder, fovea_error *err)
 {
     fv_store_options options = self->plan->store;
-    const fovea_file empty = {"", 0};
+    const bool text = fv_request_is_text(options.request);
+    const fovea_file trial = {"a", text ? 1 : 0};
     fovea_query_item item;
-    fovea_query query = fv_request_flags_apply(options.request, &empty, 1, &item);
+    fovea_query query = fv_request_flags_apply(options.request, &trial, 1, &item);
     query.plan = true;
     const fovea_reply *reply;
     FV_TRY(fv_embedder_run(embedder, &query, NULL, NULL, &reply, err));
-    if (reply->items->error.status == FOVEA_BAD_REQUEST)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "%s", reply->items->error.message);
+    const fovea_error *error = &reply->items->error;
+    if (error->status == FOVEA_BAD_REQUEST || (text && error->status != FOVEA_OK))
+        return fv_fail(err, error->status, "%s", error->message);
     options.model = fv_embedder_describe(embedder)->model;
     options.fingerprint = reply->fingerprint;
     options.numerics = reply->numerics;
