@@ -20,8 +20,8 @@ from tests.support.package import animation
 from tests.support.program import COMMAND_PATIENCE, DINO, PHOTO, PICTURES, PROGRAM, QWEN, ROOT, TEXT_SIGLIP
 from tests.support.waiting import wait_until
 
-MODELS = {"facebook/dinov2-small": DINO, "Qwen/Qwen3-VL-2B-Instruct": QWEN}
 TEXT_MODELS = {"google/siglip-base-patch16-224": TEXT_SIGLIP}
+MODELS = {"facebook/dinov2-small": DINO, "Qwen/Qwen3-VL-2B-Instruct": QWEN} | TEXT_MODELS
 PORTS = re.compile(r"(?<=:)(555[5-9]|80[08][0-9])\b")
 # Commands that install, build, or need a GPU, a camera, a container engine or a cluster.
 COMMANDS_LEFT_OUT = re.compile(
