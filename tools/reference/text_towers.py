@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from safetensors.torch import load_file
 
 from tools.reference.tensorfile import Floats
 from tools.reference.towers import DTYPES
@@ -39,14 +40,24 @@ class Tokenizer:
         return self._tokenizer(texts, return_tensors="pt", **options)["input_ids"]
 
 
+def _load(folder: Path, dtype: Any) -> Any:
+    options = {"dtype": dtype, "output_loading_info": True}
+    if (folder / "text-model.safetensors").exists():  # fovea's cache has each side in a file of its own
+        config = transformers.AutoConfig.from_pretrained(folder)
+        weights = load_file(folder / "model.safetensors") | load_file(folder / "text-model.safetensors")
+        kind = transformers.MODEL_MAPPING[type(config)]
+        model, report = kind.from_pretrained(None, config=config, state_dict=weights, **options)
+    else:
+        model, report = transformers.AutoModel.from_pretrained(folder, **options)
+    if missing := sorted(report["missing_keys"]):
+        raise ValueError(f"{folder} lacks {len(missing)} tensors, such as {missing[0]}")
+    return model
+
+
 class TextTower:
     def __init__(self, folder: Path, precision: str = "fp32", device: str = "cpu") -> None:
         self.tokenizer, self.device = Tokenizer(folder), device
-        model, report = transformers.AutoModel.from_pretrained(
-            folder, dtype=DTYPES[precision], output_loading_info=True
-        )
-        if report["missing_keys"]:
-            raise ValueError(f"{folder} lacks {sorted(report['missing_keys'])}")
+        model = _load(folder, DTYPES[precision])
         del model.vision_model
         self.model = model.to(device).eval()
 

@@ -87,12 +87,18 @@ FLAWED = {
     'a merge joins "a" and "nothing"': (TEXT_CLIP, lambda f: with_bpe(f, merges=["a nothing"])),
     '"BertTokenizer"': (TEXT_CLIP, lambda f: with_settings(f, CONFIG, tokenizer_class="BertTokenizer")),
     'padding_side is "left"': (TEXT_SIGLIP2, lambda f: with_settings(f, CONFIG, padding_side="left")),
-    "post_processor.single": (TEXT_SIGLIP2, lambda f: with_settings(f, "tokenizer.json", post_processor=None)),
+    "post_processor.single": (
+        TEXT_SIGLIP2,
+        lambda f: with_settings(f, "tokenizer.json", post_processor=None),
+    ),
     'pad_token, "[PAD]", is not in': (TEXT_SIGLIP, lambda f: with_settings(f, CONFIG, pad_token="[PAD]")),
-    "ids up to 900": (TEXT_CLIP, lambda f: with_settings(f, CONFIG, added_tokens_decoder={900: {"content": "<x>"}})),
+    "ids up to 900": (
+        TEXT_CLIP,
+        lambda f: with_settings(f, CONFIG, added_tokens_decoder={900: {"content": "<x>"}}),
+    ),
     "eos_token_id is 5": (TEXT_CLIP, lambda f: with_text_config(f, eos_token_id=5)),
     "max_position_embeddings is 512": (TEXT_CLIP, lambda f: with_text_config(f, max_position_embeddings=512)),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("words", FLAWED)
