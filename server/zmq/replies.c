@@ -222,6 +222,7 @@ static json_t *describe_models(json_t *body, const fv_models *models)
 static json_t *describe_text_tower(json_t *body, const fovea_info *info)
 {
     body = with(body, "max_text_tokens", json_integer(info->max_text_tokens));
+    body = with(body, "text_fingerprint", json_string(info->text_fingerprint));
     body = with(body, "logit_scale", json_real(info->logit_scale));
     return with(body, "logit_bias", json_real(info->logit_bias));
 }

@@ -35,9 +35,9 @@ static json_t *model_json(const fovea_info *info)
                   info->deepstack, "merge", info->merge, "patch", info->patch, "fixed_size", info->fixed_size,
                   "limits", limits, "memory", plan);
     if (info->max_text_tokens)
-        json_object_update_new(object,
-                               json_pack("{si sf sf}", "max_text_tokens", info->max_text_tokens,
-                                         "logit_scale", info->logit_scale, "logit_bias", info->logit_bias));
+        json_object_update_new(object, json_pack("{ss si sf sf}", "text_fingerprint", info->text_fingerprint,
+                                                 "max_text_tokens", info->max_text_tokens, "logit_scale",
+                                                 info->logit_scale, "logit_bias", info->logit_bias));
     return object;
 }
 

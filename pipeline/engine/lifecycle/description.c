@@ -1,6 +1,7 @@
 #include "pipeline/engine/lifecycle/description.h"
 
 #include <inttypes.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +12,7 @@
 
 struct fv_description {
     fovea_info info;
-    char numerics[256], fingerprint[FOVEA_FINGERPRINT_SIZE];
+    char numerics[256], fingerprint[FOVEA_FINGERPRINT_SIZE], text_fingerprint[FOVEA_FINGERPRINT_SIZE];
 };
 
 static fovea_memory_plan plan_memory(const fv_device *device)
@@ -74,6 +75,8 @@ fv_description *fv_description_create(const fovea_engine *engine)
         info->max_text_tokens = text->max_tokens;
         info->logit_scale = text->logit_scale;
         info->logit_bias = text->logit_bias;
+        info->text_fingerprint = sodium_bin2hex(description->text_fingerprint, FOVEA_FINGERPRINT_SIZE,
+                                                engine->text_digest, FOVEA_FINGERPRINT_SIZE / 2);
     }
     if (format)
         info->options.precision = format;
@@ -97,7 +100,8 @@ void fv_description_log(const fv_description *description)
            ", batch_patches %d, decode_threads %d",
            o->max_pixels, o->max_source_pixels, o->batch_patches, o->decode_threads);
     if (info->max_text_tokens)
-        fv_log(FV_LOG_INFO, "text: up to %d tokens", info->max_text_tokens);
+        fv_log(FV_LOG_INFO, "text: up to %d tokens, fingerprint %s", info->max_text_tokens,
+               info->text_fingerprint);
 }
 
 void fv_description_log_memory(const fv_description *description)

@@ -99,8 +99,12 @@ static fovea_status open_models(fv_device *device, const fovea_options *options,
 /* It begins while the device opens, and so also brings the weights into the page cache for packing. */
 static fovea_status hash_weights(fv_device *device, fovea_error *err)
 {
-    FV_FOR_EACH_ENGINE (engine, device)
-        FV_TRY(fv_model_digest(engine->model, FV_MAX(fv_usable_cores() / 2, 2), engine->digest, err));
+    const int threads = FV_MAX(fv_usable_cores() / 2, 2);
+    FV_FOR_EACH_ENGINE (engine, device) {
+        FV_TRY(fv_model_digest(engine->model, threads, engine->digest, err));
+        if (engine->text)
+            FV_TRY(fv_text_digest(engine->text, threads, engine->text_digest, err));
+    }
     return FOVEA_OK;
 }
 

@@ -122,6 +122,7 @@ typedef struct fovea_info {
      * logit logit_scale * c + logit_bias. */
     int max_text_tokens; /* special tokens included; a longer text is cut */
     double logit_scale, logit_bias;
+    const char *text_fingerprint; /* covers the text tower and the tokenizer, which `fingerprint` does not */
 } fovea_info;
 
 FOVEA_API fovea_status fovea_open_sized(const fovea_options *options, size_t options_size,

@@ -259,7 +259,7 @@ void fv_read_siglip_text(fv_importer *im, fv_text_info *info)
     const fv_norm_weights last = read_text_encoder(im, &text, &SIGLIP, 32000, 64);
     read_text_head(im, FV_BIASED("text_model.head"),
                    fv_section_int(&text, "projection_size", im->model->width, 1, FV_MAX_WIDTH), last);
-    *info = (fv_text_info){.max_tokens = im->model->text.length, .sigmoid = true};
+    *info = (fv_text_info){.max_tokens = im->model->text.length};
     info->logit_scale = exp(read_number(im, "logit_scale"));
     info->logit_bias = read_number(im, "logit_bias");
 }

@@ -48,7 +48,6 @@ typedef struct fv_text_info {
     /* A picture's and a text's logit is logit_scale times their cosine, plus logit_bias. The scale is already
      * exponentiated. CLIP's bias is 0. */
     double logit_scale, logit_bias;
-    bool sigmoid; /* each logit gives a probability alone; otherwise a softmax over the texts does */
 } fv_text_info;
 
 #endif

@@ -15,6 +15,7 @@ from tests.support.program import (
     expected,
     expected_texts,
     fovea,
+    info,
     on_cpu,
     relative_error,
 )
@@ -111,3 +112,28 @@ def test_a_flaw_is_named_and_costs_pictures_nothing(words, tmp_path):
     assert (
         relative_error(embed_one(tmp_path, *on_cpu(folder), PHOTO), expected(model, PHOTO, "pooled")) < 5e-5
     )
+
+
+def test_the_text_side_has_a_fingerprint_of_its_own(tmp_path):
+    files = files_of(TEXT_SIGLIP)
+    tensors = tensors_of(files[WEIGHTS])
+    dtype, shape, data = tensors["text_model.head.bias"]
+    retrained = safetensors((tensors | {"text_model.head.bias": (dtype, shape, bytes(len(data)))}).items())
+    variants = [files, files, files | {WEIGHTS: retrained}, with_settings(files, CONFIG, do_lower_case=False)]
+    folders = [write_files(tmp_path / str(i), variant) for i, variant in enumerate(variants)]
+    described = [info(*on_cpu(folder), "--text-tower") for folder in folders]
+    assert {each["fingerprint"] for each in described} == {info(*on_cpu(TEXT_SIGLIP))["fingerprint"]}
+    first, *others = (each["text_fingerprint"] for each in described)
+    assert [other == first for other in others] == [True, False, False]
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp8", "nvfp4"])
+def test_a_low_precision_leaves_the_text_tower_alone(precision, tmp_path):
+    ours = embed_one(tmp_path, *on_cpu(TEXT_CLIP), "--precision", precision, "--text", PHRASE)
+    assert relative_error(ours, expected_texts(TEXT_CLIP)[PHRASE]) < 5e-5
+
+
+def test_a_quantized_checkpoint_points_to_the_original(tmp_path):
+    fovea("quantize", "--model", TEXT_CLIP, "--format", "int8", "--out", tmp_path / "int8")
+    done = fovea("embed", *on_cpu(tmp_path / "int8"), "--text", PHRASE, "--out", tmp_path / "t.npy", code=1)
+    assert "Name the original checkpoint" in done.stderr

@@ -300,7 +300,6 @@ static void logits_are_ready_to_apply(void **state)
     const bool clip = strcmp(g->name, "clip") == 0;
     assert_true(fabs(info->logit_scale / (clip ? 100 : exp(4.75)) - 1) < 0.02); /* its logarithm is in bf16 */
     assert_true(info->logit_bias == (clip ? 0 : -12.5));
-    assert_int_equal(info->sigmoid, !clip);
 }
 
 #define ON(model, test)                                         \
