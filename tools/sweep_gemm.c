@@ -1,5 +1,5 @@
 /* Times every tiling of the Hopper GEMM on the towers' layers, to fit and to check the cost model in
- * kernels/cuda/linear/tiling.c. The arguments are row counts. It prints CSV, in which `chosen` marks the
+ * kernels/cuda/linear/tiling_sm90.c. The arguments are row counts. It prints CSV, in which `chosen` marks the
  * model's pick. Build the target fovea-sweep-gemm, and run it on Hopper. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,7 +61,7 @@ static fv_matrix matrix(uint16_t *data, int rows, int cols)
         .data = data, .dtype = FV_BF16, .rows = rows, .cols = cols, .stride = FV_ROUND_UP((size_t)cols, 64)};
 }
 
-static double time_us(const sweep_rig *r, sweep_layer l, int rows, fv_gemm_tiling tiling)
+static double time_us(const sweep_rig *r, sweep_layer l, int rows, fv_sm90_tiling tiling)
 {
     fv_gemm_args args = {
         .call = {.in = matrix(r->in, rows, l.depth), .out = matrix(r->out, rows, l.features)},
@@ -99,11 +99,11 @@ static double time_us(const sweep_rig *r, sweep_layer l, int rows, fv_gemm_tilin
 
 static void sweep(const sweep_rig *r, sweep_layer l, int rows)
 {
-    const fv_gemm_tiling chosen = fv_choose_gemm_tiling(&((fv_cuda *)r->backend)->shape, rows, l.features,
-                                                        FV_DIV_UP(2 * l.depth, FV_GEMM_STEP_BYTES));
+    const fv_sm90_tiling chosen = fv_choose_sm90_tiling(&((fv_cuda *)r->backend)->shape, rows, l.features,
+                                                        FV_DIV_UP(2 * l.depth, FV_SM90_STEP_BYTES));
     for (int cluster = 1; cluster <= FV_MAX_CLUSTER; cluster++)
-        for (fv_gemm_tiling t = {rows > 2048 ? 96 : 32, cluster}; t.rows <= FV_GEMM_MAX_ROWS;
-             t.rows += FV_GEMM_ROW_STEP)
+        for (fv_sm90_tiling t = {rows > 2048 ? 96 : 32, cluster}; t.rows <= FV_SM90_MAX_ROWS;
+             t.rows += FV_SM90_ROW_STEP)
             printf("%d,%d,%d,%d,%d,%d,%.2f\n", rows, l.features, l.depth, t.rows, cluster,
                    t.rows == chosen.rows && cluster == chosen.cluster, time_us(r, l, rows, t));
 }

@@ -47,7 +47,7 @@ add_library(fovea_cuda_objects OBJECT
     linear/packer.c
     linear/run.c
     linear/scratch.c
-    linear/tiling.c
+    linear/tiling_sm90.c
     linear/weight_arena.c
     runtime/context.c
     runtime/event.c

@@ -46,16 +46,16 @@ namespace
 
 constexpr int MMA_WARPS = 8, EPILOGUE_WARPS = 7, CONSUMER_WARPS = MMA_WARPS + EPILOGUE_WARPS;
 constexpr int THREADS = 32 * (CONSUMER_WARPS + 1);
-constexpr int PITCH = FV_GEMM_STEP_BYTES, WEIGHT_BYTES = FV_GEMM_FEATURES * PITCH, MAX_STAGES = 10;
-constexpr int TILE_PITCH = FV_GEMM_FEATURES * 2 + 16; /* the padding avoids bank conflicts */
-static_assert(32 * EPILOGUE_WARPS >= FV_GEMM_MAX_ROWS, "each row's scale needs an epilogue thread");
+constexpr int PITCH = FV_SM90_STEP_BYTES, WEIGHT_BYTES = FV_SM90_FEATURES * PITCH, MAX_STAGES = 10;
+constexpr int TILE_PITCH = FV_SM90_FEATURES * 2 + 16; /* the padding avoids bank conflicts */
+static_assert(32 * EPILOGUE_WARPS >= FV_SM90_MAX_ROWS, "each row's scale needs an epilogue thread");
 
-constexpr int SCALES_AT = 256, TILE_AT = SCALES_AT + FV_GEMM_MAX_ROWS * sizeof(float2);
+constexpr int SCALES_AT = 256, TILE_AT = SCALES_AT + FV_SM90_MAX_ROWS * sizeof(float2);
 
 struct GemmParams {
     CUtensorMap weights, inputs;
     fv_gemm_args args;
-    fv_gemm_tiling tiling;
+    fv_sm90_tiling tiling;
     int stages, steps;
     int cluster_tiles, tiles_across; /* a cluster tile is one tile for each member, with the same features */
 };
@@ -88,7 +88,7 @@ struct GemmCta {
         const int clusters = gridDim.x / cluster;
         for (int next = blockIdx.x / cluster, parity = 0; next < p.cluster_tiles;
              next += clusters, parity ^= 1)
-            f(Tile{next % p.tiles_across * FV_GEMM_FEATURES,
+            f(Tile{next % p.tiles_across * FV_SM90_FEATURES,
                    (next / p.tiles_across * cluster + rank) * p.tiling.rows, parity,
                    next + clusters >= p.cluster_tiles});
     }
@@ -99,9 +99,9 @@ struct GemmCta {
 DEVICE void produce(const GemmCta &cta)
 {
     const GemmParams &p = cta.p;
-    const fv_gemm_tiling t = p.tiling;
+    const fv_sm90_tiling t = p.tiling;
     /* Each member of a cluster loads its share of the weights, and multicasts it to all of them. */
-    const int share = FV_GEMM_FEATURES / cta.cluster;
+    const int share = FV_SM90_FEATURES / cta.cluster;
     const uint16_t multicast = cta.cluster > 1 ? (1 << cta.cluster) - 1 : 0;
 
     RingState ring;
@@ -211,13 +211,13 @@ DEVICE void multiply(const GemmCta &cta, int warp)
 }
 
 /* wgmma's N is part of the instruction, so there is a copy of the main loop for each height of tile. */
-template <typename T, typename In, int ROWS = FV_GEMM_MAX_ROWS>
+template <typename T, typename In, int ROWS = FV_SM90_MAX_ROWS>
 DEVICE void multiply_for_tiling(const GemmCta &cta, int warp)
 {
     if (cta.p.tiling.rows == ROWS)
         multiply<T, In, ROWS>(cta, warp);
-    else if constexpr (ROWS > FV_GEMM_ROW_STEP)
-        multiply_for_tiling<T, In, ROWS - FV_GEMM_ROW_STEP>(cta, warp);
+    else if constexpr (ROWS > FV_SM90_ROW_STEP)
+        multiply_for_tiling<T, In, ROWS - FV_SM90_ROW_STEP>(cta, warp);
 }
 
 /* ---- The epilogue warps ---- */
@@ -262,7 +262,7 @@ DEVICE void prepare_epilogue(const GemmCta &cta, Tile tile, int row)
     cta.tile_free.arrive_warp();
 
     for (int col = tile.feature;
-         exists && call.accumulate && col < min(tile.feature + FV_GEMM_FEATURES, call.out.cols); col += 64)
+         exists && call.accumulate && col < min(tile.feature + FV_SM90_FEATURES, call.out.cols); col += 64)
         asm volatile("prefetch.global.L2 [%0];" ::"l"(row_of<f16>(call.out, tile.row + row) + col));
 }
 
@@ -381,10 +381,10 @@ cudaError_t fv_cuda_gemm_sm90_prepare(fv_dtype dtype, fv_gpu_shape *gpu)
     return result;
 }
 
-void fv_cuda_gemm_sm90(fv_stream *s, const fv_gemm_args *args, fv_gemm_tiling tiling)
+void fv_cuda_gemm_sm90(fv_stream *s, const fv_gemm_args *args, fv_sm90_tiling tiling)
 {
     GemmParams p;
-    if (!map_operand(s->cuda, args->weights, FV_GEMM_FEATURES / tiling.cluster, &p.weights) ||
+    if (!map_operand(s->cuda, args->weights, FV_SM90_FEATURES / tiling.cluster, &p.weights) ||
         !map_operand(s->cuda, args->inputs, tiling.rows, &p.inputs))
         return;
     p.args = *args;
@@ -392,7 +392,7 @@ void fv_cuda_gemm_sm90(fv_stream *s, const fv_gemm_args *args, fv_gemm_tiling ti
     p.stages = FV_MIN(MAX_STAGES, (SHARED_BYTES - TILE_AT - tiling.rows * TILE_PITCH) /
                                       (WEIGHT_BYTES + tiling.rows * PITCH));
     p.steps = FV_DIV_UP(args->inputs.row_bytes, PITCH);
-    p.tiles_across = FV_DIV_UP(args->weights.rows, FV_GEMM_FEATURES);
+    p.tiles_across = FV_DIV_UP(args->weights.rows, FV_SM90_FEATURES);
     p.cluster_tiles = p.tiles_across * FV_DIV_UP(args->inputs.rows, tiling.rows * tiling.cluster);
 
     const int cluster = tiling.cluster,

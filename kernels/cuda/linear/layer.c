@@ -16,7 +16,7 @@ fv_linear fv_linear_describe(const fv_cuda *cuda, const fv_linear_spec *spec)
         .cols = cols,
         .weights = {.rows = fp8 && !cuda->hopper ? FV_ROUND_UP(features, FP8_MULTIPLE) : features,
                     .row_bytes = row_bytes,
-                    .pitch = FV_ROUND_UP(row_bytes, FV_GEMM_STEP_BYTES)},
+                    .pitch = FV_ROUND_UP(row_bytes, FV_SM90_STEP_BYTES)},
         .norm = spec->norm,
         /* An input that is quantized must be normalised first, so its norm cannot wait for the GEMM. */
         .fused_norm = cuda->hopper && spec->norm.kind != FV_NORM_NONE && !fp8 && !spec->fake_inputs,

@@ -93,8 +93,8 @@ static void run_gemm_sm90(fv_stream *s, const fv_linear *layer, const fv_linear_
         assert(layer->norm.kind == FV_NORM_NONE && call->next_layer->cols == call->out.cols);
         args.norm_out = partial_norm_for(s, call->next_layer, inputs.rows);
     }
-    const int steps = (int)(weights.pitch / FV_GEMM_STEP_BYTES);
-    fv_cuda_gemm_sm90(s, &args, fv_choose_gemm_tiling(&s->cuda->shape, inputs.rows, weights.rows, steps));
+    const int steps = (int)(weights.pitch / FV_SM90_STEP_BYTES);
+    fv_cuda_gemm_sm90(s, &args, fv_choose_sm90_tiling(&s->cuda->shape, inputs.rows, weights.rows, steps));
 }
 
 /* ---- Elsewhere ---- */

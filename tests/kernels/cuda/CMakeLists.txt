@@ -8,7 +8,7 @@ set(host_sources
     linear/packer.c
     linear/run.c
     linear/scratch.c
-    linear/tiling.c
+    linear/tiling_sm90.c
     linear/weight_arena.c
     runtime/context.c
     runtime/stream.c

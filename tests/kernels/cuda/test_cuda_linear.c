@@ -310,7 +310,7 @@ static void scratch_stays_put_when_a_smaller_layer_is_reserved(void **state)
     fv_linear *large = make_layer(gpu, &wide, 800);
     run(gpu, large, &wide, 800, (fv_linear_args){0});
     const fv_gemm_args before = fake_kernels.gemm;
-    const fv_gemm_tiling tiling = fv_choose_gemm_tiling(&gpu.stream->cuda->shape, 800, 96, 3);
+    const fv_sm90_tiling tiling = fv_choose_sm90_tiling(&gpu.stream->cuda->shape, 800, 96, 3);
     assert_memory_equal(&fake_kernels.tiling, &tiling, sizeof tiling);
 
     fv_linear *small = make_layer(gpu, &narrow, 5);

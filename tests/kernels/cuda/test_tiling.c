@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "kernels/cuda/attention/query_tiles.h"
-#include "kernels/cuda/linear/tiling.h"
+#include "kernels/cuda/linear/tiling_sm90.h"
 
 enum { MAX_SPANS = 12, MAX_SPAN_ROWS = 1500, MAX_ROWS = MAX_SPANS * MAX_SPAN_ROWS };
 
@@ -52,14 +52,14 @@ static void gemm_tiles_suit_the_device(void **state)
     (void)state;
     const fv_gpu_shape whole = {132, {0, 132, 66}}, without_clusters = {16, {0, 16, 0}};
     for (int rows = 1; rows < 100000; rows += 1 + rows / 7) {
-        const fv_gemm_tiling t = fv_choose_gemm_tiling(&whole, rows, 4304, 18);
-        assert_in_range(t.rows, FV_GEMM_ROW_STEP, FV_GEMM_MAX_ROWS);
-        assert_int_equal(t.rows % FV_GEMM_ROW_STEP, 0);
+        const fv_sm90_tiling t = fv_choose_sm90_tiling(&whole, rows, 4304, 18);
+        assert_in_range(t.rows, FV_SM90_ROW_STEP, FV_SM90_MAX_ROWS);
+        assert_int_equal(t.rows % FV_SM90_ROW_STEP, 0);
         assert_in_range(t.cluster, 1, FV_MAX_CLUSTER);
-        assert_int_equal(fv_choose_gemm_tiling(&without_clusters, rows, 4304, 18).cluster, 1);
+        assert_int_equal(fv_choose_sm90_tiling(&without_clusters, rows, 4304, 18).cluster, 1);
     }
     /* One picture of 448 x 448 fills the device once, in 24 x 5 tiles. */
-    assert_int_equal(fv_choose_gemm_tiling(&whole, 800, 3072, 16).rows, 160);
+    assert_int_equal(fv_choose_sm90_tiling(&whole, 800, 3072, 16).rows, 160);
 }
 
 int main(void)

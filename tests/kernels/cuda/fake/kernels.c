@@ -171,7 +171,7 @@ cudaError_t fv_cuda_gemm_sm90_prepare(fv_dtype dtype, fv_gpu_shape *gpu)
     return cudaSuccess;
 }
 
-void fv_cuda_gemm_sm90(fv_stream *s, const fv_gemm_args *args, fv_gemm_tiling tiling)
+void fv_cuda_gemm_sm90(fv_stream *s, const fv_gemm_args *args, fv_sm90_tiling tiling)
 {
     log_launch(s, "gemm");
     fake_kernels.gemm = *args;

@@ -37,7 +37,7 @@ typedef struct fake_kernel_log {
     fv_pack_args pack;
     fv_norm norm;
     fv_gemm_args gemm;
-    fv_gemm_tiling tiling;
+    fv_sm90_tiling tiling;
     struct {
         bool bias, gelu, accumulate;
     } matmul;

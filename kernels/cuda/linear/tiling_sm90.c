@@ -1,4 +1,4 @@
-#include "kernels/cuda/linear/tiling.h"
+#include "kernels/cuda/linear/tiling_sm90.h"
 
 #include <math.h>
 
@@ -9,30 +9,30 @@ static const double MMA_PER_ROW = 4.0;
 static const double LOAD_WEIGHTS = 120, LOAD_PER_ROW = 2.5;
 /* Between two tiles, the MMA warps hand their results to the epilogue warps. */
 static const double TILE_HANDOVER = 1030;
-/* Every line of FV_GEMM_STEP_BYTES that any thread block fetches from L2 slows all of them. Multicast within
+/* Every line of FV_SM90_STEP_BYTES that any thread block fetches from L2 slows all of them. Multicast within
  * a cluster makes a line of weights a little cheaper. */
 static const double L2_PER_LINE = 0.009, MULTICAST_FACTOR = 0.87;
 /* Paid once: the last tile's epilogue, which nothing hides, and the start of a cluster. */
 static const double LAST_EPILOGUE_PER_ROW = 14.0, START_PER_CLUSTER_MEMBER = 110.0;
 
-static double gemm_cost(const fv_gpu_shape *gpu, fv_gemm_tiling t, int rows, int features, int steps)
+static double gemm_cost(const fv_gpu_shape *gpu, fv_sm90_tiling t, int rows, int features, int steps)
 {
-    const int cluster_tiles = FV_DIV_UP(features, FV_GEMM_FEATURES) * FV_DIV_UP(rows, t.rows * t.cluster);
+    const int cluster_tiles = FV_DIV_UP(features, FV_SM90_FEATURES) * FV_DIV_UP(rows, t.rows * t.cluster);
     const int waves = FV_DIV_UP(cluster_tiles, gpu->clusters[t.cluster]);
     const double step = fmax(MMA_PER_ROW * t.rows, LOAD_WEIGHTS + LOAD_PER_ROW * t.rows);
     const double lines = (double)cluster_tiles * t.cluster * steps *
-                         (t.rows + FV_GEMM_FEATURES * (t.cluster > 1 ? MULTICAST_FACTOR : 1));
+                         (t.rows + FV_SM90_FEATURES * (t.cluster > 1 ? MULTICAST_FACTOR : 1));
     return waves * (steps * step + TILE_HANDOVER) + L2_PER_LINE * lines + LAST_EPILOGUE_PER_ROW * t.rows +
            START_PER_CLUSTER_MEMBER * t.cluster;
 }
 
-fv_gemm_tiling fv_choose_gemm_tiling(const fv_gpu_shape *gpu, int rows, int features, int steps)
+fv_sm90_tiling fv_choose_sm90_tiling(const fv_gpu_shape *gpu, int rows, int features, int steps)
 {
-    fv_gemm_tiling best = {0};
+    fv_sm90_tiling best = {0};
     double least = INFINITY;
     for (int cluster = 1; cluster <= FV_MAX_CLUSTER && gpu->clusters[cluster]; cluster++) {
-        for (fv_gemm_tiling t = {FV_GEMM_ROW_STEP, cluster}; t.rows <= FV_GEMM_MAX_ROWS;
-             t.rows += FV_GEMM_ROW_STEP) {
+        for (fv_sm90_tiling t = {FV_SM90_ROW_STEP, cluster}; t.rows <= FV_SM90_MAX_ROWS;
+             t.rows += FV_SM90_ROW_STEP) {
             const double cost = gemm_cost(gpu, t, rows, features, steps);
             if (cost < least) {
                 least = cost;

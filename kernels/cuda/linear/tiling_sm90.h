@@ -1,0 +1,26 @@
+/* How the Hopper GEMM's work is cut into tiles. The choice is arithmetic on shapes, never timing, so it is
+ * the same at every start. It does not change a result's bits. */
+#ifndef FV_KERNELS_CUDA_LINEAR_TILING_SM90_H
+#define FV_KERNELS_CUDA_LINEAR_TILING_SM90_H
+
+#include "base/common.h"
+#include "kernels/cuda/runtime/gpu_shape.h"
+
+FV_BEGIN_C
+
+enum {
+    FV_SM90_FEATURES = 128,   /* a tile's output columns */
+    FV_SM90_STEP_BYTES = 128, /* of each operand's row, in one step along K */
+    FV_SM90_ROW_STEP = 16,    /* a tile's rows are a multiple of this */
+    FV_SM90_MAX_ROWS = 192,   /* more accumulators would not fit the registers of 16 warps */
+};
+
+typedef struct fv_sm90_tiling {
+    int rows;    /* of a tile */
+    int cluster; /* thread blocks that work on the same features, and load those weights once for all */
+} fv_sm90_tiling;
+
+fv_sm90_tiling fv_choose_sm90_tiling(const fv_gpu_shape *gpu, int rows, int features, int steps);
+
+FV_END_C
+#endif
