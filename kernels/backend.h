@@ -27,7 +27,7 @@
 
 FV_BEGIN_C
 
-enum { FV_BACKEND_VERSION = 2 };
+enum { FV_BACKEND_VERSION = 3 };
 
 typedef struct fv_backend fv_backend;
 typedef struct fv_stream fv_stream;
@@ -46,8 +46,10 @@ typedef struct fv_backend_options {
     fv_dtype precision; /* of the products' operands */
     int threads;        /* host back ends; 0 for every core this process may use */
     /* The set of kernels to use, or null for the fastest that the device can run. A CPU has "scalar", "avx2",
-     * "avx512", "amx" or "neon". A GPU has "sm80" (cuBLASLt and mma.sync) or "sm90". */
+     * "avx512", "amx" or "neon". A GPU has "sm90", "sm80" or "cublas". */
     const char *kernels;
+    /* For the kernel checker: a GPU plans its work as if it were the smallest card that we support. */
+    bool smallest_card;
 } fv_backend_options;
 
 /* Constructors return null and fill `err` on failure. Destructors accept null. */
@@ -138,6 +140,7 @@ struct fv_backend {
     const fv_backend_ops *ops;
     const fv_video_ops *video; /* null if it has no video decoder */
     char name[128];            /* "NVIDIA H100 80GB HBM3", "CPU" */
+    char details[160];         /* of a GPU, for a report on it */
     const char *kernels;       /* the set in use, named as in the options */
     fv_dtype activations;      /* the type of every fv_matrix: the precision on a GPU, fp32 on a CPU */
     unsigned weight_formats;   /* bit n is set if it takes quantized fv_weight_format n */

@@ -1,10 +1,15 @@
-/* Times every tiling of the Hopper GEMM on the towers' layers, to fit and to check the cost model in
- * kernels/cuda/linear/tiling_sm90.c. The arguments are row counts. It prints CSV, in which `chosen` marks the
- * model's pick. Build the target fovea-sweep-gemm, and run it on Hopper. */
+/* Times every tiling of our GEMMs on the towers' layers, to fit and to check the cost models in
+ * kernels/cuda/linear/tiling_*.c:
+ *
+ *     fovea-sweep-gemm sm80|sm90 bf16|int8 ROWS...
+ *
+ * It prints CSV, in which `chosen` marks the model's pick. It is a build target of its own. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/module.h"
+#include "kernels/cuda/linear/gemm_sm80.h"
 #include "kernels/cuda/linear/gemm_sm90.h"
 
 extern const fv_module_entry fovea_module;
@@ -23,6 +28,7 @@ typedef struct sweep_rig {
     fv_event *start, *stop;
     uint16_t *in, *out, *gained, *weights;
     float *floats, *moments;
+    bool sm90, int8;
 } sweep_rig;
 
 static void *must(void *made, const fovea_error *err)
@@ -61,17 +67,27 @@ static fv_matrix matrix(uint16_t *data, int rows, int cols)
         .data = data, .dtype = FV_BF16, .rows = rows, .cols = cols, .stride = FV_ROUND_UP((size_t)cols, 64)};
 }
 
-static double time_us(const sweep_rig *r, sweep_layer l, int rows, fv_sm90_tiling tiling)
+static fv_operand operand(const sweep_rig *r, uint16_t *data, int rows, int cols)
+{
+    const fv_matrix m = matrix(data, rows, cols);
+    const size_t padded = (size_t)fv_stored_inputs(FV_WEIGHTS_INT8, cols);
+    return r->int8 ? (fv_operand){data, rows, padded, padded, r->floats, FV_WEIGHTS_INT8} : fv_operand_of(&m);
+}
+
+/* Takes the tiling of the kernel that the rig has. */
+static double time_us(const sweep_rig *r, sweep_layer l, int rows, fv_sm90_tiling sm90, fv_sm80_tiling sm80)
 {
     fv_gemm_args args = {
         .call = {.in = matrix(r->in, rows, l.depth), .out = matrix(r->out, rows, l.features)},
+        .inputs = operand(r, r->in, rows, l.depth),
+        .constant_weights = true,
         .bias = r->floats};
-    args.inputs = fv_operand_of(&args.call.in);
     if (l.kind == RESIDUAL) {
         args.call.accumulate = true;
-        args.norm_out = (fv_partial_norm){r->floats, r->gained, r->moments, l.features / FV_MOMENT_COLS};
+        if (!r->int8)
+            args.norm_out = (fv_partial_norm){r->floats, r->gained, r->moments, l.features / FV_MOMENT_COLS};
     } else {
-        args.norm = FV_NORM_RMS;
+        args.norm = r->int8 ? FV_NORM_NONE : FV_NORM_RMS;
         args.epsilon = 1;
         args.norm_in = (fv_partial_norm){.moments = r->floats, .chunks = l.depth / FV_MOMENT_COLS};
         args.activation = l.kind == GELU ? FV_GELU_TANH : FV_IDENTITY;
@@ -82,9 +98,8 @@ static double time_us(const sweep_rig *r, sweep_layer l, int rows, fv_sm90_tilin
     const int calls = rows > 8192 ? WEIGHT_SETS / 2 : WEIGHT_SETS;
     r->ops->graph_begin(r->stream);
     for (int i = 0; i < calls; i++) {
-        const fv_matrix weights = matrix(r->weights + (size_t)i * MAX_WIDTH * MAX_WIDTH, l.features, l.depth);
-        args.weights = fv_operand_of(&weights);
-        fv_cuda_gemm_sm90(r->stream, &args, tiling);
+        args.weights = operand(r, r->weights + (size_t)i * MAX_WIDTH * MAX_WIDTH, l.features, l.depth);
+        r->sm90 ? fv_cuda_gemm_sm90(r->stream, &args, sm90) : fv_cuda_gemm_sm80(r->stream, &args, sm80);
     }
     fv_graph *graph = must(r->ops->graph_end(r->stream, &err), &err);
     r->ops->graph_replay(r->stream, graph);
@@ -97,15 +112,28 @@ static double time_us(const sweep_rig *r, sweep_layer l, int rows, fv_sm90_tilin
     return r->ops->event_elapsed_ms(r->start, r->stop) * 1e3 / (2 * calls);
 }
 
-static void sweep(const sweep_rig *r, sweep_layer l, int rows)
+static void sweep_sm90(const sweep_rig *r, sweep_layer l, int rows)
 {
-    const fv_sm90_tiling chosen = fv_choose_sm90_tiling(&((fv_cuda *)r->backend)->shape, rows, l.features,
-                                                        FV_DIV_UP(2 * l.depth, FV_SM90_STEP_BYTES));
+    const fv_sm90_tiling chosen = fv_choose_sm90_tiling(
+        &((fv_cuda *)r->backend)->shape, rows, l.features,
+        FV_DIV_UP((int)operand(r, NULL, rows, l.depth).row_bytes, FV_SM90_STEP_BYTES), r->int8);
     for (int cluster = 1; cluster <= FV_MAX_CLUSTER; cluster++)
-        for (fv_sm90_tiling t = {rows > 2048 ? 96 : 32, cluster}; t.rows <= FV_SM90_MAX_ROWS;
-             t.rows += FV_SM90_ROW_STEP)
+        for (fv_sm90_tiling t = {fv_sm90_most_rows(r->int8), cluster}; t.rows >= (rows > 2048 ? 96 : 32);
+             t.rows = fv_sm90_fewer_rows(t.rows))
             printf("%d,%d,%d,%d,%d,%d,%.2f\n", rows, l.features, l.depth, t.rows, cluster,
-                   t.rows == chosen.rows && cluster == chosen.cluster, time_us(r, l, rows, t));
+                   t.rows == chosen.rows && cluster == chosen.cluster,
+                   time_us(r, l, rows, t, (fv_sm80_tiling){0}));
+}
+
+static void sweep_sm80(const sweep_rig *r, sweep_layer l, int rows)
+{
+    const fv_gpu_shape *gpu = &((fv_cuda *)r->backend)->shape;
+    const fv_sm80_tiling chosen =
+        fv_choose_sm80_tiling(gpu, rows, l.features, (int)operand(r, NULL, rows, l.depth).row_bytes);
+    for (fv_sm80_tiling t = {0, chosen.band}; t.tile < (int)FV_COUNT(fv_sm80_tiles); t.tile++)
+        if (fv_blocks_that_fit(gpu, fv_sm80_ring_bytes(&fv_sm80_tiles[t.tile])))
+            printf("%d,%d,%d,%d,%d,%d,%.2f\n", rows, l.features, l.depth, t.tile, t.band,
+                   t.tile == chosen.tile, time_us(r, l, rows, (fv_sm90_tiling){0}, t));
 }
 
 int main(int argc, char **argv)
@@ -116,8 +144,14 @@ int main(int argc, char **argv)
         {1536, 384, GELU}, {384, 1536, RESIDUAL},
     };
     fovea_error err;
-    sweep_rig r = {.ops = fovea_module.table};
-    r.backend = must(r.ops->open(&(fv_backend_options){.precision = FV_BF16, .kernels = "sm90"}, &err), &err);
+    if (argc < 4) {
+        fputs("Usage: fovea-sweep-gemm sm80|sm90 bf16|int8 ROWS...\n", stderr);
+        return 1;
+    }
+    sweep_rig r = {
+        .ops = fovea_module.table, .sm90 = !strcmp(argv[1], "sm90"), .int8 = !strcmp(argv[2], "int8")};
+    r.backend =
+        must(r.ops->open(&(fv_backend_options){.precision = FV_BF16, .kernels = argv[1]}, &err), &err);
     r.stream = must(r.ops->stream_create(r.backend, &err), &err);
     r.start = must(r.ops->event_create(r.backend, &err), &err);
     r.stop = must(r.ops->event_create(r.backend, &err), &err);
@@ -129,9 +163,10 @@ int main(int argc, char **argv)
     r.moments = random_buffer(&r, FV_F32, (size_t)MAX_ROWS * HEAD_DIM, 1);
 
     printf("# %s\n", r.backend->name);
-    puts("rows,features,depth,tile_rows,cluster,chosen,us");
-    for (int i = 1; i < argc; i++)
+    printf("rows,features,depth,%s,chosen,us\n", r.sm90 ? "tile_rows,cluster" : "tile,band");
+    for (int i = 3; i < argc; i++)
         for (size_t l = 0; l < FV_COUNT(layers); l++)
-            sweep(&r, layers[l], (int)FV_CLAMP(strtol(argv[i], NULL, 10), 1, MAX_ROWS));
+            (r.sm90 ? sweep_sm90 : sweep_sm80)(&r, layers[l],
+                                               (int)FV_CLAMP(strtol(argv[i], NULL, 10), 1, MAX_ROWS));
     return 0;
 }

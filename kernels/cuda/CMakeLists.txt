@@ -18,6 +18,7 @@ set(portable_sources
     attention/sm80.cu
     attention/windows.cu
     linear/epilogue_pass.cu
+    linear/gemm_sm80.cu
     linear/pack.cu
     pixels/jpeg.cu
     pixels/patchify.cu
@@ -43,11 +44,14 @@ add_library(fovea_cuda_objects OBJECT
     attention/select.c
     attention/work_list.c
     linear/cublaslt.c
+    linear/fused.c
     linear/layer.c
     linear/packer.c
     linear/run.c
     linear/scratch.c
+    linear/tiling_sm80.c
     linear/tiling_sm90.c
+    linear/unfused.c
     linear/weight_arena.c
     runtime/context.c
     runtime/event.c

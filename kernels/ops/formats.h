@@ -21,9 +21,9 @@ typedef enum fv_weight_format {
     /* Signed bytes, times a scale for each row. A row was padded with zeros to whole groups of 128, and then
        rotated and rounded as int8.h defines; it is stored with its padding. Its scale includes the 1 / 128
        that undoes both rotations. After the norm, each row of the input is padded, rotated and rounded in the
-       same way, in fp32, though a back end may take the stages of butterflies in any order. The products are
-       summed exactly, in 32 bits, and the sum is multiplied by both scales. A row of the input that holds a
-       NaN or an infinity gives NaNs. */
+       same way, in fp32, though a GPU first rounds the norm's result to bf16, and a back end may take the
+       stages of butterflies in any order. The products are summed exactly, in 32 bits, and the sum is
+       multiplied by both scales. A row of the input that holds a NaN or an infinity gives NaNs. */
     FV_WEIGHTS_INT8,
     FV_WEIGHT_FORMATS, /* how many there are */
 } fv_weight_format;

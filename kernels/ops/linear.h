@@ -58,8 +58,8 @@ typedef struct fv_linear_args {
     /* The fused-norm promise. A call with no norm, activation or RoPE may set `next_layer`. It thereby
      * promises that the very next `linear` call runs that layer on exactly the matrix `out`, and that nothing
      * writes the matrix in between. That next call, and no other, sets `norm_prepared`. A back end may then
-     * begin the norm in this call's epilogue, which saves a pass over the matrix. Hopper's kernels do so, and
-     * give wrong results if the promise is broken. The tests' mock GPU checks it. */
+     * begin the norm in this call's epilogue, which saves a pass over the matrix. A GPU's own GEMMs do so,
+     * and give wrong results if the promise is broken. The tests' mock GPU checks it. */
     const fv_linear *next_layer;
     bool norm_prepared;
 } fv_linear_args;

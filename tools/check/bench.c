@@ -77,9 +77,11 @@ static void report(const bench *b, const char *op, const result *r)
     if (!b->json)
         printf("%-10s%-5s%-46s", op, precision, r->label);
     for (int i = 0; i < b->blank->target_count; i++) {
-        const char *kernels = b->blank->targets[i].backend->kernels;
+        const char *kernels = b->blank->targets[i].name;
         if (r->us[i] == 0)
             continue;
+        if (b->totals)
+            b->totals[i] += r->us[i];
         const double tflops = r->flops / r->us[i] * 1e-6;
         if (b->json)
             printf("{\"op\":\"%s\",\"kernels\":\"%s\",\"precision\":\"%s\",%s,\"us\":%.2f,\"tflops\":%.4g}\n",

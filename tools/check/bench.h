@@ -10,6 +10,7 @@ typedef struct bench {
     const trial *blank;
     fv_pool *pool;
     bool json;
+    double *totals; /* optional: each target's times are added to its entry, in microseconds */
 } bench;
 
 typedef struct resize_case {

@@ -1,5 +1,6 @@
 #include "tools/check/bench_shapes.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static bool wanted(const char *only, const char *op)
@@ -128,4 +129,27 @@ void run_benchmarks(const bench *b, const char *only)
         bench_nvfp4_shapes(b);
     for (size_t i = 0; wanted(only, "resize") && i < FV_COUNT(pictures); i++)
         bench_resize(b, &pictures[i]);
+}
+
+static void race_block(const bench *b, fv_weight_format format, int rows)
+{
+    double us[MAX_TARGETS] = {0};
+    const bench summing = {b->blank, b->pool, false, us};
+    bench_tower(&summing, &QWEN_2B, format, (const int[]){rows, 0});
+    bench_attention(&summing, QWEN_2B.width / QWEN_2B.head_dim, QWEN_2B.head_dim, 1, rows, false);
+    printf("A block of the 2B tower in %s, %d patches", format ? fv_traits_of(format)->name : "bf16", rows);
+    for (int i = 0; i < b->blank->target_count; i++)
+        printf(" | %s %.0f us", b->blank->targets[i].name, us[i]);
+    puts("\n");
+}
+
+void race_kernel_sets(const bench *b)
+{
+    static const fv_weight_format formats[] = {FV_WEIGHTS_FLOAT, FV_WEIGHTS_INT8, FV_WEIGHTS_FP8};
+    for (size_t i = 0; i < FV_COUNT(formats); i++) {
+        if (formats[i] && !(b->blank->targets->backend->weight_formats >> formats[i] & 1))
+            continue;
+        race_block(b, formats[i], 784);
+        race_block(b, formats[i], 4096);
+    }
 }

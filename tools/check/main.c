@@ -14,7 +14,8 @@ static const char USAGE[] =
     "Checks a back end's kernels against their plain C twins, or times them.\n\n"
     "  --device cpu|cuda           default: cpu\n"
     "  --precision fp32|fp16|bf16  default: all that the device has; with --bench, its usual one\n"
-    "  --kernels NAME              scalar, avx2, avx512, amx, neon, sm80 or sm90; default: all that run "
+    "  --kernels NAME              scalar, avx2, avx512, amx, neon, cublas, sm80, sm80-small or sm90;\n"
+    "                              default: all that run "
     "here\n"
     "  --threads N                 of the CPU back end\n"
     "  --only OP                   one line of the report, or all that start with OP-: resize, patchify,\n"
@@ -25,11 +26,12 @@ static const char USAGE[] =
     "  --case N                    only the case that a failure called #N\n"
     "  --quick                     few and small cases, for sanitizers and emulators\n"
     "  --thorough                  on a CPU too, the many and large cases that a GPU gets\n"
-    "  --bench [--json]            time instead of checking\n\n"
+    "  --bench [--json]            time instead of checking\n"
+    "  --report                    describe the GPU, check it in bf16, and race its sets of kernels\n\n"
     "Exits with 0 if all passed, 1 if a check failed, and 2 if it could not run.\n";
 
 typedef struct options {
-    bool cuda, quick, thorough, bench, json;
+    bool cuda, quick, thorough, bench, json, report;
     const char *precision, *kernels, *only;
     int threads, only_case;
 } options;
@@ -73,6 +75,20 @@ static const check CHECKS[] = {
     {"int8-long", check_int8_long, {1, 1, 1}},
 };
 
+typedef struct kernel_set {
+    const char *name;
+    bool smallest_card; /* sm80, with the tiles and the stages that a small card would get */
+} kernel_set;
+
+#ifdef __aarch64__
+static const kernel_set CPU_SETS[] = {{.name = "scalar"}, {.name = "neon"}, {0}};
+#else
+static const kernel_set CPU_SETS[] = {
+    {.name = "scalar"}, {.name = "avx2"}, {.name = "avx512"}, {.name = "amx"}, {0}};
+#endif
+static const kernel_set CUDA_SETS[] = {
+    {.name = "cublas"}, {.name = "sm80"}, {"sm80-small", true}, {.name = "sm90"}, {0}};
+
 static int parse_count(const char *flag, const char *text)
 {
     char *end;
@@ -85,12 +101,19 @@ static int parse_count(const char *flag, const char *text)
 static options parse_options(int argc, char **argv)
 {
     static const struct option flags[] = {
-        {"device", required_argument, NULL, 'd'},  {"precision", required_argument, NULL, 'p'},
-        {"kernels", required_argument, NULL, 'k'}, {"threads", required_argument, NULL, 't'},
-        {"only", required_argument, NULL, 'o'},    {"case", required_argument, NULL, 'c'},
-        {"quick", no_argument, NULL, 'q'},         {"thorough", no_argument, NULL, 'T'},
-        {"bench", no_argument, NULL, 'b'},         {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"device", required_argument, NULL, 'd'},
+        {"precision", required_argument, NULL, 'p'},
+        {"kernels", required_argument, NULL, 'k'},
+        {"threads", required_argument, NULL, 't'},
+        {"only", required_argument, NULL, 'o'},
+        {"case", required_argument, NULL, 'c'},
+        {"quick", no_argument, NULL, 'q'},
+        {"thorough", no_argument, NULL, 'T'},
+        {"bench", no_argument, NULL, 'b'},
+        {"json", no_argument, NULL, 'j'},
+        {"report", no_argument, NULL, 'r'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     options o = {.only_case = -1};
     for (int flag; (flag = getopt_long(argc, argv, "", flags, NULL)) != -1;) {
@@ -109,21 +132,25 @@ static options parse_options(int argc, char **argv)
         case 'T': o.thorough = true; break;
         case 'b': o.bench = true; break;
         case 'j': o.json = true; break;
+        case 'r': o.report = true; break;
         case 'h': fputs(USAGE, stdout); exit(0);
         default: die("see --help");
         }
     }
     if (optind < argc)
         die("unexpected argument '%s': see --help", argv[optind]);
-    if (o.bench && !o.precision)
+    if (o.report && (o.bench || o.json || o.only || o.kernels || o.precision || o.quick))
+        die("--report chooses what to run, and takes no other option");
+    o.cuda |= o.report;
+    if ((o.bench || o.report) && !o.precision)
         o.precision = fv_precision_name(o.cuda ? FV_BF16 : FV_F32);
     return o;
 }
 
-static bool open_target(target *to, const fv_backend_ops *ops, const fv_backend_options *wanted,
-                        fovea_error *err)
+static bool open_target(target *to, const char *name, const fv_backend_ops *ops,
+                        const fv_backend_options *wanted, fovea_error *err)
 {
-    *to = (target){.backend = ops->open(wanted, err)};
+    *to = (target){.name = name, .backend = ops->open(wanted, err)};
     if (to->backend && !(to->stream = ops->stream_create(to->backend, err)))
         die("%s", err->message);
     return to->backend != NULL;
@@ -140,27 +167,27 @@ static void close_target(target *t)
 /* Opens every wanted kernel set that the device has in one precision, and says why not for the others. */
 static int open_targets(const options *o, const fv_backend_ops *ops, fv_dtype precision, target *targets)
 {
-#ifdef __aarch64__
-    static const char *const cpu_sets[] = {"scalar", "neon", NULL};
-#else
-    static const char *const cpu_sets[] = {"scalar", "avx2", "avx512", "amx", NULL};
-#endif
-    static const char *const cuda_sets[] = {"sm80", "sm90", NULL};
-    const char *const chosen[] = {o->kernels, NULL};
     int count = 0;
-    for (const char *const *name = o->kernels ? chosen : o->cuda ? cuda_sets : cpu_sets; *name; name++) {
+    for (const kernel_set *set = o->cuda ? CUDA_SETS : CPU_SETS; set->name; set++) {
+        if (o->kernels ? strcmp(o->kernels, set->name) != 0 : o->bench && set->smallest_card)
+            continue;
         /* Three threads divide the work unevenly, and the twin's 16 make the tasks as small as they get. */
-        fv_backend_options wanted = {0, precision, o->threads || o->bench ? o->threads : 3, *name};
+        fv_backend_options wanted = {0, precision, o->threads || o->bench ? o->threads : 3,
+                                     set->smallest_card ? "sm80" : set->name, set->smallest_card};
         target *t = &targets[count];
         fovea_error err;
-        if (!open_target(t, ops, &wanted, &err)) {
+        if (!open_target(t, set->name, ops, &wanted, &err)) {
             if (err.status == FOVEA_INTERNAL)
                 die("%s", err.message);
-            fprintf(stderr, "skipping %s %s: %s\n", *name, fv_precision_name(precision), err.message);
+            fprintf(stderr, "skipping %s %s: %s\n", set->name, fv_precision_name(precision), err.message);
+            continue;
+        }
+        if (!o->kernels && !set->smallest_card && strcmp(t->backend->kernels, set->name) != 0) {
+            close_target(t); /* in this precision, it is another name for a set that is checked anyway */
             continue;
         }
         wanted.threads = 16;
-        if (!o->cuda && !o->bench && !open_target(t->twin = t + MAX_TARGETS, ops, &wanted, &err))
+        if (!o->cuda && !o->bench && !open_target(t->twin = t + MAX_TARGETS, set->name, ops, &wanted, &err))
             die("%s", err.message);
         if (o->cuda && !o->quick && !(t->arena = ops->alloc(t->backend, FV_MEMORY_DEVICE, ARENA_BYTES, &err)))
             die("%s", err.message);
@@ -220,10 +247,10 @@ static void run_check(const check *c, const trial *blank, fv_pool *pool, int onl
     printf("%-21s%s %5.1f s", c->name, fv_precision_name(blank->precision), (fv_now_ms() - start) / 1e3);
     for (const target *t = blank->targets; t < blank->targets + blank->target_count; t++) {
         if (t->failures || t->broken)
-            printf(" | %s FAILED %d of %d%s", t->backend->kernels, t->failures, t->trials,
+            printf(" | %s FAILED %d of %d%s", t->name, t->failures, t->trials,
                    t->broken ? ", device lost" : "");
         else
-            printf(" | %s ok %3d, %3.0f%% of bound", t->backend->kernels, t->trials, 100 * t->worst);
+            printf(" | %s ok %3d, %3.0f%% of bound", t->name, t->trials, 100 * t->worst);
     }
     putchar('\n');
     fflush(stdout);
@@ -245,7 +272,8 @@ static void run_precision(const options *o, const fv_backend_ops *ops, fv_dtype 
                          .targets = targets,
                          .target_count = count};
     if (o->bench) {
-        run_benchmarks(&(bench){&blank, pool, o->json}, o->only);
+        const bench b = {&blank, pool, o->json, NULL};
+        o->report ? race_kernel_sets(&b) : run_benchmarks(&b, o->only);
         take_scores(&blank, total);
     }
     for (const check *c = CHECKS; !o->bench && c < CHECKS + FV_COUNT(CHECKS); c++) {
@@ -260,25 +288,44 @@ static void run_precision(const options *o, const fv_backend_ops *ops, fv_dtype 
     }
 }
 
+static void describe_gpu(const fv_backend_ops *ops)
+{
+    fovea_error err;
+    fv_backend *b = ops->open(&(fv_backend_options){.precision = FV_BF16}, &err);
+    if (!b)
+        die("%s", err.message);
+    printf("fovea %s on %s: %s\nIts default kernels are %s.\n\n", FOVEA_VERSION, b->name, b->details,
+           b->kernels);
+    ops->close(b);
+}
+
 int main(int argc, char **argv)
 {
     const options o = parse_options(argc, argv);
     const void *ops = &fv_cpu_backend;
     fovea_error err;
     fv_pool *pool = fv_pool_create(0, &err);
-    if (!pool || !open_target(&reference, &fv_reference_backend, &(fv_backend_options){0}, &err) ||
+    if (!pool ||
+        !open_target(&reference, "reference", &fv_reference_backend, &(fv_backend_options){0}, &err) ||
         (o.cuda && fv_module_load("cuda", FV_BACKEND_VERSION, &ops, &err) != FOVEA_OK))
         die("%s", err.message);
 
+    if (o.report)
+        describe_gpu(ops);
     tally total = {0};
     for (int precision = FV_BF16; precision >= FV_F32; precision--)
         if (!o.precision || !strcmp(o.precision, fv_precision_name(precision)))
             run_precision(&o, ops, precision, pool, &total);
+    const tally checked = total;
+    if (o.report) {
+        putchar('\n');
+        run_precision(&(options){.cuda = true, .bench = true, .report = true}, ops, FV_BF16, pool, &total);
+    }
     close_target(&reference);
     fv_pool_destroy(pool);
     if (!total.trials)
         die("nothing ran: no such device, precision, kernels, operation or case (see --help)");
     if (!o.bench)
-        printf("%d of %d cases passed\n", total.trials - total.failures, total.trials);
+        printf("%d of %d cases passed\n", checked.trials - checked.failures, checked.trials);
     return total.failures ? 1 : 0;
 }

@@ -53,7 +53,7 @@ void fail(trial *t, const char *format, ...)
     if (t->target->failures++ < FAILURES_SHOWN) {
         va_list args;
         va_start(args, format);
-        printf("  FAIL %s %s #%d %s\n       ", t->backend->kernels, fv_dtype_name(t->precision), t->index,
+        printf("  FAIL %s %s #%d %s\n       ", t->target->name, fv_dtype_name(t->precision), t->index,
                t->name);
         vprintf(format, args);
         putchar('\n');
@@ -134,7 +134,7 @@ void claim_device(trial *t)
     t->on_device = true;
     if (t->effort == EFFORT_GPU &&
         !t->backend->host_memory) { /* a kernel that deadlocks would otherwise never be named */
-        snprintf(hang_message, sizeof hang_message, "  HANG %s %s #%d %s\n", t->backend->kernels,
+        snprintf(hang_message, sizeof hang_message, "  HANG %s %s #%d %s\n", t->target->name,
                  fv_dtype_name(t->precision), t->index, t->name);
         signal(SIGALRM, report_hang);
         alarm(HANG_SECONDS);

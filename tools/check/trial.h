@@ -17,6 +17,7 @@
 
 /* An open back end, and its score in the current check. */
 typedef struct target {
+    const char *name;
     fv_backend *backend;
     fv_stream *stream;
     struct target *twin; /* on a CPU: the same kernels with another number of threads */

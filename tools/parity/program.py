@@ -47,7 +47,12 @@ def parse_arguments() -> argparse.Namespace:
         choices=["fp32", *bounds.TOKENS_RATIOS],
         help="default: fp32; on a GPU, 16 bits too",
     )
-    add("--kernels", nargs="+", default=[None], help="such as sm90 sm80, or avx2 (default: the fastest)")
+    add(
+        "--kernels",
+        nargs="+",
+        default=[None],
+        help="such as sm90 sm80 cublas, or avx2 (default: the fastest)",
+    )
     add(
         "--models",
         nargs="+",

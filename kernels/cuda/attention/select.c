@@ -38,7 +38,7 @@ void fv_cuda_attention(fv_stream *s, const fv_segments *segments, const fv_atten
     assert(args->out.cols == list.heads * args->head_dim && args->head_dim <= FV_MAX_HEAD_DIM);
     if (suits_windows(args))
         attend_in_windows(s, list.heads, args);
-    else if (fv_cuda_enter(&s->cuda->base)->hopper)
+    else if (fv_cuda_enter(&s->cuda->base)->set->wgmma)
         fv_cuda_attention_sm90(s, &list, args);
     else if (args->qkv.dtype == FV_F32)
         fv_cuda_attention_f32(s, &list, args);

@@ -31,6 +31,7 @@
 #include "kernels/cuda/attention/head_widths.cuh"
 #include "kernels/cuda/attention/launchers.h"
 #include "kernels/cuda/attention/softmax.cuh"
+#include "kernels/cuda/attention/work_list.cuh"
 #include "kernels/cuda/primitives/mma.cuh"
 
 namespace
@@ -209,11 +210,13 @@ __global__ __launch_bounds__(THREADS<M>,
                                                            const __grid_constant__ fv_attention_args args)
 {
     extern __shared__ uint4 ring[];
-    await_previous_kernel();
-    for (int work = blockIdx.x; work < *list.count * list.heads; work += gridDim.x) {
-        attend<T, D, M>(args, list.tiles[work / list.heads], work % list.heads, shared_address(ring));
+    for (int work = blockIdx.x, total = work_count(list); work < total; work += gridDim.x) {
+        const fv_query_tile tile = tile_of_work(list, work);
+        await_previous_kernel();
+        attend<T, D, M>(args, tile, work % list.heads, shared_address(ring));
         __syncthreads();
     }
+    await_previous_kernel(); /* with no tile too, or the next kernel could overtake the previous one */
 }
 
 template <typename T, int D>
@@ -222,6 +225,8 @@ void launch_attention(fv_stream *s, const fv_work_list *list, const fv_attention
     /* The list's length is not known when a graph is recorded, so this is a generous guess. If there are more
      * tiles, thread blocks take several. */
     const int likely = FV_DIV_UP(args->qkv.rows + args->qkv.rows / 4, QUERIES) * list->heads;
+    static_assert((D > 80 ? 1 : 2) * (STAGES * STAGE_BYTES<D> + FV_RESERVED_SHARED_BYTES) <=
+                  FV_LEAST_SHARED_BYTES);
     auto run = [&](auto kernel, int threads) {
         launch(s, "attention", kernel, {likely, threads, STAGES * STAGE_BYTES<D>}, *list, *args);
     };

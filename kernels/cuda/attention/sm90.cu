@@ -35,6 +35,7 @@
 #include "kernels/cuda/attention/head_widths.cuh"
 #include "kernels/cuda/attention/launchers.h"
 #include "kernels/cuda/attention/softmax.cuh"
+#include "kernels/cuda/attention/work_list.cuh"
 #include "kernels/cuda/primitives/hopper.cuh"
 #include "kernels/cuda/primitives/wgmma.cuh"
 #include "kernels/cuda/runtime/tma.h"
@@ -95,12 +96,12 @@ struct AttentionCta : SharedLayout<D> {
     template <typename F>
     __device__ __forceinline__ void for_each_tile(F f) const
     {
-        const int total = *p.list.count * p.list.heads;
+        const int total = work_count(p.list);
         for (int round = 0;; round++) {
             const int next = round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
             if (next >= total)
                 break;
-            f(p.list.tiles[next / p.list.heads], next % p.list.heads, RingState{round % 2, round / 2 % 2});
+            f(tile_of_work(p.list, next), next % p.list.heads, RingState{round % 2, round / 2 % 2});
         }
     }
 };
@@ -151,6 +152,7 @@ DEVICE void produce(const AttentionCta<D> &cta)
     const AttentionParams &p = cta.p;
     RingState ring;
     cta.for_each_tile([&](const fv_query_tile tile, int head, RingState q) {
+        await_previous_kernel(); /* the consumers touch nothing but the work list until these loads arrive */
         cta.queries_empty[q.index].wait(q.parity ^ 1);
         cta.queries_full[q.index].arrive_expecting(cta.QUERY_BYTES);
         load_panels<D, QUERIES>(cta.queries(q.index), p.queries, cta.queries_full[q.index], tile.queries,
@@ -169,6 +171,7 @@ DEVICE void produce(const AttentionCta<D> &cta)
                          box_of<KEYS>(rows, 2 * p.list.heads + head, panel * 64));
         }
     });
+    await_previous_kernel(); /* with no tile too, or the next kernel could overtake the previous one */
 }
 
 /* ---- The consumers ---- */
@@ -327,6 +330,10 @@ __global__ __launch_bounds__(THREADS, 1) void attention_sm90_kernel(const __grid
         tma_prefetch_map(p.queries[0]);
         tma_prefetch_map(p.keys[0]);
         tma_prefetch_map(p.values);
+        if constexpr (SharedLayout<D>::WIDE) {
+            tma_prefetch_map(p.queries[1]);
+            tma_prefetch_map(p.keys[1]);
+        }
         for (int index = 0; index < cta.STAGES; index++) {
             cta.full[index].init(1);
             cta.empty[index].init(4 * CONSUMERS);
@@ -337,7 +344,6 @@ __global__ __launch_bounds__(THREADS, 1) void attention_sm90_kernel(const __grid
         }
     }
     publish_barriers(false);
-    await_previous_kernel();
 
     if (warp < 4 * CONSUMERS) {
         setmaxnreg_inc<160>();

@@ -9,22 +9,6 @@
 
 constexpr int KEYS = 64;
 
-/* The offset of a row's 16-byte unit, in a tile of D columns. Rows are not padded. Instead, units are
- * swizzled in groups of 8, 4 or 2, the largest that divides the row, by an XOR with this:
- *
- *     row % 8         0 1 2 3 4 5 6 7
- *     groups of 8     0 1 2 3 4 5 6 7
- *     groups of 4     0 0 1 1 2 2 3 3
- *     groups of 2     0 0 0 0 1 1 1 1
- *
- * That keeps both cp.async and ldmatrix clear of bank conflicts, which padding would not. */
-template <typename T, int D>
-DEVICE uint32_t unit_offset(uint32_t row, uint32_t unit)
-{
-    constexpr uint32_t UNITS = D * sizeof(T) / 16, SWIZZLE = UNITS % 8 == 0 ? 8 : UNITS % 4 == 0 ? 4 : 2;
-    return (row * UNITS + unit / SWIZZLE * SWIZZLE + (unit % SWIZZLE ^ row % 8 / (8 / SWIZZLE))) * 16;
-}
-
 struct Tf32Pair {
     uint32_t high, low;
 };
@@ -52,11 +36,11 @@ DEVICE void add_qk(float (&scores)[KEYS / 2], uint32_t queries, uint32_t keys)
     const uint32_t lane = threadIdx.x % 32;
 #pragma unroll
     for (int step = 0; step < D * sizeof(T) / 32; step++) {
-        const uint4 q = ldmatrix_x4<false>(queries + unit_offset<T, D>(lane % 16, 2 * step + lane / 16));
+        const uint4 q = ldmatrix_x4<false>(queries + swizzled<PITCH>(lane % 16, 2 * step + lane / 16));
 #pragma unroll
         for (int key = 0; key < KEYS; key += 16) {
             const uint4 k = ldmatrix_x4<false>(
-                keys + key * PITCH + unit_offset<T, D>(lane / 16 * 8 + lane % 8, 2 * step + lane / 8 % 2));
+                keys + key * PITCH + swizzled<PITCH>(lane / 16 * 8 + lane % 8, 2 * step + lane / 8 % 2));
             if constexpr (std::is_same_v<T, float>) {
                 const Tf32Pair a[] = {split(q.x), split(q.y), split(q.z), split(q.w)};
                 mma_split(scores + key / 2, a, split(k.x), split(k.y));
@@ -84,7 +68,7 @@ DEVICE void add_pv(float (&out)[D / 2], const float (&probabilities)[KEYS / 2], 
             auto probability = [&](int i) { return split(__float_as_uint(probabilities[key / 2 + i])); };
             const Tf32Pair a[] = {probability(0), probability(2), probability(1), probability(3)};
             auto value = [&](int next, int col) {
-                const uint32_t at = key * PITCH + unit_offset<T, D>(lane % 4 * 2 + next, col / 4 + lane / 16);
+                const uint32_t at = key * PITCH + swizzled<PITCH>(lane % 4 * 2 + next, col / 4 + lane / 16);
                 return split(reinterpret_cast<const uint32_t *>(values + at)[lane / 4 % 4]);
             };
 #pragma unroll
@@ -101,7 +85,7 @@ DEVICE void add_pv(float (&out)[D / 2], const float (&probabilities)[KEYS / 2], 
 #pragma unroll
             for (int col = 0; col < D; col += 16) {
                 const uint4 v = ldmatrix_x4<true>(shared_address(values) + key * PITCH +
-                                                  unit_offset<T, D>(lane % 16, col / 8 + lane / 16));
+                                                  swizzled<PITCH>(lane % 16, col / 8 + lane / 16));
                 mma_k16<T>(out + col / 2, a, v.x, v.y);
                 mma_k16<T>(out + col / 2 + 4, a, v.z, v.w);
             }

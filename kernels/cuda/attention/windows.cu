@@ -7,7 +7,7 @@
  * leaves the registers.
  *
  * Shared memory is a ring of one or two stages. Heads are padded with zeros to the compiled width D, and rows
- * are swizzled as window_products.cuh shows.
+ * are swizzled as mma.cuh shows.
  *
  *     stage    0            Q   [ 64 rows x D ]   later the output, on its way to device memory
  *              KEYS_AT      K   [ 64 rows x D ]
@@ -39,14 +39,15 @@ constexpr fv_slot EMPTY = FV_NO_ROW * FV_MASK_GROUPS;
 template <typename T, int D, bool LONG>
 struct WindowLayout {
     static_assert(D % 16 == 0, "the products take 16 columns at a time: round the compiled width up");
-    static_assert(D <= 128,
-                  "choose STAGES and BLOCKS for the wider head, so that its stages fit shared memory and "
-                  "its output fits the registers");
+    static_assert(
+        D <= 128,
+        "choose MOST_STAGES and BLOCKS for the wider head, so that its stages fit shared memory and "
+        "its output fits the registers");
     static constexpr int UNITS = D * sizeof(T) / 16, PITCH = D * sizeof(T);
     static constexpr int KEYS_AT = SLOTS * PITCH, VALUES_AT = 2 * KEYS_AT, SLOTS_AT = 3 * KEYS_AT;
     static constexpr int STAGE_BYTES = SLOTS_AT + 2 * SLOTS * sizeof(fv_slot); /* of keys, then of queries */
-    static constexpr int STAGES = UNITS <= 10 ? 2 : 1;
-    /* How many thread blocks share a multiprocessor. */
+    static constexpr int MOST_STAGES = UNITS <= 10 ? 2 : 1;
+    /* How many thread blocks the registers of a multiprocessor hold. */
     static constexpr int BLOCKS = UNITS <= 4 ? 4 : UNITS <= 10 ? 3 : 2;
 };
 
@@ -125,7 +126,7 @@ struct WarpCopier {
         const int row = row_in(slot);
         const uint32_t rows = shared_address(stage) + first_row * L::PITCH;
         for_each_unit([&](uint32_t index, uint32_t unit, bool within) {
-            const uint32_t to = rows + unit_offset<T, D>(index, unit);
+            const uint32_t to = rows + swizzled<L::PITCH>(index, unit);
             const int key = __shfl_sync(ALL_LANES, row, index);
             const int query = LONG ? __shfl_sync(ALL_LANES, row, WARP_SLOTS + index) : key;
             cp_async(to, q.at(query, unit), within && query >= 0);
@@ -137,7 +138,7 @@ struct WarpCopier {
         if (!__any_sync(ALL_LANES, row == FV_PADDING_ROW))
             return;
         for_each_unit([&](uint32_t index, uint32_t unit, bool within) {
-            const uint32_t to = rows + unit_offset<T, D>(index, unit);
+            const uint32_t to = rows + swizzled<L::PITCH>(index, unit);
             const T *from =
                 static_cast<const T *>(args.padding) + head * args.head_dim + unit * (16 / sizeof(T));
             if (__shfl_sync(ALL_LANES, row, index) == FV_PADDING_ROW) {
@@ -161,7 +162,8 @@ struct WarpCopier {
             for (int col = 0; col < D; col += 8) {
                 const float a = acc[col / 2 + 2 * half] * inverse, b = acc[col / 2 + 2 * half + 1] * inverse;
                 const uint32_t byte = (col + lane % 4 * 2) * sizeof(T);
-                uint8_t *to = rows + 8 * half * L::PITCH + unit_offset<T, D>(lane / 4, byte / 16) + byte % 16;
+                uint8_t *to =
+                    rows + 8 * half * L::PITCH + swizzled<L::PITCH>(lane / 4, byte / 16) + byte % 16;
                 if constexpr (std::is_same_v<T, float>)
                     *reinterpret_cast<float2 *>(to) = {a, b};
                 else
@@ -172,7 +174,7 @@ struct WarpCopier {
         const fv_slot *queries = reinterpret_cast<const fv_slot *>(stage + L::SLOTS_AT) + SLOTS + first_row;
         for_each_unit([&](uint32_t index, uint32_t unit, bool within) {
             const int row = row_in(queries[index]);
-            const uint4 bits = *reinterpret_cast<const uint4 *>(rows + unit_offset<T, D>(index, unit));
+            const uint4 bits = *reinterpret_cast<const uint4 *>(rows + swizzled<L::PITCH>(index, unit));
             if (within && row >= 0)
                 *reinterpret_cast<uint4 *>(out.at(row, unit)) = bits;
         });
@@ -272,7 +274,7 @@ DEVICE void exponentiate(float (&scores)[SLOTS / 2], float scale, float (&offset
 
 /* Works through one strip, in the windows from `first` to just before `end`. */
 template <typename T, int D, bool LONG>
-DEVICE void attend(const fv_window_args &args, int window_rows, int strip, int first, int end)
+DEVICE void attend(const fv_window_args &args, int window_rows, int stages, int strip, int first, int end)
 {
     using L = WindowLayout<T, D, LONG>;
     const WarpCopier<T, D, LONG> copier = {args, LONG ? strip % args.heads : strip,
@@ -300,7 +302,7 @@ DEVICE void attend(const fv_window_args &args, int window_rows, int strip, int f
         slot_ahead = look_ahead();
     };
 #pragma unroll 1
-    for (int stage = 0; stage < L::STAGES; stage++)
+    for (int stage = 0; stage < stages; stage++)
         fetch_ahead(stage);
 
     const float unscale = 1 / args.scale;
@@ -319,16 +321,16 @@ DEVICE void attend(const fv_window_args &args, int window_rows, int strip, int f
         float acc[D / 2] = {}, offset[2] = {FLT_MAX, FLT_MAX}, sum[2] = {};
         uint8_t *stage;
 #pragma unroll 1
-        for (int key = 0; key < (LONG ? args.size : 1); key += SLOTS, current = (current + 1) % L::STAGES) {
+        for (int key = 0; key < (LONG ? args.size : 1); key += SLOTS, current ^= stages - 1) {
             if (window > first || key) { /* refills the last step's stage */
                 __syncthreads();
-                fetch_ahead((current + L::STAGES - 1) % L::STAGES);
+                fetch_ahead(current ^ (stages - 1));
             }
             if (LONG) {
                 load_addends(addends, args, copier.head, query, key);
                 unscale_addends();
             }
-            cp_async_wait<L::STAGES - 1>();
+            stages > 1 ? cp_async_wait<1>() : cp_async_wait<0>();
             stage = shared + current * L::STAGE_BYTES;
 
             /* Starting from the addends saves adding them, but the tensor cores truncate their sums, which
@@ -358,7 +360,7 @@ DEVICE void attend(const fv_window_args &args, int window_rows, int strip, int f
 /* The strips lie end to end, and each thread block takes an equal stretch of their windows. */
 template <typename T, int D, bool LONG>
 __global__ __launch_bounds__(THREADS, WindowLayout<T, D, LONG>::BLOCKS) void windows_kernel(
-    const __grid_constant__ fv_window_args args, int window_rows, int strips)
+    const __grid_constant__ fv_window_args args, int window_rows, int stages, int strips)
 {
     if (args.live || !args.constant_bias) /* otherwise attend() waits, after it has loaded the bias */
         await_previous_kernel();
@@ -368,7 +370,7 @@ __global__ __launch_bounds__(THREADS, WindowLayout<T, D, LONG>::BLOCKS) void win
     if (!left)
         return await_previous_kernel();
     for (int strip = start / windows, first = start % windows; left > 0; strip++, first = 0) {
-        attend<T, D, LONG>(args, window_rows, strip, first, min(first + left, windows));
+        attend<T, D, LONG>(args, window_rows, stages, strip, first, min(first + left, windows));
         left -= windows - first;
         __syncthreads();
     }
@@ -378,16 +380,21 @@ template <typename T, int D, bool LONG>
 void launch_windows(fv_stream *s, const fv_window_args &args, int window_rows)
 {
     using L = WindowLayout<T, D, LONG>;
+    static_assert(L::STAGE_BYTES + FV_RESERVED_SHARED_BYTES <= FV_LEAST_SHARED_BYTES);
+    /* A second thread block hides more latency than a second stage does. */
+    const fv_gpu_shape *gpu = &s->cuda->shape;
+    const int stages = fv_blocks_that_fit(gpu, L::MOST_STAGES * L::STAGE_BYTES) >= 2 ? L::MOST_STAGES : 1;
     const int strips = args.heads * FV_DIV_UP(args.size, SLOTS),
-              room = s->cuda->shape.multiprocessors * L::BLOCKS;
+              room =
+                  gpu->multiprocessors * FV_MIN(L::BLOCKS, fv_blocks_that_fit(gpu, stages * L::STAGE_BYTES));
     /* With equally many thread blocks to each strip, none changes heads, and all heads of a row are read at
      * about the same time. That is worth leaving up to an eighth of the device idle, or a sixteenth in fp32,
      * which is bound by arithmetic. */
     constexpr int SPARE = sizeof(T) == 2 ? 8 : 16;
     const int blocks = room % strips < room / SPARE ? room - room % strips : room;
     launch(s, "window attention", windows_kernel<T, D, LONG>,
-           {FV_MIN(blocks, (int64_t)strips * args.count), THREADS, L::STAGES * L::STAGE_BYTES}, args,
-           window_rows, strips);
+           {FV_MIN(blocks, (int64_t)strips * args.count), THREADS, (size_t)stages * L::STAGE_BYTES}, args,
+           window_rows, stages, strips);
 }
 
 template <typename T, int D>

@@ -36,8 +36,9 @@ void fv_cuda_segments_set(fv_stream *s, fv_segments *segments, const fv_span *sp
 {
     assert(count <= segments->max_spans);
     const fv_cuda *cuda = s->cuda;
-    const int blocks = cuda->hopper ? FV_QUERY_BLOCKS_SM90 : FV_QUERY_BLOCKS_SM80;
-    const int workers = cuda->hopper ? cuda->shape.multiprocessors : 0; /* only that kernel is persistent */
+    const int blocks = cuda->set->wgmma ? FV_QUERY_BLOCKS_SM90 : FV_QUERY_BLOCKS_SM80;
+    const int workers =
+        cuda->set->wgmma ? cuda->shape.multiprocessors : 0; /* only that kernel is persistent */
     tile_table *table = segments->host;
     table->count = fv_cut_query_tiles(spans, count, blocks, segments->heads, workers, table->tiles);
     fv_cuda_write(s, segments->device, table, sizeof *table + (size_t)table->count * sizeof *table->tiles);

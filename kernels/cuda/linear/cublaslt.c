@@ -66,11 +66,11 @@ static cublasLtMatrixLayoutOpaque_t layout_of(const fv_matmul *matmul, const fv_
 {
     static const cudaDataType types[] = {
         [FV_F32] = CUDA_R_32F, [FV_F16] = CUDA_R_16F, [FV_BF16] = CUDA_R_16BF};
-    const size_t size = m->scales ? 1 : fv_dtype_size(matmul->dtype);
+    const size_t size = m->format == FV_WEIGHTS_FP8 ? 1 : fv_dtype_size(matmul->dtype);
     cublasLtMatrixLayoutOpaque_t layout;
     matmul->lt->api.cublasLtMatrixLayoutInit_internal(
-        &layout, sizeof layout, m->scales ? CUDA_R_8F_E4M3 : types[matmul->dtype], m->row_bytes / size,
-        (uint64_t)m->rows, (int64_t)(m->pitch / size));
+        &layout, sizeof layout, m->format == FV_WEIGHTS_FP8 ? CUDA_R_8F_E4M3 : types[matmul->dtype],
+        m->row_bytes / size, (uint64_t)m->rows, (int64_t)(m->pitch / size));
     return layout;
 }
 
@@ -103,8 +103,8 @@ static cublasStatus_t choose_algorithm(fv_matmul *matmul, const fv_operand *weig
     enum { TYPICAL_ROWS = 4096 };
     const fv_cublaslt *lt = matmul->lt;
     const size_t out_bytes = (size_t)weights->rows * fv_dtype_size(matmul->dtype);
-    const fv_operand in = {NULL, TYPICAL_ROWS, weights->row_bytes, weights->row_bytes, weights->scales};
-    const fv_operand out = {NULL, TYPICAL_ROWS, out_bytes, out_bytes, NULL};
+    const fv_operand in = {NULL, TYPICAL_ROWS, weights->row_bytes, weights->row_bytes, NULL, weights->format};
+    const fv_operand out = {NULL, TYPICAL_ROWS, out_bytes, out_bytes, NULL, FV_WEIGHTS_FLOAT};
     cublasLtMatrixLayoutOpaque_t a = layout_of(matmul, weights), b = layout_of(matmul, &in),
                                  c = layout_of(matmul, &out);
 
@@ -146,7 +146,8 @@ fv_matmul *fv_matmul_create(fv_cublaslt *lt, fv_dtype dtype, const fv_operand *w
     if (result == CUBLAS_STATUS_SUCCESS)
         return matmul;
     fv_error_set(err, FOVEA_UNSUPPORTED, "cuBLASLt has no algorithm for %d rows of %zu bytes in %s: %s",
-                 weights->rows, weights->row_bytes, weights->scales ? "fp8" : fv_dtype_name(dtype),
+                 weights->rows, weights->row_bytes,
+                 weights->format == FV_WEIGHTS_FP8 ? "fp8" : fv_dtype_name(dtype),
                  lt->api.cublasLtGetStatusString(result));
     free(matmul);
     return NULL;

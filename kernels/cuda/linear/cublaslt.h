@@ -1,4 +1,4 @@
-/* Matrix products through cuBLASLt: in fp32 on every card, and in fewer bits on cards other than Hopper. */
+/* Matrix products through cuBLASLt, in floats and in FP8. */
 #ifndef FV_KERNELS_CUDA_LINEAR_CUBLASLT_H
 #define FV_KERNELS_CUDA_LINEAR_CUBLASLT_H
 

@@ -1,4 +1,4 @@
-/* The activations and RoPE, for both the Hopper GEMM's epilogues and the pass that follows cuBLASLt. */
+/* The activations and RoPE, for both our GEMMs' epilogues and the pass that follows cuBLASLt. */
 #pragma once
 
 #include "kernels/cuda/primitives/float8.cuh"

@@ -1,4 +1,4 @@
-/* The arguments of the Hopper GEMM, and the fused norm that passes from one call to the next. */
+/* The arguments of our GEMMs, and the fused norm that passes from one call to the next. */
 #ifndef FV_KERNELS_CUDA_LINEAR_GEMM_ARGS_H
 #define FV_KERNELS_CUDA_LINEAR_GEMM_ARGS_H
 
@@ -19,13 +19,14 @@ enum { FV_MOMENT_COLS = 64 };
 typedef struct fv_partial_norm {
     const float *gain;
     void *data;     /* g x: dense, and of the same type as x. Null if there is no fused norm. */
-    float *moments; /* [rows][chunks][sum, sum of squares] */
+    float *moments; /* [chunks][rows][sum, sum of squares] */
     int chunks;     /* in a row, of FV_MOMENT_COLS columns each */
 } fv_partial_norm;
 
 typedef struct fv_gemm_args {
     fv_linear_args call;        /* of `call.in`, only the width is used */
-    fv_operand weights, inputs; /* if they are E4M3, the output must be bf16 */
+    fv_operand weights, inputs; /* if they are quantized, the output must be bf16 */
+    bool constant_weights; /* no queued kernel writes them, so they may be read before those have ended */
     const float *bias;
     fv_activation activation;
     fv_norm_kind norm; /* the fused norm that this GEMM completes; `inputs` is then `norm_in.data` */

@@ -1,17 +1,18 @@
-/* The Hopper GEMM's epilogues, which take a tile of products from shared memory to the output.
+/* Our GEMMs' epilogues, which take a tile of results from shared memory to the output.
  *
- * A warp takes eight rows of the tile at a time. Each lane has eight columns of four adjacent rows:
+ * Each lane has eight columns of four adjacent rows. So a warp takes 16 rows at a time of a tile of 64
+ * features, and eight rows of this one of 128:
  *
  *     columns      0-7       8-15     ...   120-127
  *     rows 0-3   lane 0    lane 1     ...   lane 15
  *     rows 4-7   lane 16   lane 17    ...   lane 31
  *
  * An epilogue has two methods. prefetch() loads whatever else those rows need from device memory, and is
- * called one round early to hide the latency. write() gets that and the products, and stores the results. */
+ * called early to hide the latency. write() gets that and the products, and stores the results. */
 #pragma once
 
 #include "kernels/cuda/linear/epilogue.cuh"
-#include "kernels/cuda/linear/gemm_args.h"
+#include "kernels/cuda/linear/gemm_terms.cuh"
 #include "kernels/cuda/primitives/warp.cuh"
 
 constexpr int LANE_ROWS = 4;
@@ -184,8 +185,74 @@ struct ResidualEpilogue {
         const float moment = reduce_scatter(moments);
         const int i = threadIdx.x % 8 / 2;
         if (i < at.count)
-            norm_out
-                .moments[((size_t)(at.row + i) * norm_out.chunks + (unsigned)at.col / FV_MOMENT_COLS) * 2 +
-                         threadIdx.x % 2] = moment;
+            norm_out.moments[((size_t)((unsigned)at.col / FV_MOMENT_COLS) * call.out.rows + at.row + i) * 2 +
+                             threadIdx.x % 2] = moment;
     }
 };
+
+/* ---- Writing a tile ---- */
+
+/* Starts bringing part of a row of the residual into the L2 cache, well before the epilogue needs it. */
+DEVICE void prefetch_residual(const fv_linear_args &call, int row, int first, int cols)
+{
+    for (int col = first; call.accumulate && col < min(first + cols, call.out.cols); col += 64)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(row_of<f16>(call.out, row) + col));
+}
+
+/* Completed products in shared memory, as 16-bit numbers. */
+struct Results {
+    const uint8_t *data;
+    int row, feature; /* where they start in the output */
+    int rows;
+};
+
+template <typename Epilogue, int FEATURES, int PITCH, typename Wait>
+DEVICE void run_epilogue(const fv_gemm_args &args, Results tile, int warp, int warps, Wait wait)
+{
+    constexpr int ROW_LANES = FEATURES / 8, WARP_ROWS = 32 / ROW_LANES * LANE_ROWS;
+    const int lane = threadIdx.x % 32, col = tile.feature + lane % ROW_LANES * 8,
+              offset = lane / ROW_LANES * LANE_ROWS;
+    const int height = min(tile.rows, args.call.out.rows - tile.row), gap = warps * WARP_ROWS;
+    const int rows = col < args.weights.rows ? height : 0;
+    auto place = [&](int first) { return Place{tile.row + first + offset, col, rows - first - offset}; };
+
+    const Epilogue epilogue(args, col);
+    auto fetched = epilogue.prefetch(place(warp * WARP_ROWS)),
+         next = epilogue.prefetch(place(warp * WARP_ROWS + gap));
+    wait();
+#pragma unroll 1
+    for (int first = warp * WARP_ROWS; first < height; first += gap) {
+        const uint8_t *from = tile.data + (first + offset) * PITCH + lane % ROW_LANES * 16;
+        uint4 bits[LANE_ROWS];
+#pragma unroll
+        for (int i = 0; i < LANE_ROWS; i++)
+            bits[i] = *reinterpret_cast<const uint4 *>(from + i * PITCH);
+        epilogue.write(place(first), bits, fetched);
+        fetched = next;
+        next = epilogue.prefetch(place(first + 2 * gap));
+    }
+}
+
+/* Writes out this warp's share of a tile whose rows are FEATURES wide and PITCH bytes apart. `warp` counts
+ * among the `warps` that share it. wait() returns once the tile may be read. */
+template <typename T, int FEATURES, int PITCH, typename Wait>
+DEVICE void write_results(const fv_gemm_args &args, Results tile, int warp, int warps, Wait wait)
+{
+#define RUN(...) return run_epilogue<__VA_ARGS__, FEATURES, PITCH>(args, tile, warp, warps, wait)
+    if (args.call.rope.cos_sin && tile.feature < args.call.rope.cols)
+        RUN(RopeEpilogue<T>);
+    switch (args.activation) {
+    case FV_IDENTITY:
+        if (args.call.accumulate || args.norm_out.data)
+            RUN(ResidualEpilogue<T>);
+        RUN(ActivationEpilogue<T, FV_IDENTITY>);
+    case FV_GELU_ERF:
+        if constexpr (!is_bf16<T>)
+            RUN(ActivationEpilogue<T, FV_GELU_ERF>);
+        [[fallthrough]]; /* bf16 cannot tell the two forms apart */
+    case FV_GELU_TANH: RUN(ActivationEpilogue<T, FV_GELU_TANH>);
+    case FV_GELU_QUICK: RUN(ActivationEpilogue<T, FV_GELU_QUICK>);
+    case FV_SWIGLU: RUN(ActivationEpilogue<T, FV_SWIGLU>);
+    }
+#undef RUN
+}

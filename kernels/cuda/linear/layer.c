@@ -1,25 +1,30 @@
 #include "kernels/cuda/linear/layer.h"
 
-#include "kernels/minifloat.h"
-
-enum { FP8_MULTIPLE = 16 }; /* cuBLASLt needs both sides of FP8 weights to be multiples of this */
+/* In bytes. Kernels copy rows in units, and the packed weights' rows start on cache lines. */
+enum { UNIT = 16, CACHE_LINE = 128 };
 
 fv_linear fv_linear_describe(const fv_cuda *cuda, const fv_linear_spec *spec)
 {
-    const bool fp8 = spec->format == FV_WEIGHTS_FP8;
+    const fv_linear_method *const *methods = cuda->set->methods;
+    const fv_linear_method *method = methods[0]->formats >> spec->format & 1 ? methods[0] : methods[1];
+    const bool quantized = fv_traits_of(spec->format)->rounds_inputs;
+    const fv_weight_format operands = quantized ? spec->format : FV_WEIGHTS_FLOAT;
     const int cols = FV_ROUND_UP(spec->inputs, FV_COLUMN_MULTIPLE);
     const int features = fv_linear_width(spec) * (spec->activation == FV_SWIGLU ? 2 : 1);
-    const size_t row_bytes =
-        fp8 ? FV_ROUND_UP((size_t)cols, FP8_MULTIPLE) : (size_t)cols * fv_dtype_size(cuda->base.activations);
+    const size_t row_bytes = FV_ROUND_UP(fv_stored_row_bytes(operands, cuda->base.activations, cols), UNIT);
     return (fv_linear){
+        .method = method,
         .format = spec->format,
         .cols = cols,
-        .weights = {.rows = fp8 && !cuda->hopper ? FV_ROUND_UP(features, FP8_MULTIPLE) : features,
+        .weights = {.rows = FV_ROUND_UP(features, quantized ? method->quantized_multiple : 1),
                     .row_bytes = row_bytes,
-                    .pitch = FV_ROUND_UP(row_bytes, FV_SM90_STEP_BYTES)},
+                    .pitch = FV_ROUND_UP(row_bytes, CACHE_LINE),
+                    .format = operands},
+        .bias_dtype = FV_F32,
         .norm = spec->norm,
         /* An input that is quantized must be normalised first, so its norm cannot wait for the GEMM. */
-        .fused_norm = cuda->hopper && spec->norm.kind != FV_NORM_NONE && !fp8 && !spec->fake_inputs,
+        .fused_norm =
+            method->fuses_norms && spec->norm.kind != FV_NORM_NONE && !quantized && !spec->fake_inputs,
         .fake_inputs = spec->fake_inputs,
         .activation = spec->activation,
     };
@@ -46,7 +51,7 @@ size_t fv_linear_lay_out(fv_linear *layer)
     } else {
         layer->weights.data = next_array(layer->memory, &used, rows * layer->weights.pitch);
     }
-    if (layer->format == FV_WEIGHTS_FP8)
+    if (fv_traits_of(layer->format)->row_scales)
         layer->weights.scales = next_array(layer->memory, &used, by_row);
     layer->bias = next_array(layer->memory, &used, by_row);
     if (layer->norm.kind != FV_NORM_NONE) {
@@ -62,7 +67,7 @@ size_t fv_linear_lay_out(fv_linear *layer)
 
 static size_t input_row_bytes(const fv_linear *layer)
 {
-    if (layer->format == FV_WEIGHTS_FP8)
+    if (fv_traits_of(layer->format)->rounds_inputs)
         return layer->weights.pitch + sizeof(float);
     const bool norm_pass = layer->norm.kind != FV_NORM_NONE && !layer->fused_norm;
     return norm_pass || layer->fake_inputs ? layer->weights.row_bytes : 0;
@@ -77,30 +82,41 @@ size_t fv_linear_scratch_bytes(const fv_linear *layer, fv_dtype activations, fv_
     case FV_SCRATCH_PARTIAL_NORM:
         return layer->fused_norm ? (size_t)rows * (layer->weights.row_bytes + moment_bytes) : 0;
     case FV_SCRATCH_PRODUCTS:
-        return fv_linear_has_separate_product(layer) ? (size_t)rows * features * fv_dtype_size(activations)
-                                                     : 0;
+        return layer->separate_product ? (size_t)rows * features * fv_dtype_size(activations) : 0;
     case FV_SCRATCH_WEIGHTS: return layer->format == FV_WEIGHTS_NVFP4 ? features * layer->weights.pitch : 0;
     default: return 0;
     }
 }
 
-fv_operand fv_linear_fp8_inputs(const fv_linear *layer, void *buffer, int rows)
+void *fv_linear_scratch(const fv_cuda *cuda, const fv_linear *layer, fv_scratch_use use, int rows)
 {
+    return fv_scratch_get(cuda->scratch, use,
+                          fv_linear_scratch_bytes(layer, cuda->base.activations, use, rows));
+}
+
+fv_matrix fv_linear_scratch_matrix(const fv_cuda *cuda, const fv_linear *layer, fv_scratch_use use, int rows,
+                                   int cols)
+{
+    return (fv_matrix){.data = fv_linear_scratch(cuda, layer, use, rows),
+                       .dtype = cuda->base.activations,
+                       .rows = rows,
+                       .cols = cols,
+                       .stride = (size_t)cols};
+}
+
+fv_operand fv_linear_quantized_inputs(const fv_cuda *cuda, const fv_linear *layer, int rows)
+{
+    char *buffer = fv_linear_scratch(cuda, layer, FV_SCRATCH_INPUTS, rows);
     const size_t pitch = layer->weights.pitch;
-    return (fv_operand){buffer, rows, layer->weights.row_bytes, pitch,
-                        (float *)((char *)buffer + (size_t)rows * pitch)};
+    return (fv_operand){
+        buffer,       rows, layer->weights.row_bytes, pitch, (float *)(buffer + (size_t)rows * pitch),
+        layer->format};
 }
 
-fv_partial_norm fv_linear_partial_norm(const fv_linear *layer, void *buffer, int rows)
+fv_partial_norm fv_linear_partial_norm(const fv_cuda *cuda, const fv_linear *layer, int rows)
 {
+    char *buffer = fv_linear_scratch(cuda, layer, FV_SCRATCH_PARTIAL_NORM, rows);
     return (fv_partial_norm){layer->norm.gain, buffer,
-                             (float *)((char *)buffer + (size_t)rows * layer->weights.row_bytes),
+                             (float *)(buffer + (size_t)rows * layer->weights.row_bytes),
                              layer->cols / FV_MOMENT_COLS};
-}
-
-bool fv_linear_has_separate_product(const fv_linear *layer)
-{
-    /* SwiGLU's product is twice as wide as the output. A bare product may be padded too, and would overwrite
-     * the residual. */
-    return layer->matmul && (layer->activation == FV_SWIGLU || layer->bare_matmul);
 }

@@ -47,7 +47,7 @@ struct SourceRow {
         return static_cast<const uint8_t *>(tensor->scales)[row * blocks + block];
     }
 
-    /* FP8 never needs this: its codes are copied as they are, and its norm is never fused. */
+    /* FP8 and INT8 never need this: their codes are copied as they are, and their norms are never fused. */
     __device__ float value(int col) const
     {
         if (spec.format == FV_WEIGHTS_NVFP4)
@@ -96,9 +96,10 @@ static __global__ void pack_kernel(const __grid_constant__ fv_pack_args args)
     uint8_t *to = static_cast<uint8_t *>(args.weights.data) + row * args.weights.pitch;
     if (spec.format == FV_WEIGHTS_NVFP4) {
         copy_nvfp4(args.nvfp4, row, source, weight_scale);
-    } else if (spec.format == FV_WEIGHTS_FP8) {
-        for (int col = lane; col < spec.inputs; col += 32)
-            to[col] = source.at<uint8_t>(col);
+    } else if (args.weights.scales) {
+        const int stored = spec.format == FV_WEIGHTS_INT8 ? args.weights.row_bytes : spec.inputs;
+        for (int col = lane; col < stored; col += 32)
+            to[col] = static_cast<const uint8_t *>(source.tensor->data)[source.row * stored + col];
         if (lane == 0)
             args.weights.scales[row] = scale * static_cast<const float *>(source.tensor->scales)[source.row];
     } else {

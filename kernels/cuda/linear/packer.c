@@ -6,12 +6,11 @@
 #include "kernels/cuda/linear/layer.h"
 #include "kernels/cuda/linear/weight_arena.h"
 #include "kernels/cuda/rows/launchers.h"
-#include "kernels/minifloat.h"
+#include "kernels/cuda/runtime/stream.h"
 
 struct fv_packer {
-    pthread_mutex_t lock; /* guards the rest, and every change to the back end's scratch */
+    pthread_mutex_t lock; /* guards the rest, and every change to the back end's scratch and cuBLASLt */
     fv_stream *stream;
-    fv_cublaslt *cublaslt;
     fv_weight_arena *arena;
     size_t weight_bytes;
 };
@@ -23,8 +22,7 @@ fv_packer *fv_packer_create(fv_cuda *cuda, fovea_error *err)
         return NULL;
     *packer = (fv_packer){.lock = PTHREAD_MUTEX_INITIALIZER};
     if ((packer->arena = fv_weight_arena_create(&cuda->base, err)) &&
-        (packer->stream = fv_cuda_stream_create(&cuda->base, err)) &&
-        (cuda->hopper || (packer->cublaslt = fv_cublaslt_open(err))))
+        (packer->stream = fv_cuda_stream_create(&cuda->base, err)))
         return packer;
     fv_packer_destroy(packer);
     return NULL;
@@ -34,7 +32,6 @@ void fv_packer_destroy(fv_packer *packer)
 {
     if (!packer)
         return;
-    fv_cublaslt_close(packer->cublaslt);
     fv_cuda_stream_destroy(packer->stream);
     fv_weight_arena_destroy(packer->arena);
     free(packer);
@@ -123,33 +120,15 @@ static fovea_status upload_norm(fv_cuda *cuda, const fv_norm *norm, const fv_lin
 static fovea_status check_supported(const fv_backend *b, const fv_linear_spec *spec, fovea_error *err)
 {
     if (spec->format != FV_WEIGHTS_FLOAT && !(b->weight_formats >> spec->format & 1))
-        return fv_fail(err, FOVEA_UNSUPPORTED,
-                       "FP8 needs compute capability 8.9 and bf16 activations, not %s in %s", b->name,
-                       fv_dtype_name(b->activations));
+        return fv_fail(err, FOVEA_UNSUPPORTED, "%s bf16 activations, not %s in %s",
+                       spec->format == FV_WEIGHTS_FP8 ? "FP8 needs compute capability 8.9 and" : "INT8 needs",
+                       b->name, fv_dtype_name(b->activations));
     if (spec->inputs > FV_CUDA_MAX_NORM_COLS &&
-        (spec->norm.kind != FV_NORM_NONE || spec->format == FV_WEIGHTS_FP8 || spec->fake_inputs))
+        (spec->norm.kind != FV_NORM_NONE || fv_traits_of(spec->format)->rounds_inputs || spec->fake_inputs))
         return fv_fail(err, FOVEA_UNSUPPORTED,
                        "a layer has %d inputs; a GPU normalises or quantizes at most %d", spec->inputs,
                        FV_CUDA_MAX_NORM_COLS);
     return FOVEA_OK;
-}
-
-/* Divides the layer's work between cuBLASLt and the epilogue pass. */
-static fovea_status create_matmul(fv_cuda *cuda, fv_linear *layer, fovea_error *err)
-{
-    /* In FP8 the pass applies the scales, so it must also do everything that follows them. In fp32 the
-     * product is summed in slices, and adding each slice to the residual would round it to the residual's
-     * precision. */
-    const fv_dtype dtype = cuda->base.activations;
-    const bool bare = layer->bare_matmul = layer->format == FV_WEIGHTS_FP8 || dtype == FV_F32;
-    /* cuBLASLt's GELU is the tanh form, with a rough tanh. Only bf16 is coarse enough to take it for erf. */
-    const bool gelu = !bare && (layer->activation == FV_GELU_TANH ||
-                                (layer->activation == FV_GELU_ERF && dtype == FV_BF16));
-    if (gelu)
-        layer->activation = FV_IDENTITY;
-    layer->matmul = fv_matmul_create(cuda->packer->cublaslt, dtype, &layer->weights,
-                                     bare ? NULL : layer->bias, gelu, err);
-    return layer->matmul ? FOVEA_OK : FOVEA_UNSUPPORTED;
 }
 
 static fovea_status pack(fv_cuda *cuda, const fv_linear_spec *spec, fv_linear *layer, fovea_error *err)
@@ -166,8 +145,8 @@ static fovea_status pack(fv_cuda *cuda, const fv_linear_spec *spec, fv_linear *l
     const float gain_factor = choose_gain_factor(layer, spec->norm.gain);
     if (spec->norm.kind != FV_NORM_NONE)
         FV_TRY(upload_norm(cuda, &spec->norm, layer, gain_factor, err));
-    if (!cuda->hopper)
-        FV_TRY(create_matmul(cuda, layer, err));
+    if (layer->method->prepare)
+        FV_TRY(layer->method->prepare(cuda, layer, err));
 
     fv_pack_args args = {
         .spec = *spec,
@@ -176,7 +155,7 @@ static fovea_status pack(fv_cuda *cuda, const fv_linear_spec *spec, fv_linear *l
         .nvfp4 = layer->nvfp4,
         .gain_weight_sums = layer->gain_weight_sums,
         .bias = layer->bias,
-        .bias_dtype = cuda->hopper || layer->bare_matmul ? FV_F32 : cuda->base.activations,
+        .bias_dtype = layer->bias_dtype,
     };
     args.spec.norm = layer->fused_norm ? layer->norm : (fv_norm){0};
     FV_TRY(upload_spec(cuda, &args.spec, err));

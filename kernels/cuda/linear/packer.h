@@ -4,8 +4,7 @@
 
 #include "kernels/cuda/runtime/context.h"
 
-/* What packing needs, one for each back end: a stream, the weight arena and, without the Hopper kernels,
- * cuBLASLt. It must outlive the layers. */
+/* What packing needs, one for each back end: a stream and the weight arena. It must outlive the layers. */
 typedef struct fv_packer fv_packer;
 
 fv_packer *fv_packer_create(fv_cuda *cuda, fovea_error *err);

@@ -6,14 +6,14 @@
  *
  * One step along K waits either for the tensor cores or for its operands to enter the multiprocessor. */
 static const double MMA_PER_ROW = 4.0;
-static const double LOAD_WEIGHTS = 120, LOAD_PER_ROW = 2.5;
+static const double LOAD_WEIGHTS = 170, LOAD_PER_ROW = 2.5;
 /* Between two tiles, the MMA warps hand their results to the epilogue warps. */
-static const double TILE_HANDOVER = 1030;
+static const double TILE_HANDOVER = 1000;
 /* Every line of FV_SM90_STEP_BYTES that any thread block fetches from L2 slows all of them. Multicast within
  * a cluster makes a line of weights a little cheaper. */
-static const double L2_PER_LINE = 0.009, MULTICAST_FACTOR = 0.87;
+static const double L2_PER_LINE = 0.018, MULTICAST_FACTOR = 0.95;
 /* Paid once: the last tile's epilogue, which nothing hides, and the start of a cluster. */
-static const double LAST_EPILOGUE_PER_ROW = 14.0, START_PER_CLUSTER_MEMBER = 110.0;
+static const double LAST_EPILOGUE_PER_ROW = 6.0, START_PER_CLUSTER_MEMBER = 120.0;
 
 static double gemm_cost(const fv_gpu_shape *gpu, fv_sm90_tiling t, int rows, int features, int steps)
 {
@@ -26,13 +26,14 @@ static double gemm_cost(const fv_gpu_shape *gpu, fv_sm90_tiling t, int rows, int
            START_PER_CLUSTER_MEMBER * t.cluster;
 }
 
-fv_sm90_tiling fv_choose_sm90_tiling(const fv_gpu_shape *gpu, int rows, int features, int steps)
+fv_sm90_tiling fv_choose_sm90_tiling(const fv_gpu_shape *gpu, int rows, int features, int steps,
+                                     bool quantized)
 {
     fv_sm90_tiling best = {0};
     double least = INFINITY;
     for (int cluster = 1; cluster <= FV_MAX_CLUSTER && gpu->clusters[cluster]; cluster++) {
-        for (fv_sm90_tiling t = {FV_SM90_ROW_STEP, cluster}; t.rows <= FV_SM90_MAX_ROWS;
-             t.rows += FV_SM90_ROW_STEP) {
+        for (fv_sm90_tiling t = {fv_sm90_most_rows(quantized), cluster}; t.rows;
+             t.rows = fv_sm90_fewer_rows(t.rows)) {
             const double cost = gemm_cost(gpu, t, rows, features, steps);
             if (cost < least) {
                 least = cost;

@@ -1,4 +1,4 @@
-/* Position embeddings and RoPE's cosines and sines, with a warp for each row. */
+/* Position embeddings and RoPE's cosines and sines, with a warp for each 256 columns of a row. */
 #include "kernels/cuda/pixels/launchers.h"
 #include "kernels/cuda/primitives/float8.cuh"
 #include "kernels/cuda/runtime/launch.cuh"
@@ -35,7 +35,8 @@ static __global__ void positions_kernel(const __grid_constant__ fv_position_args
     int x, y; /* zero for the prefix, and so are its angles */
     fv_patch_position(max(index, 0), job.grid.width, args.order.merge, &x, &y);
 
-    for (int col = lane_col(); col < args.out.cols; col += WARP_COLS)
+    const int col = lane_col();
+    if (col < args.out.cols)
         store_float8(row_of<T>(args.out, row) + col,
                      index < 0    ? load_float8(args.prefix_rows + warp_row() * args.out.cols + col)
                      : args.table ? resample_table(args, job, x, y, col)
@@ -45,7 +46,7 @@ static __global__ void positions_kernel(const __grid_constant__ fv_position_args
         return args.centred && index >= 0 ? 2 * (at + 0.5f) / count - 1 : at;
     };
     const float across = coordinate(x, job.grid.width), down = coordinate(y, job.grid.height);
-    const int quarter = args.cos_sin ? args.head_dim / 4 : 0;
+    const int quarter = args.cos_sin && blockIdx.z == 0 ? args.head_dim / 4 : 0;
     for (int i = threadIdx.x % 32; i < 2 * quarter; i += 32) {
         float2 cos_sin;
         sincosf(i < quarter ? down * args.frequencies[i] : across * args.frequencies[i - quarter], &cos_sin.y,
@@ -61,7 +62,8 @@ void fv_cuda_positions(fv_stream *s, const fv_position_args *args, const fv_posi
         [&](const fv_position_job &job) { return args->order.prefix + job.grid.width * job.grid.height; },
         [&](const Jobs<fv_position_job> &some, int taken, int rows) {
             with_type(args->out.dtype, [&](auto t) {
-                launch(s, "positions", positions_kernel<decltype(t)>, warp_per_row(rows, taken), *args, some);
+                launch(s, "positions", positions_kernel<decltype(t)>,
+                       warp_per_row(rows, taken, args->out.cols), *args, some);
             });
         });
 }

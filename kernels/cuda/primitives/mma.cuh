@@ -2,9 +2,9 @@
  *
  * mma computes C[16 x 8] += A[16 x K] B[8 x K]'. Each operand is made of tiles of 8 rows by 16 bytes, and a
  * register holds a lane's share of one tile: bytes 4 (lane % 4) to 4 (lane % 4) + 3 of row lane / 4. That is
- * two 16-bit numbers, or one TF32 number. The registers of a fragment are these tiles:
+ * four INT8 numbers, two 16-bit ones, or one TF32 number. The registers of a fragment are these tiles:
  *
- *                    A                       B                       C, in floats
+ *                    A                       B                       C
  *              K bytes 0-15  16-31     K bytes 0-15  16-31           columns 0-7
  *     rows 0-7     a[0]      a[2]           b0        b1              c[0], c[1]
  *     rows 8-15    a[1]      a[3]                                     c[2], c[3]
@@ -42,11 +42,34 @@ DEVICE void mma_k8(float *c, const uint32_t *a, uint32_t b)
         asm(MMA("m16n8k8", "f16", "{%4,%5},{%6}") : MMA_ACC(c) : "r"(a[0]), "r"(a[1]), "r"(b));
 }
 
+DEVICE void mma_int8(int32_t *c, const uint32_t *a, uint32_t b0, uint32_t b1)
+{
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3},{%4,%5,%6,%7},{%8,%9},{%0,%1,%2,%3};"
+        : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 DEVICE void mma_tf32(float *c, uint4 a, uint32_t b0, uint32_t b1)
 {
     asm(MMA("m16n8k8", "tf32", "{%4,%5,%6,%7},{%8,%9}")
         : MMA_ACC(c)
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
+}
+
+/* The offset of a row's 16-byte unit, in a tile whose rows are PITCH bytes. Rows are not padded. Instead,
+ * units are swizzled in groups of 8, 4 or 2, the largest that divides the row, by an XOR with this:
+ *
+ *     row % 8         0 1 2 3 4 5 6 7
+ *     groups of 8     0 1 2 3 4 5 6 7
+ *     groups of 4     0 0 1 1 2 2 3 3
+ *     groups of 2     0 0 0 0 1 1 1 1
+ *
+ * That keeps both cp.async and ldmatrix clear of bank conflicts, which padding would not. */
+template <int PITCH>
+DEVICE uint32_t swizzled(uint32_t row, uint32_t unit)
+{
+    constexpr uint32_t UNITS = PITCH / 16, SWIZZLE = UNITS % 8 == 0 ? 8 : UNITS % 4 == 0 ? 4 : 2;
+    return (row * UNITS + unit / SWIZZLE * SWIZZLE + (unit % SWIZZLE ^ row % 8 / (8 / SWIZZLE))) * 16;
 }
 
 /* Loads four tiles, one to each register. Lane l gives the address of row l % 8 of tile l / 8. */

@@ -18,6 +18,10 @@ using e4m3 = __nv_fp8_e4m3;
 template <typename T>
 constexpr bool is_bf16 = std::is_same_v<T, bf16>;
 
+/* The type in which tensor cores sum the products of two In. */
+template <typename In>
+using SumOf = std::conditional_t<std::is_same_v<In, int8_t>, int32_t, float>;
+
 /* ---- Addresses ---- */
 
 template <typename T>

@@ -42,11 +42,11 @@ DEVICE void fence_registers(float (&registers)[N])
         asm volatile("" : "+f"(r)::"memory");
 }
 
-template <int N>
-DEVICE void fence_registers(uint32_t (&registers)[N])
+template <typename Integer, int N>
+DEVICE void fence_registers(Integer (&registers)[N])
 {
 #pragma unroll
-    for (uint32_t &r : registers)
+    for (Integer &r : registers)
         asm volatile("" : "+r"(r)::"memory");
 }
 
@@ -66,22 +66,24 @@ DEVICE void wgmma_wait()
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
 }
 
-/* PTX needs every register spelt out. ACC_N lists the accumulators, and NAMES_N their operand numbers. */
+/* PTX needs every register spelt out. ACC_N lists the accumulators, with the constraint c, and NAMES_N their
+ * operand numbers. */
 // clang-format off
-#define ACC_AT(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
-#define ACC_16 ACC_AT(0), ACC_AT(4)
-#define ACC_32 ACC_16, ACC_AT(8), ACC_AT(12)
-#define ACC_48 ACC_32, ACC_AT(16), ACC_AT(20)
-#define ACC_64 ACC_48, ACC_AT(24), ACC_AT(28)
-#define ACC_80 ACC_64, ACC_AT(32), ACC_AT(36)
-#define ACC_96 ACC_80, ACC_AT(40), ACC_AT(44)
-#define ACC_112 ACC_96, ACC_AT(48), ACC_AT(52)
-#define ACC_128 ACC_112, ACC_AT(56), ACC_AT(60)
-#define ACC_144 ACC_128, ACC_AT(64), ACC_AT(68)
-#define ACC_160 ACC_144, ACC_AT(72), ACC_AT(76)
-#define ACC_176 ACC_160, ACC_AT(80), ACC_AT(84)
-#define ACC_192 ACC_176, ACC_AT(88), ACC_AT(92)
-#define ACC_72 ACC_64, ACC_AT(32)
+#define ACC_AT(c, i) c(d[i]), c(d[i + 1]), c(d[i + 2]), c(d[i + 3])
+#define ACC_16(c) ACC_AT(c, 0), ACC_AT(c, 4)
+#define ACC_32(c) ACC_16(c), ACC_AT(c, 8), ACC_AT(c, 12)
+#define ACC_48(c) ACC_32(c), ACC_AT(c, 16), ACC_AT(c, 20)
+#define ACC_64(c) ACC_48(c), ACC_AT(c, 24), ACC_AT(c, 28)
+#define ACC_80(c) ACC_64(c), ACC_AT(c, 32), ACC_AT(c, 36)
+#define ACC_96(c) ACC_80(c), ACC_AT(c, 40), ACC_AT(c, 44)
+#define ACC_112(c) ACC_96(c), ACC_AT(c, 48), ACC_AT(c, 52)
+#define ACC_128(c) ACC_112(c), ACC_AT(c, 56), ACC_AT(c, 60)
+#define ACC_144(c) ACC_128(c), ACC_AT(c, 64), ACC_AT(c, 68)
+#define ACC_160(c) ACC_144(c), ACC_AT(c, 72), ACC_AT(c, 76)
+#define ACC_176(c) ACC_160(c), ACC_AT(c, 80), ACC_AT(c, 84)
+#define ACC_192(c) ACC_176(c), ACC_AT(c, 88), ACC_AT(c, 92)
+#define ACC_200(c) ACC_192(c), ACC_AT(c, 96)
+#define ACC_72(c) ACC_64(c), ACC_AT(c, 32)
 
 #define NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7"
 #define NAMES_32 NAMES_16 ",%8,%9,%10,%11,%12,%13,%14,%15"
@@ -95,24 +97,28 @@ DEVICE void wgmma_wait()
 #define NAMES_160 NAMES_144 ",%72,%73,%74,%75,%76,%77,%78,%79"
 #define NAMES_176 NAMES_160 ",%80,%81,%82,%83,%84,%85,%86,%87"
 #define NAMES_192 NAMES_176 ",%88,%89,%90,%91,%92,%93,%94,%95"
+#define NAMES_200 NAMES_192 ",%96,%97,%98,%99"
 #define NAMES_72 NAMES_64 ",%32,%33,%34,%35"
 
-#define WGMMA(N, depth, type, operands, add, rest, ...) \
+#define WGMMA(N, constraint, depth_and_types, operands, add, rest, ...) \
     asm volatile("{ .reg .pred add; setp.ne.b32 add, " add ", 0;\n" \
-                 "wgmma.mma_async.sync.aligned.m64n" #N "k" #depth ".f32." type "." type \
-                 " {" NAMES_##N "}, " operands ", add, 1, 1" rest "; }" : ACC_##N : __VA_ARGS__)
+                 "wgmma.mma_async.sync.aligned.m64n" #N depth_and_types \
+                 " {" NAMES_##N "}, " operands ", add" rest "; }" : ACC_##N(constraint) : __VA_ARGS__)
 
 #define WGMMA_OF_T(N, ...) \
-    if constexpr (is_bf16<T>) WGMMA(N, 16, "bf16", __VA_ARGS__); else WGMMA(N, 16, "f16", __VA_ARGS__)
+    if constexpr (is_bf16<T>) WGMMA(N, "+f", "k16.f32.bf16.bf16", __VA_ARGS__); \
+    else WGMMA(N, "+f", "k16.f32.f16.f16", __VA_ARGS__)
 
 /* A and B are in shared memory, and K runs along the rows of both. Without `add`, D is overwritten. */
 #define FROM_SHARED(N, operands, add_name) \
     template <typename T> \
-    DEVICE void wgmma(float (&d)[N / 2], uint64_t a, uint64_t b, bool add) \
+    DEVICE void wgmma(SumOf<T> (&d)[N / 2], uint64_t a, uint64_t b, bool add) \
     { \
-        if constexpr (std::is_same_v<T, e4m3>) \
-            WGMMA(N, 32, "e4m3", operands, add_name, "", "l"(a), "l"(b), "r"((int)add)); \
-        else WGMMA_OF_T(N, operands, add_name, ", 0, 0", "l"(a), "l"(b), "r"((int)add)); \
+        if constexpr (std::is_same_v<T, int8_t>) \
+            WGMMA(N, "+r", "k32.s32.s8.s8", operands, add_name, "", "l"(a), "l"(b), "r"((int)add)); \
+        else if constexpr (std::is_same_v<T, e4m3>) \
+            WGMMA(N, "+f", "k32.f32.e4m3.e4m3", operands, add_name, ", 1, 1", "l"(a), "l"(b), "r"((int)add)); \
+        else WGMMA_OF_T(N, operands, add_name, ", 1, 1, 0, 0", "l"(a), "l"(b), "r"((int)add)); \
     }
 
 /* A is in four registers. B is transposed: its rows in shared memory are K, as attention's values are. */
@@ -120,7 +126,7 @@ DEVICE void wgmma_wait()
     template <typename T> \
     DEVICE void wgmma(float (&d)[N / 2], const uint32_t *a, uint64_t b, bool add) \
     { \
-        WGMMA_OF_T(N, operands, add_name, ", 1", "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"((int)add)); \
+        WGMMA_OF_T(N, operands, add_name, ", 1, 1, 1", "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"((int)add)); \
     }
 
 FROM_SHARED(16, "%8, %9", "%10")
@@ -135,6 +141,7 @@ FROM_SHARED(144, "%72, %73", "%74")
 FROM_SHARED(160, "%80, %81", "%82")
 FROM_SHARED(176, "%88, %89", "%90")
 FROM_SHARED(192, "%96, %97", "%98")
+FROM_SHARED(200, "%100, %101", "%102")
 FROM_REGISTERS(64, "{%32,%33,%34,%35}, %36", "%37")
 FROM_REGISTERS(72, "{%36,%37,%38,%39}, %40", "%41")
 FROM_REGISTERS(80, "{%40,%41,%42,%43}, %44", "%45")

@@ -13,8 +13,9 @@ enum { FV_CUDA_MAX_NORM_COLS = 32768 };
 void fv_cuda_norm(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_matrix *out);
 
 /* These quantize a linear layer's input in the same pass as its norm, whose kind may be FV_NORM_NONE. The
- * first turns bf16 into E4M3 and a scale for each row. The second rounds to NVFP4 and back. */
-void fv_cuda_norm_to_fp8(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_operand *out);
+ * first turns bf16 into E4M3 or INT8, as `out` says, and a scale for each row. The second rounds to NVFP4 and
+ * back. */
+void fv_cuda_norm_to_bytes(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_operand *out);
 void fv_cuda_norm_to_nvfp4(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_matrix *out);
 
 void fv_cuda_gather(fv_stream *s, const fv_gather_args *args);

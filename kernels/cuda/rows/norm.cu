@@ -1,6 +1,7 @@
 /* Norms, and the quantization of a layer's input that may follow one. A row is read once, into the registers
  * of as many warps as that takes. */
 #include "kernels/cuda/primitives/float8.cuh"
+#include "kernels/cuda/rows/int8.cuh"
 #include "kernels/cuda/rows/launchers.h"
 #include "kernels/cuda/rows/nvfp4.cuh"
 #include "kernels/cuda/runtime/launch.cuh"
@@ -11,25 +12,38 @@ namespace
 constexpr int UNITS = 4; /* of eight columns, to a thread */
 constexpr int MAX_THREADS = FV_CUDA_MAX_NORM_COLS / (8 * UNITS);
 
+constexpr int WARPS_THAT_FIT = 12; /* a multiprocessor, with the registers that looping_kernel takes */
+
+struct Affine {
+    Float8 gain, bias;
+};
+
+DEVICE Affine load_affine(const fv_norm &norm, int col)
+{
+    return {load_float8(norm.gain + col), norm.bias ? load_float8(norm.bias + col) : Float8{}};
+}
+
+enum Result { PLAIN, FP8, INT8, FAKE_NVFP4 };
+
 /* This thread's share of a row. Columns beyond the row hold zeros. */
+template <Result RESULT>
 struct RowShare {
-    const int index = blockIdx.x * blockDim.y + threadIdx.y;
     int cols;
     Float8 units[UNITS];
 
-    __device__ int col(int i) const
+    __device__ static int col(int i)
     {
-        return (i * blockDim.x + threadIdx.x) * 8;
+        return RESULT == INT8 ? int8_unit_col(i) : (i * blockDim.x + threadIdx.x) * 8;
     }
 
-    /* Calls f(unit, its first column) for those that exist. */
+    /* Calls f(unit, its number) for those that exist. */
     template <typename F>
     __device__ __forceinline__ void for_each(F f)
     {
 #pragma unroll
         for (int i = 0; i < UNITS; i++)
             if (col(i) < cols)
-                f(units[i], col(i));
+                f(units[i], i);
     }
 
     /* Combines the results of the row's warps. The whole thread block must call it. */
@@ -66,7 +80,9 @@ struct RowShare {
         return across_warps(lanes_max(own), [](float a, float b) { return fmaxf(a, b); });
     }
 
-    __device__ __forceinline__ void normalise(const fv_norm &norm, int width)
+    /* affine(i) gives the gain and the bias of unit i. */
+    template <typename F>
+    __device__ __forceinline__ void normalise(const fv_norm &norm, int width, F affine)
     {
         float sum = 0, squares = 0;
         for_each([&](Float8 &x, int) { sum += add_moments({}, x).x; });
@@ -78,57 +94,83 @@ struct RowShare {
             squares += add_moments({}, x).y;
         });
         const float scale = 1 / sqrtf(total(squares) / width + norm.epsilon);
-        for_each([&](Float8 &x, int at) {
-            const Float8 gain = load_float8(norm.gain + at),
-                         bias = norm.bias ? load_float8(norm.bias + at) : Float8{};
+        for_each([&](Float8 &x, int unit) {
+            const Affine own = affine(unit);
 #pragma unroll
             for (int i = 0; i < 8; i++)
-                x.v[i] = fmaf(x.v[i] * scale, gain.v[i], bias.v[i]);
+                x.v[i] = fmaf(x.v[i] * scale, own.gain.v[i], own.bias.v[i]);
         });
     }
 };
 
-enum Result { PLAIN, FP8, FAKE_NVFP4 };
-
+/* A thread's units as they lie in memory. Keeping them so lets all loads be issued before the first is used.
+ */
 template <typename T, Result RESULT>
-__global__ __launch_bounds__(MAX_THREADS) void norm_kernel(const fv_norm norm, const fv_matrix in,
-                                                           const fv_operand out)
-{
-    await_previous_kernel();
-    RowShare row;
-    row.cols = row.index < in.rows ? in.cols : 0;
-    if constexpr (std::is_same_v<T, float>) {
-#pragma unroll
-        for (int i = 0; i < UNITS; i++)
-            row.units[i] =
-                row.col(i) < row.cols ? load_float8(row_of<T>(in, row.index) + row.col(i)) : Float8{};
-    } else {
-        uint4 bits[UNITS]; /* so that all loads are issued before the first is used */
-#pragma unroll
-        for (int i = 0; i < UNITS; i++)
-            bits[i] = row.col(i) < row.cols
-                          ? *reinterpret_cast<const uint4 *>(row_of<T>(in, row.index) + row.col(i))
-                          : uint4{};
-#pragma unroll
-        for (int i = 0; i < UNITS; i++)
-            row.units[i] = unpack_float8<T>(bits[i]);
-    }
-    if (norm.kind != FV_NORM_NONE)
-        row.normalise(norm, in.cols);
+struct StoredShare {
+    std::conditional_t<sizeof(T) == 2, uint4, Float8> units[UNITS] = {};
 
-    char *to = static_cast<char *>(out.data) + row.index * out.pitch;
+    __device__ StoredShare(const fv_matrix &in, int index)
+    {
+#pragma unroll
+        for (int i = 0; i < UNITS; i++) {
+            const int col = RowShare<RESULT>::col(i);
+            if (index >= in.rows || col >= in.cols)
+                continue;
+            if constexpr (sizeof(T) == 2)
+                units[i] = *reinterpret_cast<const uint4 *>(row_of<T>(in, index) + col);
+            else
+                units[i] = load_float8(row_of<T>(in, index) + col);
+        }
+    }
+};
+
+/* The whole thread block must call this, even for a row beyond the last. */
+template <typename T, Result RESULT, typename F>
+DEVICE void finish_row(StoredShare<T, RESULT> stored, int index, const fv_norm &norm, const fv_matrix &in,
+                       const fv_operand &out, F affine)
+{
+    RowShare<RESULT> row;
+    row.cols = index < in.rows ? in.cols : 0;
+#pragma unroll
+    for (int i = 0; i < UNITS; i++) {
+        if constexpr (sizeof(T) == 2)
+            row.units[i] = unpack_float8<T>(stored.units[i]);
+        else
+            row.units[i] = stored.units[i];
+    }
+    if (norm.kind != FV_NORM_NONE) {
+        row.normalise(norm, in.cols, affine);
+        if constexpr (RESULT == INT8) {
+#pragma unroll
+            for (int i = 0; i < UNITS; i++)
+                stored.units[i] = pack_float8<T>(row.units[i]);
+        }
+    }
+
+    char *to = static_cast<char *>(out.data) + index * out.pitch;
+    const bool writes_scale = row.cols && threadIdx.x == 0;
     if constexpr (RESULT == FP8) {
         const float scale = row.largest() / FV_E4M3_MAX, inverse = scale > 1e-30f ? 1 / scale : 0;
-        if (row.cols && threadIdx.x == 0)
-            out.scales[row.index] = scale;
-        if (row.cols && threadIdx.x == 0 && out.row_bytes > in.cols) /* zeros pad the row to 16 bytes */
+        if (writes_scale)
+            out.scales[index] = scale;
+        if (writes_scale && out.row_bytes > in.cols) /* zeros pad the row to 16 bytes */
             *reinterpret_cast<uint2 *>(to + in.cols) = {};
-        row.for_each([&](Float8 &x, int col) {
+        row.for_each([&](Float8 &x, int i) {
 #pragma unroll
             for (float &v : x.v)
                 v *= inverse;
-            *reinterpret_cast<uint2 *>(to + col) = pack_e4m3(x);
+            *reinterpret_cast<uint2 *>(to + row.col(i)) = pack_e4m3(x);
         });
+    } else if constexpr (RESULT == INT8) {
+        const float largest = row.across_warps(rotate_for_int8(stored.units, row.units), max_or_nan);
+        if (writes_scale)
+            out.scales[index] = largest < INFINITY ? largest / FV_INT8_MAX : NAN;
+        const float factor = fv_int8_factor(largest);
+#pragma unroll
+        for (int i = 0; i < UNITS; i += 2)
+            if (row.cols && row.col(i) < out.row_bytes)
+                *reinterpret_cast<uint4 *>(to + row.col(i)) =
+                    pack_int8(row.units[i], row.units[i + 1], factor);
     } else {
         if constexpr (RESULT == FAKE_NVFP4) {
             const Nvfp4 format(row.largest());
@@ -136,7 +178,40 @@ __global__ __launch_bounds__(MAX_THREADS) void norm_kernel(const fv_norm norm, c
             for (Float8 &x : row.units)
                 format.round(x.v);
         }
-        row.for_each([&](Float8 &x, int col) { store_float8(reinterpret_cast<T *>(to) + col, x); });
+        row.for_each([&](Float8 &x, int i) { store_float8(reinterpret_cast<T *>(to) + row.col(i), x); });
+    }
+}
+
+/* A thread takes part in one row. */
+template <typename T, Result RESULT>
+__global__ __launch_bounds__(MAX_THREADS) void norm_kernel(const fv_norm norm, const fv_matrix in,
+                                                           const fv_operand out)
+{
+    await_previous_kernel();
+    const int index = blockIdx.x * blockDim.y + threadIdx.y;
+    finish_row<T, RESULT>({in, index}, index, norm, in, out,
+                          [&](int i) { return load_affine(norm, RowShare<RESULT>::col(i)); });
+}
+
+/* The gain and the bias are four times the bytes of a 16-bit row. So here a thread keeps its share of them in
+ * registers, and takes row after row, each of which loads while it works on the one before. */
+template <typename T, Result RESULT>
+__global__ __launch_bounds__(32 * WARPS_THAT_FIT) void looping_kernel(const fv_norm norm, const fv_matrix in,
+                                                                      const fv_operand out)
+{
+    Affine own[UNITS];
+#pragma unroll
+    for (int i = 0; i < UNITS; i++)
+        own[i] = load_affine(norm, min(RowShare<RESULT>::col(i), in.cols - 8));
+    await_previous_kernel();
+
+    const int gap = gridDim.x * blockDim.y;
+    StoredShare<T, RESULT> next(in, blockIdx.x * blockDim.y + threadIdx.y);
+#pragma unroll 1
+    for (int first = blockIdx.x * blockDim.y; first < in.rows; first += gap) {
+        const auto stored = next;
+        next = {in, (int)(first + threadIdx.y + gap)};
+        finish_row(stored, first + threadIdx.y, norm, in, out, [&](int i) { return own[i]; });
     }
 }
 
@@ -144,8 +219,17 @@ template <typename T, Result RESULT>
 void launch_norm(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_operand &out)
 {
     const int across = FV_ROUND_UP(FV_DIV_UP(in->cols, 8 * UNITS), 32), rows = FV_MAX(128 / across, 1);
-    launch(s, "norm", norm_kernel<T, RESULT>, {FV_DIV_UP(in->rows, rows), dim3(across, rows)}, *norm, *in,
-           out);
+    const dim3 threads(across, rows);
+    const int blocks = FV_DIV_UP(in->rows, rows);
+    /* Only a layer's own gain and bias are certain not to be written by the kernel before. */
+    if constexpr (RESULT == FP8 || RESULT == INT8) {
+        if (norm->kind != FV_NORM_NONE && across <= 32 * WARPS_THAT_FIT) {
+            const int room = s->cuda->shape.multiprocessors * (WARPS_THAT_FIT * 32 / (across * rows));
+            return launch(s, "norm", looping_kernel<T, RESULT>, {FV_MIN(blocks, room), threads}, *norm, *in,
+                          out);
+        }
+    }
+    launch(s, "norm", norm_kernel<T, RESULT>, {blocks, threads}, *norm, *in, out);
 }
 
 } // namespace
@@ -155,9 +239,9 @@ void fv_cuda_norm(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const 
     with_type(in->dtype, [&](auto t) { launch_norm<decltype(t), PLAIN>(s, norm, in, fv_operand_of(out)); });
 }
 
-void fv_cuda_norm_to_fp8(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_operand *out)
+void fv_cuda_norm_to_bytes(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_operand *out)
 {
-    launch_norm<bf16, FP8>(s, norm, in, *out);
+    (out->format == FV_WEIGHTS_INT8 ? launch_norm<bf16, INT8> : launch_norm<bf16, FP8>)(s, norm, in, *out);
 }
 
 void fv_cuda_norm_to_nvfp4(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_matrix *out)

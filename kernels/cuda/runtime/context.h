@@ -12,11 +12,18 @@ FV_BEGIN_C
 
 enum { FV_CUDA_ALIGNMENT = 256 }; /* bytes, of an allocation and of every array that we cut from one */
 
+/* What `--kernels` names. */
+typedef struct fv_kernel_set {
+    const char *name;
+    bool wgmma; /* it needs Hopper, and attends with wgmma rather than mma.sync */
+    const struct fv_linear_method *methods[2];
+} fv_kernel_set;
+
 typedef struct fv_cuda {
     /* Constant once the device is open. */
     fv_backend base;
     int device;
-    bool hopper;           /* use our wgmma kernels, rather than cuBLASLt and mma.sync */
+    const fv_kernel_set *set;
     bool overlap_launches; /* use programmatic dependent launch */
     fv_gpu_shape shape;
 
@@ -25,6 +32,7 @@ typedef struct fv_cuda {
     fovea_error error;
 
     /* Each is opaque outside the file that it is named after. */
+    struct fv_cublaslt *cublaslt; /* null until a layer needs it */
     struct fv_packer *packer;
     struct fv_scratch *scratch;
 } fv_cuda;

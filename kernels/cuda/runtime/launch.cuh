@@ -4,14 +4,20 @@
 #include "kernels/cuda/primitives/types.cuh"
 #include "kernels/cuda/runtime/stream.h"
 
+/* Whether this code may run beside the kernel before it at all. */
+#if __CUDA_ARCH__ >= 900
+constexpr bool OVERLAPS_LAUNCHES = true;
+#else
+constexpr bool OVERLAPS_LAUNCHES = false;
+#endif
+
 /* With programmatic dependent launch, a kernel starts while the one before it is still running. So every
  * kernel calls this before it touches memory that another reads or writes. The call also lets the next kernel
  * start. */
 DEVICE void await_previous_kernel()
 {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("griddepcontrol.launch_dependents;\ngriddepcontrol.wait;" ::: "memory");
-#endif
+    if constexpr (OVERLAPS_LAUNCHES)
+        asm volatile("griddepcontrol.launch_dependents;\ngriddepcontrol.wait;" ::: "memory");
 }
 
 struct Launch {
@@ -29,9 +35,12 @@ static void launch(fv_stream *s, const char *name, void (*kernel)(Params...), La
     if (!shape.grid.x || !shape.grid.y)
         return;
     fv_cuda *cuda = fv_cuda_enter(&s->cuda->base);
-    if (shape.shared > 48 << 10) /* a kernel has to ask for more than that */
+    /* A kernel has to ask for more than 48 KB. The GEMM's launches vary up to half of a multiprocessor's, and
+     * asking for at least that never lowers the limit under a recorded graph. */
+    if (shape.shared > 48 << 10)
         fv_cuda_check(cuda,
-                      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shape.shared),
+                      cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                           FV_MAX((int)shape.shared, cuda->shape.shared_bytes / 2)),
                       name);
 
     cudaLaunchAttribute attributes[2] = {};
@@ -92,9 +101,10 @@ static void in_launches(const Job *jobs, int count, Size size, F f)
 constexpr int ROW_WARPS = 8;      /* in a thread block */
 constexpr int WARP_COLS = 32 * 8; /* that a warp covers at once, with a Float8 in each lane */
 
-static inline Launch warp_per_row(int rows, int jobs = 1)
+/* Given `cols`, a row gets a warp for each WARP_COLS of them, and blockIdx.z says which. */
+static inline Launch warp_per_row(int rows, int jobs = 1, int cols = WARP_COLS)
 {
-    return {dim3(FV_DIV_UP(rows, ROW_WARPS), jobs), 32 * ROW_WARPS};
+    return {dim3(FV_DIV_UP(rows, ROW_WARPS), jobs, FV_DIV_UP(cols, WARP_COLS)), 32 * ROW_WARPS};
 }
 
 DEVICE int warp_row()
@@ -104,5 +114,5 @@ DEVICE int warp_row()
 
 DEVICE int lane_col()
 {
-    return threadIdx.x % 32 * 8;
+    return blockIdx.z * WARP_COLS + threadIdx.x % 32 * 8;
 }

@@ -10,6 +10,7 @@ struct fv_stream {
     fv_cuda *cuda;
     cudaStream_t handle; /* where work goes: `own`, unless the stream was redirected to the caller's */
     cudaStream_t own;
+    bool norm_begun; /* FV_SCRATCH_PARTIAL_NORM will hold an fv_partial_norm once the queued work is done */
 };
 
 fv_stream *fv_cuda_stream_create(fv_backend *b, fovea_error *err);

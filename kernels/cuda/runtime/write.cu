@@ -3,8 +3,11 @@
 
 static __global__ void write_kernel(uint32_t *to, const __grid_constant__ Jobs<uint32_t> words)
 {
-    await_previous_kernel();
+    if constexpr (OVERLAPS_LAUNCHES) /* unlike await_previous_kernel, this does not let the next kernel start
+                                      */
+        asm volatile("griddepcontrol.wait;" ::: "memory");
     to[threadIdx.x] = words.at[threadIdx.x];
+    __threadfence();
 }
 
 void fv_cuda_write(fv_stream *s, void *to, const void *from, size_t bytes)
@@ -16,4 +19,9 @@ void fv_cuda_write(fv_stream *s, void *to, const void *from, size_t bytes)
             launch(s, "writing a table", write_kernel, {1, count}, next, words);
             next += count;
         });
+}
+
+cudaError_t fv_cuda_probe_kernels(cudaFuncAttributes *attributes)
+{
+    return cudaFuncGetAttributes(attributes, write_kernel);
 }

@@ -4,11 +4,14 @@ set(host_sources
     attention/query_tiles.c
     attention/select.c
     attention/work_list.c
+    linear/fused.c
     linear/layer.c
     linear/packer.c
     linear/run.c
     linear/scratch.c
+    linear/tiling_sm80.c
     linear/tiling_sm90.c
+    linear/unfused.c
     linear/weight_arena.c
     runtime/context.c
     runtime/stream.c

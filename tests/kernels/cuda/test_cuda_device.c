@@ -15,11 +15,13 @@ static void each_card_gets_its_kernels(void **state)
         const char *asked, *chosen;
         bool fp8, overlap;
     } cards[] = {
-        {80, FV_BF16, NULL, "sm80", false, false}, {87, FV_F16, NULL, "sm80", false, false},
-        {89, FV_BF16, NULL, "sm80", true, false},  {89, FV_F16, NULL, "sm80", false, false},
-        {90, FV_BF16, NULL, "sm90", true, true},   {90, FV_F16, NULL, "sm90", false, true},
-        {90, FV_F32, NULL, "sm80", false, true},   {90, FV_BF16, "sm80", "sm80", true, true},
-        {100, FV_BF16, NULL, "sm80", true, true},  {120, FV_BF16, NULL, "sm80", true, true},
+        {80, FV_BF16, NULL, "sm80", false, false},    {87, FV_F16, NULL, "sm80", false, false},
+        {89, FV_BF16, NULL, "sm80", true, false},     {89, FV_F16, NULL, "sm80", false, false},
+        {90, FV_BF16, NULL, "sm90", true, true},      {90, FV_F16, NULL, "sm90", false, true},
+        {90, FV_F32, NULL, "cublas", false, true},    {90, FV_BF16, "sm80", "sm80", true, true},
+        {87, FV_F32, "sm80", "cublas", false, false}, {86, FV_BF16, "cublas", "cublas", false, false},
+        {100, FV_BF16, NULL, "cublas", true, true},   {110, FV_BF16, NULL, "cublas", true, true},
+        {120, FV_BF16, NULL, "sm80", true, true},     {130, FV_BF16, NULL, "cublas", true, true},
     };
     for (size_t i = 0; i < FV_COUNT(cards); i++) {
         fake_driver = (fake_driver_state){.capability = cards[i].capability};
@@ -28,7 +30,9 @@ static void each_card_gets_its_kernels(void **state)
         assert_non_null(b);
         assert_string_equal(b->kernels, cards[i].chosen);
         assert_int_equal(b->activations, cards[i].precision);
-        assert_int_equal(b->weight_formats, 1 << FV_WEIGHTS_NVFP4 | cards[i].fp8 << FV_WEIGHTS_FP8);
+        const bool int8 = cards[i].precision == FV_BF16;
+        assert_int_equal(b->weight_formats,
+                         1 << FV_WEIGHTS_NVFP4 | int8 << FV_WEIGHTS_INT8 | cards[i].fp8 << FV_WEIGHTS_FP8);
         assert_int_equal(((fv_cuda *)b)->overlap_launches, cards[i].overlap);
         fv_cuda_close(b);
     }
@@ -59,6 +63,33 @@ static void a_refusal_says_why(void **state)
         assert_int_equal(err.status, FOVEA_UNSUPPORTED);
         if (!strstr(err.message, refusals[i].message))
             fail_msg("\"%s\" lacks \"%s\"", err.message, refusals[i].message);
+    }
+}
+
+static void a_card_that_cannot_be_used_is_refused_when_it_opens(void **state)
+{
+    (void)state;
+    const fv_backend_options options = {.precision = FV_BF16};
+    fovea_error err;
+    fake_driver = (fake_driver_state){.capability = 87, .compiled_for = -1};
+    assert_null(fv_cuda_open(NULL, &options, &err));
+    assert_int_equal(err.status, FOVEA_UNSUPPORTED);
+    assert_string_equal(
+        err.message,
+        "this build has no kernels for Fake GPU (another error): build with FOVEA_CUDA_ARCHS=87");
+    fake_driver = (fake_driver_state){.capability = 87, .forbidden = true};
+    assert_null(fv_cuda_open(NULL, &options, &err));
+    assert_non_null(strstr(err.message, "the groups video and render"));
+}
+
+static void launches_overlap_only_if_the_kernels_wait_for_each_other(void **state)
+{
+    (void)state;
+    for (int target = 80; target <= 90; target += 10) {
+        fake_driver = (fake_driver_state){.capability = 120, .compiled_for = target};
+        fv_backend *b = fv_cuda_open(NULL, &(fv_backend_options){.precision = FV_BF16}, NULL);
+        assert_int_equal(((fv_cuda *)b)->overlap_launches, target == 90);
+        fv_cuda_close(b);
     }
 }
 
@@ -133,6 +164,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_card_gets_its_kernels),
         cmocka_unit_test(a_refusal_says_why),
+        cmocka_unit_test(a_card_that_cannot_be_used_is_refused_when_it_opens),
+        cmocka_unit_test(launches_overlap_only_if_the_kernels_wait_for_each_other),
         cmocka_unit_test(every_later_wait_reports_the_first_fault),
         cmocka_unit_test(weights_share_an_allocation_until_the_last_is_gone),
         cmocka_unit_test(the_arena_wastes_little),

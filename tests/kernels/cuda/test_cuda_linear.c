@@ -11,13 +11,17 @@ enum { MAX_INPUTS = 192, MAX_OUTPUTS = 192 };
 static const struct card {
     int capability;
     fv_dtype precision;
-} cards[] = {{90, FV_BF16}, {90, FV_F16}, {89, FV_BF16}, {80, FV_F16}, {90, FV_F32}};
+} cards[] = {{90, FV_BF16},  {90, FV_F16},  {89, FV_BF16}, {80, FV_F16},
+             {100, FV_BF16}, {100, FV_F16}, {90, FV_F32}};
 
 static const struct weight_form {
     fv_weight_format format;
     bool fake_inputs;
-} forms[] = {
-    {FV_WEIGHTS_FLOAT, false}, {FV_WEIGHTS_FP8, false}, {FV_WEIGHTS_NVFP4, false}, {FV_WEIGHTS_NVFP4, true}};
+} forms[] = {{FV_WEIGHTS_FLOAT, false},
+             {FV_WEIGHTS_FP8, false},
+             {FV_WEIGHTS_NVFP4, false},
+             {FV_WEIGHTS_NVFP4, true},
+             {FV_WEIGHTS_INT8, false}};
 
 static float weights[MAX_INPUTS * MAX_OUTPUTS], scales[MAX_INPUTS * MAX_OUTPUTS], vector[MAX_OUTPUTS];
 static float gain[MAX_INPUTS], norm_bias[MAX_INPUTS];
@@ -114,7 +118,7 @@ static void assert_all_applied_once(fake_gpu gpu, const fv_linear_spec *spec, bo
     for (int i = 0; log->norm.kind != FV_NORM_NONE && log->norm.bias && i < spec->inputs; i++)
         assert_true(log->norm.bias[i] == (spec->norm.bias ? norm_bias[i] : 0));
 
-    if (strcmp(gpu.backend->kernels, "sm90") == 0) {
+    if (strstr(log->launches, "gemm")) {
         assert_int_equal(log->gemm.activation, spec->activation);
         assert_int_equal(log->gemm.call.accumulate, accumulate);
         return;
@@ -171,8 +175,8 @@ static void every_kind_of_layer_stays_in_the_memory_reserved_for_it(void **state
                             spec_of(shapes[i].inputs, shapes[i].outputs, *form, norm, activation);
                         checked += check_layer(*card, *form, &spec);
                     }
-    /* Three of the cards have no FP8, and a layer with a norm has only two of the shapes. */
-    assert_int_equal(checked, (5 * 4 - 3) * 5 * (3 + 2 + 2));
+    /* Four of the cards have neither FP8 nor INT8, and a layer with a norm has only two of the shapes. */
+    assert_int_equal(checked, (7 * 5 - 4 * 2) * 5 * (3 + 2 + 2));
 }
 
 static void each_layer_takes_the_fewest_passes(void **state)
@@ -185,13 +189,17 @@ static void each_layer_takes_the_fewest_passes(void **state)
         const char *launches;
         size_t scratch; /* for 10 rows of 64 inputs and 32 outputs */
     } cases[] = {
-        {{90, FV_BF16}, {FV_WEIGHTS_FLOAT, false}, FV_NORM_NONE, "gemm", 0},
-        {{90, FV_BF16}, {FV_WEIGHTS_FLOAT, false}, FV_NORM_RMS, "norm gemm", 10 * (128 + 8)},
-        {{90, FV_BF16}, {FV_WEIGHTS_FP8, false}, FV_NORM_RMS, "to_fp8 gemm", 10 * (128 + 4)},
-        {{90, FV_F16}, {FV_WEIGHTS_NVFP4, false}, FV_NORM_NONE, "expand gemm", 32 * 128},
-        {{90, FV_F16}, {FV_WEIGHTS_NVFP4, true}, FV_NORM_RMS, "expand to_nvfp4 gemm", (32 + 10) * 128},
-        {{80, FV_F16}, {FV_WEIGHTS_FLOAT, false}, FV_NORM_NONE, "matmul epilogue", 0},
-        {{80, FV_F16}, {FV_WEIGHTS_FLOAT, false}, FV_NORM_LAYER, "norm matmul epilogue", 10 * 128},
+        {{90, FV_BF16}, {FV_WEIGHTS_FLOAT, false}, FV_NORM_NONE, "gemm_sm90", 0},
+        {{90, FV_BF16}, {FV_WEIGHTS_FLOAT, false}, FV_NORM_RMS, "norm gemm_sm90", 10 * (128 + 8)},
+        {{90, FV_BF16}, {FV_WEIGHTS_FP8, false}, FV_NORM_RMS, "to_fp8 gemm_sm90", 10 * (128 + 4)},
+        {{90, FV_F16}, {FV_WEIGHTS_NVFP4, false}, FV_NORM_NONE, "expand gemm_sm90", 32 * 128},
+        {{90, FV_F16}, {FV_WEIGHTS_NVFP4, true}, FV_NORM_RMS, "expand to_nvfp4 gemm_sm90", (32 + 10) * 128},
+        {{90, FV_BF16}, {FV_WEIGHTS_INT8, false}, FV_NORM_RMS, "to_int8 gemm_sm90", 10 * (128 + 4)},
+        {{80, FV_F16}, {FV_WEIGHTS_FLOAT, false}, FV_NORM_NONE, "gemm_sm80", 0},
+        {{87, FV_BF16}, {FV_WEIGHTS_INT8, false}, FV_NORM_LAYER, "to_int8 gemm_sm80", 10 * (128 + 4)},
+        {{100, FV_BF16}, {FV_WEIGHTS_INT8, false}, FV_NORM_NONE, "to_int8 gemm_sm80", 10 * (128 + 4)},
+        {{100, FV_F16}, {FV_WEIGHTS_FLOAT, false}, FV_NORM_NONE, "matmul epilogue", 0},
+        {{100, FV_F16}, {FV_WEIGHTS_FLOAT, false}, FV_NORM_LAYER, "norm matmul epilogue", 10 * 128},
         {{89, FV_BF16}, {FV_WEIGHTS_FP8, false}, FV_NORM_NONE, "to_fp8 matmul epilogue", 10 * (128 + 4 + 64)},
         {{90, FV_F32}, {FV_WEIGHTS_FLOAT, false}, FV_NORM_NONE, "matmul epilogue", 10 * 128},
     };
@@ -218,6 +226,7 @@ static void a_layer_takes_the_bytes_of_its_format(void **state)
         [FV_WEIGHTS_FLOAT] = 2 * COUNT + 2 * BY_FEATURE + 2 * BY_INPUT, /* with the bias and w . gain */
         [FV_WEIGHTS_FP8] = COUNT + 2 * BY_FEATURE + 2 * BY_INPUT,       /* with the bias and the scales */
         [FV_WEIGHTS_NVFP4] = COUNT / 2 + COUNT / 16 + 3 * BY_FEATURE + 2 * BY_INPUT, /* with all three */
+        [FV_WEIGHTS_INT8] = COUNT + 2 * BY_FEATURE + 2 * BY_INPUT,
     };
     const fake_gpu gpu = open_fake_gpu(90, FV_BF16);
     for (fv_weight_format format = 0; format < FV_COUNT(expected); format++) {
@@ -245,8 +254,12 @@ static void check_pair(struct card card, struct weight_form writing, struct weig
     const fv_linear_spec first = spec_of(192, width, writing, FV_NORM_NONE, FV_IDENTITY);
     const fv_linear_spec second = spec_of(width, 40, reading, FV_NORM_LAYER, FV_SWIGLU);
     fv_linear *writer = make_layer(gpu, &first, MAX_ROWS), *next = make_layer(gpu, &second, MAX_ROWS);
-    const bool fused = strcmp(gpu.backend->kernels, "sm90") == 0 && width % 64 == 0 &&
-                       reading.format != FV_WEIGHTS_FP8 && !reading.fake_inputs;
+    /* With "sm80", cuBLASLt runs the FP8 layers, and so cannot begin the norm of the float layer after one.
+     */
+    const char *set = gpu.backend->kernels;
+    const bool both_ours = !strcmp(set, "sm90") || (!strcmp(set, "sm80") && writing.format != FV_WEIGHTS_FP8);
+    const bool fused =
+        both_ours && width % 64 == 0 && !fv_traits_of(reading.format)->rounds_inputs && !reading.fake_inputs;
 
     for (int rows = MAX_ROWS; rows > 0; rows -= 10) {
         run(gpu, writer, &first, rows, (fv_linear_args){.accumulate = true, .next_layer = next});
@@ -282,7 +295,8 @@ static void a_large_gain_passes_a_power_of_two_to_the_weights(void **state)
     static const struct {
         int capability;
         float largest, factor;
-    } cases[] = {{90, 1, 1}, {90, 1.5f, 2}, {90, -8, 8}, {90, 9, 16}, {90, 1e6f, 256}, {80, 9, 1}};
+    } cases[] = {{90, 1, 1},      {90, 1.5f, 2}, {90, -8, 8}, {90, 9, 16},
+                 {90, 1e6f, 256}, {80, 9, 16},   {100, 9, 1}};
     for (size_t i = 0; i < FV_COUNT(cases); i++) {
         const fake_gpu gpu = open_fake_gpu(cases[i].capability, FV_F16);
         const float large[64] = {0.5f, [63] = cases[i].largest};
@@ -310,8 +324,8 @@ static void scratch_stays_put_when_a_smaller_layer_is_reserved(void **state)
     fv_linear *large = make_layer(gpu, &wide, 800);
     run(gpu, large, &wide, 800, (fv_linear_args){0});
     const fv_gemm_args before = fake_kernels.gemm;
-    const fv_sm90_tiling tiling = fv_choose_sm90_tiling(&gpu.stream->cuda->shape, 800, 96, 3);
-    assert_memory_equal(&fake_kernels.tiling, &tiling, sizeof tiling);
+    const fv_sm90_tiling tiling = fv_choose_sm90_tiling(&gpu.stream->cuda->shape, 800, 96, 3, false);
+    assert_memory_equal(&fake_kernels.sm90_tiling, &tiling, sizeof tiling);
 
     fv_linear *small = make_layer(gpu, &narrow, 5);
     run(gpu, small, &narrow, 5, (fv_linear_args){0});
@@ -326,13 +340,19 @@ static void scratch_stays_put_when_a_smaller_layer_is_reserved(void **state)
 static void what_the_card_cannot_run_is_refused(void **state)
 {
     (void)state;
-    const fake_gpu gpu = open_fake_gpu(80, FV_BF16);
+    fake_gpu gpu = open_fake_gpu(80, FV_BF16);
     fovea_error err;
     const fv_linear_spec fp8 = spec_of(64, 32, forms[1], FV_NORM_NONE, FV_IDENTITY);
     assert_null(fv_cuda_linear_pack(gpu.backend, &fp8, &err));
     assert_string_equal(err.message,
                         "FP8 needs compute capability 8.9 and bf16 activations, not Fake GPU in bf16");
 
+    close_fake_gpu(gpu);
+
+    gpu = open_fake_gpu(80, FV_F16);
+    const fv_linear_spec int8 = spec_of(64, 32, forms[4], FV_NORM_NONE, FV_IDENTITY);
+    assert_null(fv_cuda_linear_pack(gpu.backend, &int8, &err));
+    assert_string_equal(err.message, "INT8 needs bf16 activations, not Fake GPU in f16");
     const fv_linear_spec too_wide = spec_of(32776, 32, forms[0], FV_NORM_RMS, FV_IDENTITY);
     assert_null(fv_cuda_linear_pack(gpu.backend, &too_wide, &err));
     assert_string_equal(err.message, "a layer has 32776 inputs; a GPU normalises or quantizes at most 32768");
@@ -345,7 +365,7 @@ static void running_out_of_memory_leaks_nothing_and_leaves_the_device_usable(voi
     /* It allocates the arena and the upload buffer, and then scratch for inputs, products and weights. */
     const fv_linear_spec spec = spec_of(64, 32, forms[3], FV_NORM_RMS, FV_SWIGLU);
     for (int failing = 1; failing <= 5; failing++) {
-        const fake_gpu gpu = open_fake_gpu(80, FV_BF16);
+        const fake_gpu gpu = open_fake_gpu(100, FV_BF16);
         fake_driver.failing_alloc = failing;
         fovea_error err = {0};
         fv_linear *layer = fv_cuda_linear_pack(gpu.backend, &spec, &err);

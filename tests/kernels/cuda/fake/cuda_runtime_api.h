@@ -4,7 +4,13 @@
 
 #include <stddef.h>
 
-typedef enum { cudaSuccess, cudaErrorMemoryAllocation, cudaErrorInsufficientDriver } cudaError_t;
+typedef enum {
+    cudaSuccess,
+    cudaErrorMemoryAllocation,
+    cudaErrorInsufficientDriver,
+    cudaErrorNotSupported,
+    cudaErrorNoKernelImageForDevice
+} cudaError_t;
 typedef struct CUstream_st *cudaStream_t;
 
 #define cudaStreamPerThread ((cudaStream_t)NULL)
@@ -13,13 +19,18 @@ enum { cudaStreamNonBlocking = 1, cudaMemcpyDefault = 4 };
 struct cudaDeviceProp {
     char name[256];
     int major, minor;
-    int multiProcessorCount, integrated;
-    size_t totalGlobalMem;
+    int multiProcessorCount, integrated, l2CacheSize;
+    size_t totalGlobalMem, sharedMemPerMultiprocessor;
+};
+
+struct cudaFuncAttributes {
+    int ptxVersion;
 };
 
 const char *cudaGetErrorString(cudaError_t error);
 cudaError_t cudaGetLastError(void);
 
+cudaError_t cudaDriverGetVersion(int *version);
 cudaError_t cudaGetDeviceCount(int *count);
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int device);
 cudaError_t cudaSetDevice(int device);

@@ -30,9 +30,17 @@ cudaError_t cudaGetLastError(void)
 
 /* ---- The device ---- */
 
+cudaError_t cudaDriverGetVersion(int *version)
+{
+    *version = 12060;
+    return cudaSuccess;
+}
+
 cudaError_t cudaGetDeviceCount(int *count)
 {
     *count = 1;
+    if (fake_driver.forbidden)
+        return cudaErrorNotSupported;
     return fake_driver.capability ? cudaSuccess : cudaErrorInsufficientDriver;
 }
 
@@ -42,7 +50,9 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int devic
     *properties = (struct cudaDeviceProp){.name = "Fake GPU",
                                           .major = fake_driver.capability / 10,
                                           .minor = fake_driver.capability % 10,
-                                          .multiProcessorCount = FAKE_MULTIPROCESSORS};
+                                          .multiProcessorCount = FAKE_MULTIPROCESSORS,
+                                          .l2CacheSize = 50 << 20,
+                                          .sharedMemPerMultiprocessor = 228 << 10};
     return cudaSuccess;
 }
 

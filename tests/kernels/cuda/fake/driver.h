@@ -15,6 +15,8 @@ enum { FAKE_MULTIPROCESSORS = 132 };
 
 typedef struct fake_driver_state {
     int capability;           /* 90 for compute capability 9.0; 0 for a machine with no driver */
+    int compiled_for;         /* the target of the kernels that it finds: 0 for its own, and -1 for none */
+    bool forbidden;           /* as a Jetson is to a user outside the group render */
     int failing_alloc;        /* if positive, the allocation of this number from now on fails */
     int allocations, streams; /* that exist */
     size_t bytes;             /* in those allocations */

@@ -47,7 +47,8 @@ void assert_rows_hold(fv_operand rows, fake_contents contents)
 
 static fv_operand array(const void *data, int count, size_t element_bytes)
 {
-    return (fv_operand){(void *)data, 1, count * element_bytes, count * element_bytes, NULL};
+    return (fv_operand){(void *)data,          1,    count * element_bytes,
+                        count * element_bytes, NULL, FV_WEIGHTS_FLOAT};
 }
 
 static fv_operand floats(const void *data, int count)
@@ -67,16 +68,12 @@ static void claim(fv_operand rows, fake_contents contents)
 
 static void read_checkpoint(const fv_linear_spec *spec)
 {
-    const size_t inputs = (size_t)spec->inputs, blocks = FV_DIV_UP(inputs, FV_NVFP4_BLOCK);
     for (const fv_weight_rows *t = spec->slices; t < spec->slices + FV_COUNT(spec->slices) && t->rows; t++) {
-        const size_t row_bytes = spec->format == FV_WEIGHTS_NVFP4 ? blocks * FV_NVFP4_BLOCK / 2
-                                 : spec->format == FV_WEIGHTS_FP8 ? inputs
-                                                                  : inputs * fv_dtype_size(t->dtype);
-        assert_rows_hold(array(t->data, t->rows, row_bytes), CHECKPOINT_WEIGHTS);
+        assert_rows_hold(array(t->data, t->rows, fv_stored_row_bytes(spec->format, t->dtype, spec->inputs)),
+                         CHECKPOINT_WEIGHTS);
         if (spec->format != FV_WEIGHTS_FLOAT)
-            assert_rows_hold(
-                array(t->scales, t->rows, spec->format == FV_WEIGHTS_FP8 ? sizeof(float) : blocks),
-                CHECKPOINT_SCALES);
+            assert_rows_hold(array(t->scales, t->rows, fv_stored_scale_bytes(spec->format, spec->inputs)),
+                             CHECKPOINT_SCALES);
     }
     const void *vectors[] = {spec->bias, spec->scale, spec->order};
     for (size_t i = 0; i < FV_COUNT(vectors); i++)
@@ -99,7 +96,7 @@ void fv_cuda_pack(fv_stream *s, const fv_pack_args *args)
     } else {
         claim(args->weights, WEIGHTS);
     }
-    if (args->spec.format == FV_WEIGHTS_FP8)
+    if (fv_traits_of(args->spec.format)->row_scales)
         claim(floats(args->weights.scales, rows), FEATURE_SCALES);
     if (args->spec.norm.kind != FV_NORM_NONE)
         claim(floats(args->gain_weight_sums, rows), GAIN_WEIGHT_SUMS);
@@ -140,10 +137,11 @@ void fv_cuda_norm_to_nvfp4(fv_stream *s, const fv_norm *norm, const fv_matrix *i
     norm_pass(s, "to_nvfp4", norm, in, fv_operand_of(out));
 }
 
-void fv_cuda_norm_to_fp8(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_operand *out)
+void fv_cuda_norm_to_bytes(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const fv_operand *out)
 {
     assert_int_equal(in->dtype, FV_BF16);
-    norm_pass(s, "to_fp8", norm, in, *out);
+    assert_int_equal(out->row_bytes % fv_traits_of(out->format)->multiple, 0);
+    norm_pass(s, out->format == FV_WEIGHTS_INT8 ? "to_int8" : "to_fp8", norm, in, *out);
     fill_rows(floats(out->scales, out->rows), ROW_SCALES);
 }
 
@@ -156,7 +154,8 @@ static void read_operands(const fv_operand *weights, const fv_operand *inputs, b
     assert_int_equal((weights->pitch | inputs->pitch) % 16, 0);
     assert_rows_hold(*weights, WEIGHTS);
     assert_rows_hold(*inputs, fused_norm ? GAINED_INPUTS : prepared ? PREPARED_INPUTS : ACTIVATIONS);
-    assert_int_equal(!weights->scales, !inputs->scales);
+    assert_int_equal(weights->format, inputs->format);
+    assert_int_equal(weights->scales != NULL, weights->format != FV_WEIGHTS_FLOAT);
     if (weights->scales) {
         assert_rows_hold(floats(weights->scales, weights->rows), FEATURE_SCALES);
         assert_rows_hold(floats(inputs->scales, inputs->rows), ROW_SCALES);
@@ -171,11 +170,11 @@ cudaError_t fv_cuda_gemm_sm90_prepare(fv_dtype dtype, fv_gpu_shape *gpu)
     return cudaSuccess;
 }
 
-void fv_cuda_gemm_sm90(fv_stream *s, const fv_gemm_args *args, fv_sm90_tiling tiling)
+static void gemm(fv_stream *s, const char *name, const fv_gemm_args *args)
 {
-    log_launch(s, "gemm");
+    assert_int_equal(args->constant_weights, !strstr(fake_kernels.launches, "expand"));
+    log_launch(s, name);
     fake_kernels.gemm = *args;
-    fake_kernels.tiling = tiling;
     const fv_matrix *out = &args->call.out;
     assert_int_equal(args->weights.rows, out->cols * (args->activation == FV_SWIGLU ? 2 : 1));
 
@@ -195,6 +194,21 @@ void fv_cuda_gemm_sm90(fv_stream *s, const fv_gemm_args *args, fv_sm90_tiling ti
         assert_rows_hold(floats(args->norm_in.moments, 2 * out->rows * args->norm_in.chunks), MOMENTS);
         assert_rows_hold(floats(args->gain_weight_sums, args->weights.rows), GAIN_WEIGHT_SUMS);
     }
+}
+
+void fv_cuda_gemm_sm90(fv_stream *s, const fv_gemm_args *args, fv_sm90_tiling tiling)
+{
+    assert_true(tiling.rows <= fv_sm90_most_rows(args->weights.format != FV_WEIGHTS_FLOAT));
+    fake_kernels.sm90_tiling = tiling;
+    gemm(s, "gemm_sm90", args);
+}
+
+void fv_cuda_gemm_sm80(fv_stream *s, const fv_gemm_args *args, fv_sm80_tiling tiling)
+{
+    assert_int_not_equal(args->weights.format, FV_WEIGHTS_FP8);
+    assert_int_not_equal(args->call.out.dtype, FV_F32);
+    fake_kernels.sm80_tiling = tiling;
+    gemm(s, "gemm_sm80", args);
 }
 
 struct fv_cublaslt {
@@ -222,6 +236,7 @@ fv_matmul *fv_matmul_create(fv_cublaslt *lt, fv_dtype dtype, const fv_operand *w
                             bool gelu, fovea_error *err)
 {
     assert_true(bias ? dtype != FV_F32 && !weights->scales : !gelu);
+    assert_int_not_equal(weights->format, FV_WEIGHTS_INT8);
     if (weights->scales)
         assert_int_equal(((size_t)weights->rows | weights->row_bytes) % 16, 0);
     fv_matmul *matmul = fv_cuda_new(sizeof *matmul, err);
@@ -274,6 +289,12 @@ void fv_cuda_write(fv_stream *s, void *to, const void *from, size_t bytes)
 {
     assert_int_equal(bytes % 4, 0);
     fv_cuda_copy(s, to, from, bytes);
+}
+
+cudaError_t fv_cuda_probe_kernels(struct cudaFuncAttributes *attributes)
+{
+    attributes->ptxVersion = fake_driver.compiled_for ? fake_driver.compiled_for : fake_driver.capability;
+    return fake_driver.compiled_for < 0 ? cudaErrorNoKernelImageForDevice : cudaSuccess;
 }
 
 static void attend(fv_stream *s, const char *name, const fv_work_list *list, const fv_attention_args *args)

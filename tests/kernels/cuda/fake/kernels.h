@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/attention/launchers.h"
 #include "kernels/cuda/linear/epilogue_pass.h"
+#include "kernels/cuda/linear/gemm_sm80.h"
 #include "kernels/cuda/linear/gemm_sm90.h"
 #include "kernels/cuda/linear/pack.h"
 #include "tests/kernels/cuda/fake/driver.h"
@@ -37,7 +38,8 @@ typedef struct fake_kernel_log {
     fv_pack_args pack;
     fv_norm norm;
     fv_gemm_args gemm;
-    fv_sm90_tiling tiling;
+    fv_sm90_tiling sm90_tiling;
+    fv_sm80_tiling sm80_tiling;
     struct {
         bool bias, gelu, accumulate;
     } matmul;
