@@ -285,6 +285,13 @@ FULL_WIDTH = {
         _whole(_vit("siglip", 1152, 16, 14, 384, num_hidden_layers=27, intermediate_size=4304)),
         _processor("Siglip", 384, 384),
     ),
+    "clip-bigg-shallow": Recipe(  # with heads of 104
+        _whole(_vit("clip", 1664, 16, 14, 224, intermediate_size=8192), projection_dim=1280), _clip(224)
+    ),
+    "dinov3-wide-shallow": Recipe(  # with the heads of DINOv3 7B, which are 128 wide
+        _vit("dinov3_vit", 1024, 8, 16, 224, intermediate_size=2048, num_register_tokens=4),
+        _processor("DINOv3ViT", 224, 224),
+    ),
     "naflex-shallow": _naflex(1152, 16, 16, table=256, patches=256, intermediate_size=4304),
     "swin-tiny": _swin(224, 96, [2, 2, 6, 2], [3, 6, 12, 24], 7),
     "swin-230-shallow": _swin(230, 96, [2, 2, 2, 2], [3, 6, 12, 24], 7),

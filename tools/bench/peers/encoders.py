@@ -1,7 +1,12 @@
 """Whole encoders, from patches or pixels on the device to embeddings on the device, in ms."""
 
+import os
+import tempfile
+from typing import Any
+
 import torch
-from torch.nn.attention import sdpa_kernel
+from torch._inductor import config as inductor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tools.bench.peers import lean
 from tools.bench.peers.models import build, check_agreement, patches, pictures
@@ -29,6 +34,35 @@ def tower(device: str, model: Model, workload: Workload) -> Measure:
         return {"stock": stock_ms, "tuned": wall_ms(device, best)}
 
     return measure
+
+
+def mma_sync_tower(device: str, model: Model, workloads: list[Workload]) -> Measure:
+    """The tuned tower, held to the instructions of Ampere, Ada and Jetson, so that a Hopper can stand in for them.
+
+    Its blocks' products are the fastest of Triton's. It chooses those by timing them, and so compiles only once
+    it has the device to itself."""
+
+    def time_ms(stock: Any, workload: Workload) -> float:
+        values, grid = patches(device, workload)
+        tuned = lean.qwen3(device, stock, workload, compiled=True)
+        with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+            replay = replayable(device, lambda: tuned(values))
+        check_agreement("the tuned tower", tuned(values)[0], stock(values, grid).pooler_output)
+        return wall_ms(device, replay)
+
+    def measure() -> dict[str, float]:
+        os.environ["DISABLE_MMA_V3"] = "1"
+        # The cache of compiled kernels does not know of that variable.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(tempfile.gettempdir(), "inductor-mma-sync")
+        torch._dynamo.config.recompile_limit = 64
+        threads = len(os.sched_getaffinity(0))
+        with inductor.patch(
+            max_autotune_gemm=True, max_autotune_gemm_backends="TRITON", compile_threads=threads
+        ):
+            stock = build(device, model)
+            return {str(workload): time_ms(stock, workload) for workload in workloads}
+
+    return measure if device == "cuda" else dict
 
 
 def encoder(device: str, model: Model, workload: Workload) -> Measure:

@@ -4,6 +4,7 @@ from tools.bench.sections import api, cpu, decoding, encoders, footprint, kernel
 
 SECTIONS = {
     "towers": encoders.TOWERS,
+    "edge": encoders.EDGE,
     "profile": encoders.PROFILE,
     "attention": kernels.ATTENTION,
     "windows": kernels.WINDOWS,

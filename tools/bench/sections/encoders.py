@@ -27,7 +27,10 @@ def _tower(context: Context, model: Model, target: Target) -> Iterator[Row]:
         if report["patches"] != workload.batch * workload.patches:
             raise RuntimeError(f"fovea encoded {report['patches']} patches for {workload}")
         peers = context.peers.measure(_tower_job(model, workload))
-        row = race(f"{model.label}, {workload}", "ms", report["encoder_ms"], peers, Target(1.0))
+        each = (
+            Target(1.15, 1.45) if workload == workloads[0] else Target(1.0)
+        )  # the first is one small picture
+        row = race(f"{model.label}, {workload}", "ms", report["encoder_ms"], peers, each)
         tflops = tower_flops(model, workload) / report["encoder_ms"] / 1e9
         rows.append(replace(row, note=f"{tflops:.0f} TFLOP/s", details=report | {"tflops": tflops}))
         yield rows[-1]
@@ -59,17 +62,17 @@ def _profile(context: Context) -> Iterator[Row]:
         yield Row(name, "ms", peers=steps)
 
 
-def _fp8(context: Context, model: Model, target: Target) -> Iterator[Row]:
+def _eight_bits(context: Context, precision: str, model: Model, target: Target) -> Iterator[Row]:
     workloads = context.suite.tower_workloads
-    reports = context.fovea.bench(context.files.checkpoint(model), workloads, "--precision", "fp8")
+    reports = context.fovea.bench(context.files.checkpoint(model), workloads, "--precision", precision)
     ratios = []
     for workload, report in zip(workloads, reports, strict=True):
         ms, peers = report["encoder_ms"], context.peers.measure(_tower_job(model, workload))
         ratios.append(quotient(peers.get("tuned"), ms))
-        name = f"fp8, {model.label}, {workload}"
+        name = f"{precision}, {model.label}, {workload}"
         yield Row(name, "ms", ms, ratio=ratios[-1], against="tuned", details=peers)
     mean = geometric_mean(ratios)
-    yield Row(f"fp8, {model.label}, geometric mean", ratio=mean, against="tuned", target=target)
+    yield Row(f"{precision}, {model.label}, geometric mean", ratio=mean, against="tuned", target=target)
 
 
 def _nvfp4(context: Context, model: Model) -> Iterator[Row]:
@@ -88,9 +91,35 @@ def _nvfp4(context: Context, model: Model) -> Iterator[Row]:
 
 
 def _low_precision(context: Context) -> Iterator[Row]:
-    yield from _fp8(context, context.suite.small_tower, Target(1.3, 1.6))
-    yield from _fp8(context, context.suite.large_tower, Target(1.5, 1.9))
+    for precision in "int8", "fp8":
+        yield from _eight_bits(context, precision, context.suite.small_tower, Target(1.3, 1.6))
+        yield from _eight_bits(context, precision, context.suite.large_tower, Target(1.5, 1.9))
     yield from _nvfp4(context, context.suite.small_tower)
+
+
+def _edge_workloads(suite: Suite) -> list[Workload]:
+    return suite.tower_workloads[:3]
+
+
+def _edge_job(suite: Suite) -> Job:
+    return Job("mma.sync tower", "encoders.mma_sync_tower", (suite.small_tower, _edge_workloads(suite)))
+
+
+def _edge(context: Context) -> Iterator[Row]:
+    if context.fovea.device != "cuda":
+        raise Skip("only a GPU has these kernels")
+    model, workloads = context.suite.small_tower, _edge_workloads(context.suite)
+    peers, against = context.peers.measure(_edge_job(context.suite)), "tuned for mma.sync"
+    for precision, each, target in ("bf16", Target(1.1), Target(1.2, 1.45)), ("int8", None, Target(1.55, 2)):
+        flags = ["--kernels", "sm80", "--precision", precision]
+        reports, ratios = context.fovea.bench(context.files.checkpoint(model), workloads, *flags), []
+        for workload, report in zip(workloads, reports, strict=True):
+            theirs = {against: peers[str(workload)]} if peers else {}
+            row = race(f"{precision}, {model.label}, {workload}", "ms", report["encoder_ms"], theirs, each)
+            ratios.append(row.ratio)
+            yield row
+        mean = geometric_mean(ratios)
+        yield Row(f"{precision}, {model.label}, geometric mean", ratio=mean, against=against, target=target)
 
 
 def _encoder_cases(suite: Suite) -> list[tuple[Model, Workload, Target, Job]]:
@@ -119,4 +148,7 @@ def _encoders(context: Context) -> Iterator[Row]:
 TOWERS = Section("Qwen3-VL towers", _tower_needs, _towers)
 PROFILE = Section("Where the time goes", _profile_needs, _profile)
 PRECISION = Section("Low precision", _tower_needs, _low_precision)
+EDGE = Section(
+    "The kernels for edge cards", lambda suite, _: Needs([_edge_job(suite)], [suite.small_tower]), _edge
+)
 ENCODERS = Section("Other encoders", _encoder_needs, _encoders)

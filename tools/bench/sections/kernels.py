@@ -40,7 +40,7 @@ def _attention_rows(context: Context, times: list[dict[str, Any]], kernels: str,
 def _attention(context: Context) -> Iterator[Row]:
     times = context.fovea.kernel_times("attention")
     for kernels in reversed(dict.fromkeys(entry["kernels"] for entry in times)):
-        for head in HEAD_SIZES:
+        for head in HEAD_SIZES if kernels != "cublas" else []:  # whose attention is that of sm80
             yield from _attention_rows(context, times, kernels, head)
 
 
