@@ -18,15 +18,27 @@ static json_t *encode_number(double value)
                                                                 : json_real(value);
 }
 
+json_t *fv_json_append(json_t *array, json_t *value)
+{
+    if (json_array_append_new(array, value) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
 static json_t *encode_times(const double *times, size_t count)
 {
     json_t *list = json_array();
-    for (size_t i = 0; i < count; i++) {
-        if (json_array_append_new(list, json_real(times[i]))) {
-            json_decref(list);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        list = fv_json_append(list, json_real(times[i]));
+    return list;
+}
+
+static json_t *encode_integers(const int *values, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        list = fv_json_append(list, json_integer(values[i]));
     return list;
 }
 
@@ -36,6 +48,7 @@ static json_t *encode_value(const fv_field *field, const void *base)
     switch (field->kind) {
     case FV_FIELD_SWITCH: return json_true();
     case FV_FIELD_NUMBER: return encode_number(fv_field_load(field, field->sent, base));
+    case FV_FIELD_SIZE: return encode_integers(at, 2);
     case FV_FIELD_TIMES:
         return encode_times(*(const double *const *)at, ((const fovea_query_item *)base)->count);
     default: return json_string(*(const char *const *)at);

@@ -22,4 +22,8 @@ json_t *fv_encode_choice(const char *choices, int index);
 /* What every server of this release lists under `features`. */
 json_t *fv_encode_features(void);
 
+/* Takes over `value`, and returns the array. If that fails the array is freed, so that none lacks an entry.
+ */
+json_t *fv_json_append(json_t *array, json_t *value);
+
 #endif

@@ -29,6 +29,8 @@ const fv_field fv_request_fields[] = {
     {REQUEST(normalize, SWITCH), .help = "scale each row to unit length"},
     {REQUEST(fit, CHOICE), "crop|stretch", "stretch keeps the whole picture, where the model would crop it",
      .feature = true},
+    {REQUEST(size, SIZE), "WxH", "resize each whole picture to this, in whole patches",
+     .allowed = {FV_WHOLE, 1, INT_MAX}, .feature = true},
     {REQUEST(decode, CHOICE), "exact|fast", "fast may decode a large JPEG at a half, a quarter or an eighth of its size",
      .feature = true},
     {REQUEST(salvage, SWITCH), .help = "use what decodes of a damaged picture or video", .feature = true},
@@ -106,6 +108,7 @@ bool fv_field_is_sent(const fv_field *field, const void *query)
     switch (field->kind) {
     case FV_FIELD_SWITCH: return *(const bool *)at;
     case FV_FIELD_NUMBER: return fv_field_load(field, field->sent, query) != 0;
+    case FV_FIELD_SIZE: return ((const int *)at)[0] || ((const int *)at)[1];
     case FV_FIELD_TIMES: return *(const double *const *)at;
     default: return *(const char *const *)at;
     }

@@ -13,6 +13,7 @@ typedef enum fv_field_kind {
     FV_FIELD_TEXT,   /* const char *, not empty */
     FV_FIELD_CHOICE, /* one of the words in `form`: the client holds the word, and the engine an enum */
     FV_FIELD_TIMES,  /* const double *: a time in seconds for each of the item's payloads */
+    FV_FIELD_SIZE,   /* int[2]: a width and a height */
 } fv_field_kind;
 
 /* Where a struct keeps a field. The size is 0 if it has no such member. */
@@ -30,7 +31,7 @@ typedef struct fv_field {
     const char *form; /* what --help calls the value; "a|b" lists the only ones that the flag allows */
     const char *help; /* null if the field has no flag of its own */
 
-    fv_interval allowed; /* of a number, or of each of the times */
+    fv_interval allowed; /* of a number, or of each one in an array */
     bool zero_is_value;  /* a real number that differs from none even at zero, which is kept as DBL_MIN */
     size_t longest;      /* optional, for text: in bytes */
     int first_choice;    /* the enum's value for the first word in `form` */

@@ -19,6 +19,7 @@ static fovea_status read_field(const fv_object *object, const fv_field *field, v
     case FV_FIELD_TEXT: return fv_object_text(object, field->name, field->longest, at, err);
     case FV_FIELD_CHOICE:
         return fv_object_choice(object, field->name, field->form, field->first_choice, at, err);
+    case FV_FIELD_SIZE: return fv_object_size(object, field->name, &field->allowed, at, err);
     case FV_FIELD_TIMES:
         return fv_object_times(object, field->name, &field->allowed, ((fovea_item *)base)->payload_count, at,
                                err);

@@ -7,7 +7,7 @@
 
 #include "base/choice.h"
 
-enum { RULE_SIZE = 200 };
+enum { RULE_SIZE = 200, SHOWN_SIZE = 96 };
 
 static const char *show(const json_t *value, char *text, size_t size)
 {
@@ -24,7 +24,7 @@ static const char *show(const json_t *value, char *text, size_t size)
 
 fovea_status fv_object_refuse(const fv_object *object, const char *name, const char *rule, fovea_error *err)
 {
-    char shown[96];
+    char shown[SHOWN_SIZE];
     return fv_fail(err, FOVEA_BAD_REQUEST, "%s%s must be %s, not %s", object->prefix, name, rule,
                    show(json_object_get(object->json, name), shown, sizeof shown));
 }
@@ -97,6 +97,31 @@ fovea_status fv_object_choice(const fv_object *object, const char *name, const c
         snprintf(rule + used, sizeof rule - used, "%s\"%.*s\"", i ? between : "", length, word);
     }
     return fv_object_refuse(object, name, rule, err);
+}
+
+/* Reads an array of exactly `count` integers. `shown` is its name in messages, and `rule` says what it is. */
+static fovea_status read_integers(const json_t *array, const char *shown, const char *rule,
+                                  const fv_interval *allowed, size_t count, int *values, fovea_error *err)
+{
+    char text[SHOWN_SIZE];
+    if (json_array_size(array) != count)
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s must be %s, not %s", shown, rule,
+                       show(array, text, sizeof text));
+    for (size_t i = 0; i < count; i++) {
+        const json_t *entry = json_array_get(array, i);
+        const double value = json_number_value(entry);
+        if (!json_is_number(entry) || !fv_is_within(allowed, value) || value != floor(value))
+            return fv_fail(err, FOVEA_BAD_REQUEST, "%s[%zu] must be an integer from %.15g to %.15g, not %s",
+                           shown, i, allowed->low, allowed->high, show(entry, text, sizeof text));
+        values[i] = (int)value;
+    }
+    return FOVEA_OK;
+}
+
+fovea_status fv_object_size(const fv_object *object, const char *name, const fv_interval *allowed,
+                            int size[2], fovea_error *err)
+{
+    return read_integers(json_object_get(object->json, name), name, "[width, height]", allowed, 2, size, err);
 }
 
 fovea_status fv_object_times(const fv_object *object, const char *name, const fv_interval *allowed,

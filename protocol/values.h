@@ -31,6 +31,10 @@ fovea_status fv_object_text(const fv_object *object, const char *name, size_t lo
 fovea_status fv_object_choice(const fv_object *object, const char *name, const char *choices, int first,
                               int *value, fovea_error *err);
 
+/* An array of a width and a height. */
+fovea_status fv_object_size(const fv_object *object, const char *name, const fv_interval *allowed,
+                            int size[2], fovea_error *err);
+
 /* An array of exactly `count` times. The caller frees *times. */
 fovea_status fv_object_times(const fv_object *object, const char *name, const fv_interval *allowed,
                              size_t count, const double **times, fovea_error *err);

@@ -27,15 +27,6 @@ static json_t *with(json_t *object, const char *name, json_t *value)
     return NULL;
 }
 
-/* Appends `value` to an array in the same way. */
-static json_t *plus(json_t *array, json_t *value)
-{
-    if (json_array_append_new(array, value) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
 static json_t *describe_error(const fovea_error *error)
 {
     return json_pack("{ss ss}", "code", fovea_status_name(error->status), "message", error->message);
@@ -64,7 +55,7 @@ static json_t *describe_array(json_t *object, const fv_wire_request *wire, const
 {
     json_t *shape = json_array();
     for (int axis = 0; axis < result->rank; axis++)
-        shape = plus(shape, json_integer(axis ? result->shape[axis] : rows));
+        shape = fv_json_append(shape, json_integer(axis ? result->shape[axis] : rows));
     object = with(object, "shape", shape);
     return with(object, "dtype", fv_encode_choice(FV_WIRE_DTYPES, wire->embed.dtype));
 }
@@ -73,9 +64,9 @@ static json_t *describe_clip(json_t *item, const fovea_result *result)
 {
     json_t *timestamps = json_array(), *frames = json_array();
     for (int i = 0; i < result->grid_thw[0]; i++)
-        timestamps = plus(timestamps, json_real(result->timestamps[i]));
+        timestamps = fv_json_append(timestamps, json_real(result->timestamps[i]));
     for (int i = 0; i < result->frame_count; i++)
-        frames = plus(frames, json_integer(result->frames[i]));
+        frames = fv_json_append(frames, json_integer(result->frames[i]));
     item = with(item, "timestamps", timestamps);
     item = with(item, "second_per_grid_ts", json_real(result->second_per_grid_ts));
     return with(item, "frames", frames);
@@ -125,7 +116,7 @@ char *fv_reply_job(const fv_outcome *outcome)
     const fovea_job *job = fv_arrays_job(arrays);
     json_t *items = json_array();
     for (size_t i = 0; i < job->count; i++)
-        items = plus(items, describe_result(wire, arrays, i));
+        items = fv_json_append(items, describe_result(wire, arrays, i));
     json_t *timing =
         json_pack("{sf sf sf sf}", "decode", to_microsecond(job->timing.decode_ms), "queue",
                   to_microsecond(job->timing.queue_ms), "encode", to_microsecond(job->timing.encode_ms),
@@ -167,6 +158,7 @@ static json_t *describe_limits(const fv_server_facts *facts, int64_t max_frame_b
         {"max_request_bytes", config->max_request_bytes},
         {"max_frame_bytes", max_frame_bytes},
         {"max_pixels", info->options.max_pixels},
+        {"max_size_patches", info->max_size_patches},
         {"max_source_pixels", info->options.max_source_pixels},
         {"max_video_seconds", (int64_t)info->options.max_video_seconds},
         {"max_video_frames", info->options.max_video_frames},
@@ -202,10 +194,10 @@ static json_t *describe_features(const fv_server_facts *facts)
 {
     json_t *features = fv_encode_features();
     if (facts->model->max_text_tokens)
-        features = plus(features, json_string("text"));
+        features = fv_json_append(features, json_string("text"));
     if (facts->shm_socket)
-        features = plus(features, json_string("shm"));
-    return facts->config->cache_bytes ? plus(features, json_string("cache")) : features;
+        features = fv_json_append(features, json_string("shm"));
+    return facts->config->cache_bytes ? fv_json_append(features, json_string("cache")) : features;
 }
 
 static json_t *describe_models(json_t *body, const fv_models *models)
@@ -214,7 +206,7 @@ static json_t *describe_models(json_t *body, const fv_models *models)
     for (const fv_served_model *model = models->at; model < models->at + models->count; model++) {
         json_t *name = fv_json_text(model->name);
         fingerprints = with(fingerprints, json_string_value(name), json_string(model->info->fingerprint));
-        names = plus(names, name);
+        names = fv_json_append(names, name);
     }
     return with(with(body, "models", names), "fingerprints", fingerprints);
 }
@@ -238,6 +230,7 @@ char *fv_reply_info(json_t *id, const fv_server_facts *facts, int64_t max_frame_
     body = with(body, "patch", json_integer(info->patch));
     body = with(body, "temporal", json_integer(info->temporal));
     body = with(body, "token_cols", json_integer(info->token_cols));
+    body = with(body, "prefix_tokens", json_integer(info->prefix_tokens));
     body = with(body, "fixed_size", json_boolean(info->fixed_size));
     if (info->max_text_tokens)
         body = describe_text_tower(body, info);

@@ -5,7 +5,9 @@ python -m tests.golden.regenerate
 
 import hashlib
 import json
+import tempfile
 import unicodedata
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -16,10 +18,11 @@ from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 from transformers.models.qwen3_vl.video_processing_qwen3_vl import smart_resize as smart_resize_clip
 from transformers.models.siglip2.image_processing_siglip2 import get_image_size_for_max_num_patches
 
-from tests.support import program
+from tests.support import dense, program
 from tools.reference import checkpoints, pictures, tensorfile, texts
+from tools.reference.dense import DenseTower
 from tools.reference.layouts import Json
-from tools.reference.recipes import GOLDEN, GOLDEN_TEXT
+from tools.reference.recipes import CLASSIFIERS, GOLDEN, GOLDEN_TEXT
 from tools.reference.text_towers import TextTower
 from tools.reference.towers import Tower
 
@@ -67,6 +70,19 @@ def write_embeddings() -> None:
             entries[f"{name}/tokens"] = tensorfile.entry_of(embedding.tokens)
             entries[f"{name}/pooled"] = tensorfile.entry_of(embedding.pooled)
         tensorfile.write(program.GOLDEN / "expected" / f"{model}.safetensors", entries)
+
+
+def write_dense() -> None:
+    """For one picture: the hidden states, the results at other sizes, and the classifiers' logits."""
+    entries = {}
+    with tempfile.TemporaryDirectory() as work:
+        for model in [*GOLDEN, *CLASSIFIERS]:
+            tower = DenseTower(checkpoints.seeded(model, Path(work)))
+            for size in [None, *dense.SIZES.get(model, [])]:
+                for output, values in tower.results(dense.PICTURE, size).items():
+                    if dense.is_stored(model, size, output):
+                        entries[dense.key(model, size, output)] = tensorfile.entry_of(values)
+    tensorfile.write(program.GOLDEN / "expected" / "dense.safetensors", entries)
 
 
 def write_texts() -> None:
@@ -203,6 +219,7 @@ def main() -> None:
     for folder in ("pictures", "expected"):
         (program.GOLDEN / folder).mkdir(exist_ok=True)
     write_embeddings()
+    write_dense()
     write_texts()
     write_resizes()
     write_geometry()

@@ -16,6 +16,7 @@ enum { FRAMES = 3 };
 
 static const fovea_payload payloads[FRAMES];
 static const double times[FRAMES] = {0, 0.25, 7};
+static const int integers[] = {3, 1, 4, 1, 5, 9, 2, 6};
 
 static fv_wire_request send_and_parse(const fovea_query *query, size_t payload_count)
 {
@@ -52,6 +53,7 @@ static void give_value(const fv_field *field, void *sent)
     case FV_FIELD_TEXT: *(const char **)at = field->name; break;
     case FV_FIELD_CHOICE: *(const char **)at = last_choice(field); break;
     case FV_FIELD_TIMES: *(const double **)at = times; break;
+    case FV_FIELD_SIZE: memcpy(at, integers, 2 * sizeof(int)); break;
     }
 }
 
@@ -69,6 +71,7 @@ static void check_value(const fv_field *field, const void *parsed)
                          field->first_choice + fv_choice_index(field->form, last_choice(field)));
         break;
     case FV_FIELD_TIMES: assert_memory_equal(*(const double *const *)at, times, sizeof times); break;
+    case FV_FIELD_SIZE: assert_memory_equal(at, integers, 2 * sizeof(int)); break;
     }
 }
 

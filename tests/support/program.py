@@ -86,7 +86,7 @@ def on_cpu(model: Path) -> list[object]:
     return ["--model", model, "--device", "cpu"]
 
 
-def _golden_array(stem: str, name: str) -> Any:
+def golden_array(stem: str, name: str) -> Any:
     data = (GOLDEN / "expected" / f"{stem}.safetensors").read_bytes()
     first = 8 + int.from_bytes(data[:8], "little")
     entry = json.loads(data[8:first])[name]
@@ -96,13 +96,13 @@ def _golden_array(stem: str, name: str) -> Any:
 
 def expected(model: Path, picture: Path, output: str) -> Any:
     """What transformers computes. Of a text model, only PHOTO's pooled vector is stored."""
-    return _golden_array(model.name + "_text" * (model.parent == TEXT_MODELS), f"{picture.name}/{output}")
+    return golden_array(model.name + "_text" * (model.parent == TEXT_MODELS), f"{picture.name}/{output}")
 
 
 def expected_texts(model: Path) -> dict[str, Any]:
     """The vectors that transformers computes for some texts, of which the first is "a photo of a cat"."""
     rows = json.loads((GOLDEN / "expected" / f"{model.name}_text.json").read_text())
-    vectors = _golden_array(f"{model.name}_text", "texts")
+    vectors = golden_array(f"{model.name}_text", "texts")
     return {row["text"]: vector for row, vector in zip(rows, vectors, strict=False)}
 
 

@@ -76,6 +76,9 @@ def write(recipe: Recipe, folder: Path) -> None:
         recipe.root + name: Entry(recipe.dtype, normal.shape, partial(_draw, name, normal, recipe.planted))
         for name, normal in layouts.of(recipe.config)
     }
+    if recipe.classifier:
+        for name, normal in layouts.classifier(recipe.config, recipe.classifier):
+            entries[name] = Entry(recipe.dtype, normal.shape, partial(_draw, name, normal, False))
     if recipe.sharded:
         _write_shards(folder, entries)
     else:

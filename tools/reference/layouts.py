@@ -75,6 +75,10 @@ def _vit_shared(config: Json) -> Layout:
     yield from _norm("layernorm", width)
 
 
+def classifier(config: Json, inputs: int) -> Layout:
+    yield from _linear("classifier", len(config["id2label"]), inputs)
+
+
 def vit(config: Json) -> Layout:
     yield from _vit_shared(config)
     width, hidden = config["hidden_size"], config["intermediate_size"]

@@ -18,6 +18,7 @@ class Recipe:
     planted: bool = False  # with a few huge channels, as trained towers have
     video: Json | None = None  # the video processor's settings
     tokenizer: tuple[str, int] | None = None  # its kind and its number of pieces
+    classifier: int = 0  # the inputs of a linear head, which has an output for each of the config's id2label
 
 
 def _qwen(model_type: str, *, min_pixels: int = 65536, **changes: object) -> Recipe:
@@ -354,5 +355,22 @@ FULL_WIDTH_TEXT = {
     "so400m-text-shallow": _with_text(FULL_WIDTH["naflex-shallow"], "gemma", 3000, 1152, 16, 4304),
 }
 
+
+def _classifier(name: str, stem: str, inputs: int, labels: int) -> Recipe:
+    """A golden tower, as transformers saves it with a head."""
+    config = GOLDEN[name].config | {
+        "architectures": [f"{stem}ForImageClassification"],
+        "id2label": {str(i): f"class {i}" for i in range(labels)},
+    }
+    return replace(GOLDEN[name], config=config, root=f"{config['model_type']}.", classifier=inputs)
+
+
+CLASSIFIERS = {
+    "vit-classifier": _classifier("vit", "ViT", 24, 5),
+    "dinov2-classifier": _classifier("dinov2", "Dinov2", 2 * 64, 16),
+    "dinov2_registers-classifier": _classifier("dinov2_registers", "Dinov2WithRegisters", 2 * 32, 1),
+    "swin-classifier": _classifier("swin", "Swin", 64, 203),
+}
+
 TEXT_RECIPES = {**{f"tiny-{name}-text": recipe for name, recipe in GOLDEN_TEXT.items()}, **FULL_WIDTH_TEXT}
-RECIPES = {**GOLDEN, **FULL_WIDTH, **TEXT_RECIPES}
+RECIPES = {**GOLDEN, **FULL_WIDTH, **TEXT_RECIPES, **CLASSIFIERS}

@@ -18,10 +18,10 @@ static json_t *model_json(const fovea_info *info)
 {
     const fovea_memory_plan *memory = &info->memory;
     json_t *limits =
-        json_pack("{sI sI sI sI si}", "min_pixels", (json_int_t)info->min_pixels, "default_max_pixels",
+        json_pack("{sI sI sI sI si si}", "min_pixels", (json_int_t)info->min_pixels, "default_max_pixels",
                   (json_int_t)info->default_max_pixels, "max_pixels", (json_int_t)info->options.max_pixels,
                   "max_source_pixels", (json_int_t)info->options.max_source_pixels, "batch_patches",
-                  info->options.batch_patches);
+                  info->options.batch_patches, "max_size_patches", info->max_size_patches);
     json_t *plan = json_pack("{sI sI sI sI sI sI}", "weights", (json_int_t)memory->weights, "activations",
                              (json_int_t)memory->activations, "transfers", (json_int_t)memory->transfers,
                              "video_decoders", (json_int_t)info->options.video_decoder_bytes, "pinned",
@@ -34,6 +34,7 @@ static json_t *model_json(const fovea_info *info)
                   info->dim, "token_cols", info->token_cols, "token_columns", info->token_cols, "deepstack",
                   info->deepstack, "merge", info->merge, "patch", info->patch, "fixed_size", info->fixed_size,
                   "limits", limits, "memory", plan);
+    json_object_set_new(object, "prefix_tokens", json_integer(info->prefix_tokens));
     if (info->max_text_tokens)
         json_object_update_new(object, json_pack("{ss si sf sf}", "text_fingerprint", info->text_fingerprint,
                                                  "max_text_tokens", info->max_text_tokens, "logit_scale",

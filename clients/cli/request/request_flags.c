@@ -15,7 +15,8 @@ static struct {
     fovea_query query;
     fovea_query_item item;
     int64_t split;
-    const char *size, *timestamps;
+    const char *timestamps;
+    int frame_size[2];
     fv_words texts;
 } given = {.query.dtype = "f32"};
 
@@ -36,9 +37,18 @@ static fovea_status take_number(const fv_flag *flag, const char *text, fovea_err
     return FOVEA_OK;
 }
 
+static fovea_status take_size(const fv_flag *flag, const char *text, fovea_error *err)
+{
+    int *size = flag->user;
+    return fv_read_size(text, INT_MAX, &size[0], &size[1], err);
+}
+
 static fv_flag flag_for(const fv_field *field, void *base)
 {
     fv_flag flag = {field->help ? field->name : NULL, field->form, field->help, .row = field, .user = base};
+    if (field->kind == FV_FIELD_SIZE)
+        return (fv_flag){flag.name, field->form, field->help, .take = take_size,
+                         .user = fv_member_at(field->sent, base)};
     if (field->kind == FV_FIELD_NUMBER)
         flag.take = take_number;
     else if (field->kind == FV_FIELD_SWITCH)
@@ -60,7 +70,8 @@ bool fv_make_request_flag(size_t row, void *user, fv_flag *flag)
 bool fv_make_item_flag(size_t row, void *user, fv_flag *flag)
 {
     static const fv_flag more[] = {
-        {"size", "WxH", "of a raw frame", .text = &given.size},
+        {"frame_size", "WxH", "of a raw frame; without this flag, --size gives it", .take = take_size,
+         .user = given.frame_size},
         {"split", "N", "each file holds N raw frames of the list, end to end", .integer = &given.split,
          .allowed = {FV_WHOLE, 1, FV_WIRE_MAX_PAYLOADS}},
         {0},
@@ -110,7 +121,7 @@ static fovea_status check_combination(const fovea_query_item *item, fovea_error 
         const char *rule;
     } rules[] = {
         {given.texts.count && type != FOVEA_ITEM_TEXT, "--text takes no other --type"},
-        {(type == FOVEA_ITEM_RAW || item->format || given.size) && !(item->format && given.size),
+        {(type == FOVEA_ITEM_RAW || item->format || item->width) && !(item->format && item->width),
          "raw pixels need --format and --size"},
         {(item->stride || item->matrix || item->range) && !item->format,
          "--stride, --matrix and --range go with --format"},
@@ -141,6 +152,17 @@ static bool says_only_its_type(fovea_query_item item)
     return true;
 }
 
+/* Before requests had a size, --size was that of a raw frame. It still is, unless --frame-size says that. */
+static void settle_frame_size(fv_request_flags *request)
+{
+    int *size = request->query.size;
+    const bool as_released = request->item.format && !given.frame_size[0];
+    request->item.width = as_released ? size[0] : given.frame_size[0];
+    request->item.height = as_released ? size[1] : given.frame_size[1];
+    if (as_released)
+        size[0] = size[1] = 0;
+}
+
 fovea_status fv_request_flags_read(fv_request_flags *request, fovea_error *err)
 {
     *request = (fv_request_flags){
@@ -150,13 +172,8 @@ fovea_status fv_request_flags_read(fv_request_flags *request, fovea_error *err)
         item->type = given.texts.count ? "text" : item->format ? "raw" : "auto";
     if (given.timestamps)
         FV_TRY(read_timestamps(request, given.timestamps, err));
+    settle_frame_size(request);
     FV_TRY(check_combination(item, err));
-    if (given.size) {
-        int width, height;
-        FV_TRY(fv_blame_flag("size", fv_read_size(given.size, INT_MAX, &width, &height, err), err));
-        item->width = width;
-        item->height = height;
-    }
     request->one_clip = !strcmp(item->type, "frames");
     if (!strcmp(item->type, "auto") && says_only_its_type(*item))
         item->type = NULL;

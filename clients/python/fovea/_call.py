@@ -21,8 +21,10 @@ from .options import Options
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, np.generic):
-        return value.item()
+    if isinstance(value, (np.generic, np.ndarray)):
+        return value.tolist()
+    if isinstance(value, range):
+        return list(value)
     raise TypeError(f"a request cannot hold a {type(value).__name__}")
 
 

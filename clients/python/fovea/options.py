@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from os import PathLike
 from typing import Literal, TypedDict
 
@@ -18,6 +19,7 @@ class OneModelOptions(TypedDict, total=False):
     max_pixels: int
     total_pixels: int
     fit: Literal["crop", "stretch"]
+    size: Sequence[int]
     decode: Literal["exact", "fast"]
     salvage: bool
     fingerprint: str

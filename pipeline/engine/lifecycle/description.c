@@ -69,6 +69,8 @@ fv_description *fv_description_create(const fovea_engine *engine)
         .default_total_pixels = bounds.clip.total_pixels,
         .memory = plan_memory(engine->device),
         .options = settings->options,
+        .prefix_tokens = model->prefix,
+        .max_size_patches = fv_most_size_patches(settings),
     };
     if (settings->text) {
         const fv_text_info *text = fv_text_describe(settings->text);

@@ -13,6 +13,9 @@ typedef struct fv_bounds {
 fovea_status fv_resolve_bounds(const fv_model_settings *settings, const fovea_request *request,
                                fv_bounds *bounds, fovea_error *err);
 
+/* The most patches that a request's size may have, or 0 if the model takes no size. */
+int fv_most_size_patches(const fv_model_settings *settings);
+
 /* Hashes the bounds together with `digest`, which is the model's. */
 void fv_fingerprint(const fv_model_settings *settings, const uint8_t digest[FV_DIGEST_BYTES],
                     const fv_bounds *bounds, char fingerprint[FOVEA_FINGERPRINT_SIZE]);

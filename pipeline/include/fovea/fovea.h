@@ -123,6 +123,9 @@ typedef struct fovea_info {
     int max_text_tokens; /* special tokens included; a longer text is cut */
     double logit_scale, logit_bias;
     const char *text_fingerprint; /* covers the text tower and the tokenizer, which `fingerprint` does not */
+
+    int prefix_tokens;    /* the class and register tokens, which come before the patches in `tokens` */
+    int max_size_patches; /* the most that a request's `size` may have; 0 if the model takes none */
 } fovea_info;
 
 FOVEA_API fovea_status fovea_open_sized(const fovea_options *options, size_t options_size,
@@ -260,6 +263,9 @@ typedef struct fovea_request {
     const char *stream;
     fovea_decode decode;
     bool salvage; /* use what decodes of a damaged picture or video, instead of failing it */
+    /* Unless zero, each whole picture is resized to this width and height, which must be whole patches. For
+     * the models whose max_size_patches is not 0. */
+    int size[2];
 } fovea_request;
 
 typedef struct fovea_result {

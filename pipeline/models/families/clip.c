@@ -96,6 +96,7 @@ void fv_read_clip(fv_importer *im)
     const fv_block_layout layout = read_settings(im, &vision, &CLIP_VISION, 32, "CLIPImageProcessor");
     m->info.prefix = 1;
     e->side = fv_read_trained_size(im, &vision);
+    fv_allow_sizes(im, FV_TABLE_BICUBIC);
     e->class_token = fv_read_tensor(im, "embeddings.class_embedding", FV_SHAPE(m->width));
     e->norm =
         fv_read_norm(im, "pre_layrnorm", FV_NORM_LAYER, m->width, layout.epsilon); /* so spelt upstream */
@@ -162,6 +163,7 @@ void fv_read_siglip(fv_importer *im)
     const fv_section vision = vision_section(&im->config);
     const fv_block_layout layout = read_settings(im, &vision, &SIGLIP, 16, "SiglipImageProcessor");
     m->embedding.side = fv_read_trained_size(im, &vision);
+    fv_allow_sizes(im, FV_TABLE_BICUBIC);
     m->final_norm = read_encoder(im, &layout, FV_SHAPE(m->width, 3, m->info.patch, m->info.patch), true);
     read_attention_pool(im, &vision, &layout);
 }

@@ -35,6 +35,7 @@ static void read_tower(fv_importer *im, const char *classifier_root, int default
     m->info.patch = fv_section_side(config, "patch_size", default_patch, FV_MAX_PATCH);
     fv_block_layout layout = read_layout(config, m->width);
     fv_read_processor(im, "BitImageProcessor");
+    fv_allow_sizes(im, m->embedding.filter);
 
     fv_choose_root(im, "embeddings.cls_token", "", classifier_root);
     if (fv_has_tensor(im, "encoder.layer.0.attention.q_proj.weight"))

@@ -34,6 +34,7 @@ static void read_embedding(fv_importer *im)
     m->info.prefix = 1 + registers;
     e->side = 1;
     e->filter = FV_TABLE_BILINEAR_CORNERS; /* this filter repeats a lone entry exactly */
+    fv_allow_sizes(im, e->filter);
     e->rope_theta = (float)fv_section_positive(&im->config, "rope_theta", 100);
     e->rope_centred = true;
 

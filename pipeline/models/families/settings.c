@@ -70,6 +70,13 @@ int fv_read_table_side(const fv_section *s, const char *key, int fallback)
     return side;
 }
 
+void fv_allow_sizes(fv_importer *im, fv_table_filter filter)
+{
+    fv_model *m = im->model;
+    m->info.takes_size = m->info.fixed_size;
+    m->embedding.size_filter = filter;
+}
+
 int fv_read_trained_size(fv_importer *im, const fv_section *s)
 {
     const fv_processor *p = &im->model->processor;

@@ -27,4 +27,7 @@ int fv_read_table_side(const fv_section *s, const char *key, int fallback);
  * the size that the model was trained on. Returns the side of the position table. */
 int fv_read_trained_size(fv_importer *im, const fv_section *s);
 
+/* Lets requests choose a size, for which `filter` resamples the positions. The processor must be read. */
+void fv_allow_sizes(fv_importer *im, fv_table_filter filter);
+
 #endif

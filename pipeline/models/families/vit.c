@@ -48,6 +48,7 @@ void fv_read_vit(fv_importer *im)
     };
     fv_read_processor(im, "ViTImageProcessor");
     fv_read_trained_size(im, config);
+    fv_allow_sizes(im, FV_TABLE_BICUBIC);
 
     fv_choose_root(im, "embeddings.cls_token", "", "vit.");
     const bool renamed = fv_has_tensor(im, "layers.0.attention.q_proj.weight");

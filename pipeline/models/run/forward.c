@@ -69,6 +69,19 @@ static void attend_in_windows(const fv_pass *p, int index, const fv_attention_ar
     p->ops->window_attention(p->stream, &args);
 }
 
+/* The promise of uniform rows may change how attention rounds. So the usual segments get it whatever else is
+ * in the batch, in a call of their own, and the others never do. */
+static void attend(const fv_pass *p, int level, fv_attention_args args)
+{
+    fv_attention_args usual = args;
+    usual.qkv.rows = usual.out.rows = fv_rows_at(p->model, p->usual_rows, level);
+    usual.uniform_rows = fv_uniform_rows(p->model, level);
+    if (p->usual_rows)
+        p->ops->attention(p->stream, p->segments, &usual);
+    if (p->usual_rows < p->rows)
+        p->ops->attention(p->stream, p->sized, &args);
+}
+
 /* ---- The tower ---- */
 
 /* Whether the linear call before block `index` may begin the norm of that block's QKV layer: see
@@ -111,8 +124,7 @@ static void run_block(const fv_pass *p, int index, fv_matrix x)
     const fv_matrix qkv = fv_workspace_scratch(p->workspace, 0, x.rows, 3 * x.cols);
     const fv_matrix mixed = fv_workspace_scratch(p->workspace, (size_t)x.rows * qkv.stride, x.rows, x.cols);
     const fv_matrix hidden = fv_workspace_layer_input(p->workspace, b->down, x.rows);
-    const fv_attention_args attention = {qkv, mixed, head_dim, 1 / sqrtf((float)head_dim),
-                                         fv_uniform_rows(m, b->level)};
+    const fv_attention_args attention = {qkv, mixed, head_dim, 1 / sqrtf((float)head_dim), 0};
 
     linear(p, b->qkv,
            (fv_linear_args){.in = x,
@@ -120,7 +132,7 @@ static void run_block(const fv_pass *p, int index, fv_matrix x)
                             .rope = {fv_workspace_cos_sin(p->workspace), 2 * x.cols, head_dim},
                             .norm_prepared = is_norm_prepared(m, index)});
     if (b->reach == FV_WHOLE_SEGMENT)
-        p->ops->attention(p->stream, p->segments, &attention);
+        attend(p, b->level, attention);
     else
         attend_in_windows(p, index, &attention);
     linear(p, b->projection,
@@ -196,12 +208,21 @@ static void run_attention_pool(const fv_pass *p, fv_matrix tokens, const fv_span
     linear(p, h->down, (fv_linear_args){.in = hidden, .out = pooled, .accumulate = true});
 }
 
-/* Segments of one size have their first rows a constant stride apart. */
-static fv_matrix first_rows(fv_matrix tokens, int segments)
+/* Neighbours of one size have their first rows a constant stride apart, and so share a call. */
+static void pool_first_rows(const fv_pass *p, fv_matrix tokens, const fv_span *spans, fv_matrix pooled)
 {
-    tokens.stride *= (size_t)(tokens.rows / segments);
-    tokens.rows = segments;
-    return tokens;
+    const fv_model *m = p->model;
+    for (int first = 0, end = 0; first < pooled.rows; first = end) {
+        while (end < pooled.rows && spans[end].rows == spans[first].rows)
+            end++;
+        fv_matrix in = fv_matrix_rows(tokens, spans[first].first, end - first);
+        in.stride *= (size_t)spans[first].rows;
+        const fv_matrix out = fv_matrix_rows(pooled, first, in.rows);
+        if (m->head.pooling == FV_POOL_PROJECTED_FIRST)
+            linear(p, m->head.out, (fv_linear_args){.in = in, .out = out});
+        else
+            norm(p, &m->final_norm, fv_workspace_tables(p->workspace)->final_norm, in, out);
+    }
 }
 
 static void project_last_rows(const fv_pass *p, fv_matrix tokens, fv_matrix pooled)
@@ -222,9 +243,6 @@ void fv_run_head(const fv_pass *p, const fv_span *spans, int count)
         run_attention_pool(p, tokens, spans, pooled);
     else if (m->head.pooling == FV_POOL_PROJECTED_LAST)
         project_last_rows(p, tokens, pooled);
-    else if (m->head.pooling == FV_POOL_PROJECTED_FIRST)
-        linear(p, m->head.out, (fv_linear_args){.in = first_rows(tokens, pooled.rows), .out = pooled});
     else
-        norm(p, &m->final_norm, fv_workspace_tables(p->workspace)->final_norm,
-             first_rows(tokens, pooled.rows), pooled);
+        pool_first_rows(p, tokens, spans, pooled);
 }

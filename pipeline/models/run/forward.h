@@ -11,8 +11,9 @@ typedef struct fv_pass {
     fv_stream *stream;
     const fv_workspace *workspace;
     fv_linear *const *layers;    /* packed, in the model's order */
-    const fv_segments *segments; /* null if every block attends within windows */
-    int rows;                    /* at level 0 */
+    const fv_segments *segments; /* the usual ones; null if every block attends within windows */
+    const fv_segments *sized;    /* the others, which follow them */
+    int rows, usual_rows;        /* at level 0 */
     int windows;                 /* used only where segments differ in size */
     const int32_t *last_rows;    /* on the device: one for each text */
 } fv_pass;

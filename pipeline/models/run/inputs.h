@@ -5,9 +5,10 @@
 #include "pipeline/models/run/forward.h"
 #include "pipeline/models/run/segment.h"
 
-/* Adds a segment's taps and window slots to an upload, in which they take fv_segment_staging_size bytes. */
+/* Places the segments end to end, the usual ones first, and adds their taps and window slots to an upload, in
+ * which each takes fv_segment_staging_size bytes. */
 size_t fv_segment_staging_size(const fv_model *m, const fv_geometry *geometry);
-void fv_segment_stage(const fv_model *m, fv_segment *segment, int first_row, fv_staging *staging);
+void fv_segments_stage(const fv_model *m, fv_segment *segments, int count, fv_staging *staging);
 
 /* The spans and kernel jobs of the current batch, in host memory. */
 typedef struct fv_inputs fv_inputs;
@@ -16,12 +17,11 @@ typedef struct fv_inputs fv_inputs;
 fv_inputs *fv_inputs_create(int max_segments);
 void fv_inputs_destroy(fv_inputs *inputs);
 
-/* Makes these staged segments the current batch, and returns its number of rows. */
-int fv_inputs_set(fv_inputs *inputs, const fv_segment *segments, int count);
-/* A span for each segment of the current batch. */
+/* Makes these staged segments the current batch, and sets the pass's counts of rows. */
+void fv_inputs_set(fv_inputs *inputs, const fv_segment *segments, int count, fv_pass *p);
+/* A span for each segment of the current batch, by its `place`. */
 const fv_span *fv_inputs_spans(const fv_inputs *inputs);
-/* The index of the current batch's segment that starts at `first_row`. */
-int fv_inputs_find(const fv_inputs *inputs, int first_row);
+int fv_inputs_usual_count(const fv_inputs *inputs);
 
 /* Queues the writing of patches and positions. A pass overwrites both, so each pass needs this first. */
 void fv_inputs_write(const fv_inputs *inputs, const fv_pass *p);

@@ -11,6 +11,7 @@ typedef struct fv_segment {
     const fv_tokens *tokens; /* a text has these instead, in host memory; only fv_tower_stage reads them */
 
     /* fv_tower_stage sets these. They point into the staging's device side. */
+    int place; /* among the batch's segments, in the order of their rows */
     fv_position_job position;
     const fv_slot *slots;
     const void *embeddings;  /* of a text; those of a batch lie end to end */

@@ -10,6 +10,12 @@ fv_grid fv_position_grid(const fv_model *m)
     return (fv_grid){0, m->embedding.side, m->embedding.side};
 }
 
+static bool keeps_trained_table(const fv_model *m)
+{
+    const fv_grid grid = fv_position_grid(m);
+    return m->info.takes_size && (grid.width != m->embedding.side || grid.height != m->embedding.side);
+}
+
 static float *take_floats(fv_layout *layout, size_t count)
 {
     return fv_layout_take(layout, count, sizeof(float));
@@ -24,9 +30,10 @@ static fv_norm_table take_norm(fv_layout *layout, const fv_norm_weights *norm)
 fv_tables fv_tables_lay_out(const fv_model *m, fv_layout *layout)
 {
     const fv_grid grid = fv_position_grid(m);
-    const size_t cols = (size_t)m->width;
+    const size_t cols = (size_t)m->width, side = (size_t)m->embedding.side;
     fv_tables t;
     t.positions = take_floats(layout, (size_t)grid.width * (size_t)grid.height * cols);
+    t.trained = keeps_trained_table(m) ? take_floats(layout, side * side * cols) : t.positions;
     t.prefix_rows = take_floats(layout, (size_t)m->info.prefix * cols);
     t.frequencies = take_floats(layout, (size_t)fv_head_dim(m) / 4);
     t.query = take_floats(layout, m->head.latent.count);
@@ -60,12 +67,11 @@ static void resample_entry(float *out, const float *table, int side, size_t cols
 }
 
 /* Every resampling filter sums to one, so a bias added to the table reaches each patch unchanged. */
-static fovea_status fill_positions(const fv_model *m, const float *table, const float *bias, float *out,
-                                   fovea_error *err)
+static fovea_status fill_positions(const fv_model *m, const float *table, const float *bias, fv_grid grid,
+                                   float *out, fovea_error *err)
 {
     const fv_embedding *e = &m->embedding;
     const size_t cols = (size_t)m->width;
-    const fv_grid grid = fv_position_grid(m);
     const size_t bytes = fv_table_taps_size(e->side, grid.width, e->filter) +
                          fv_table_taps_size(e->side, grid.height, e->filter);
     uint8_t *memory = malloc(bytes);
@@ -146,7 +152,9 @@ static fovea_status fill_embedding(const fv_model *m, const fv_tables *tables, f
         widen(tables->prefix_rows + cols, &e->registers);
         table += cols;
     }
-    const fovea_status status = fill_positions(m, table, bias, tables->positions, err);
+    fovea_status status = fill_positions(m, table, bias, fv_position_grid(m), tables->positions, err);
+    if (status == FOVEA_OK && keeps_trained_table(m))
+        status = fill_positions(m, table, bias, (fv_grid){0, e->side, e->side}, tables->trained, err);
     free(bias);
     return status;
 }

@@ -12,6 +12,7 @@ typedef struct fv_norm_table {
 
 typedef struct fv_tables {
     float *positions;   /* [height][width][model's width], with the patch layer's bias added */
+    float *trained;     /* the same on the checkpoint's own grid, for a request's size; may be `positions` */
     float *prefix_rows; /* [prefix][model's width]: the class token, then the registers */
     float *frequencies; /* [head_dim / 4] */
     float *query;       /* [heads][head_dim], already scaled */

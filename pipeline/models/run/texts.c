@@ -91,6 +91,7 @@ void fv_texts_stage(fv_embedder *embedder, fv_segment *segments, int count, fv_s
             window[slot] = fv_make_slot(slot < rows ? first + slot : FV_NO_ROW, 0);
         ((int32_t *)last_rows.host)[i] = first + rows - 1;
 
+        s->place = (int)i;
         s->position = (fv_position_job){.grid = {first, rows, 1}};
         s->embeddings = (const char *)embeddings.device + offset;
         s->slots = (const fv_slot *)slots.device + i * size;

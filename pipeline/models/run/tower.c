@@ -27,7 +27,7 @@ struct fv_tower {
 
     fv_linear *layers[FV_MAX_LAYERS]; /* in the model's order */
     fv_workspace *workspace;
-    fv_segments *segments; /* null if every block attends within windows */
+    fv_segments *segments, *sized; /* as in fv_pass; null where the model can have none */
     fv_inputs *inputs;
     fv_embedder *embedder; /* null in a vision tower */
     fv_graph **graphs;     /* each is null until it is recorded, and a null ends the array */
@@ -84,7 +84,12 @@ static fovea_status allocate(fv_tower *t, fovea_error *err)
     if (!attends_whole_segments(t->model))
         return FOVEA_OK;
     t->segments = b->ops->segments_create(b, t->model->heads, capacity.rows, capacity.segments, err);
-    return t->segments ? FOVEA_OK : err->status;
+    if (!t->segments)
+        return err->status;
+    if (!t->model->info.takes_size)
+        return FOVEA_OK;
+    t->sized = b->ops->segments_create(b, t->model->heads, capacity.rows, capacity.segments, err);
+    return t->sized ? FOVEA_OK : err->status;
 }
 
 /* Step 0 loads the tables, and the others pack the layers from last to first. The last layers, the mergers,
@@ -151,6 +156,7 @@ void fv_tower_destroy(fv_tower *tower)
         b->ops->linear_destroy(b, tower->layers[i]);
     fv_losses_destroy(tower->losses);
     b->ops->segments_destroy(b, tower->segments);
+    b->ops->segments_destroy(b, tower->sized);
     fv_workspace_destroy(tower->workspace);
     fv_inputs_destroy(tower->inputs);
     fv_embedder_destroy(tower->embedder);
@@ -168,12 +174,10 @@ size_t fv_tower_staging_size(const fv_model *model, const fv_geometry *geometry)
 
 void fv_tower_stage(const fv_tower *tower, fv_segment *segments, int count, fv_staging *staging)
 {
-    if (tower->embedder) {
+    if (tower->embedder)
         fv_texts_stage(tower->embedder, segments, count, staging);
-        return;
-    }
-    for (int i = 0, row = 0; i < count; row += segments[i++].geometry.rows)
-        fv_segment_stage(tower->model, &segments[i], row, staging);
+    else
+        fv_segments_stage(tower->model, segments, count, staging);
 }
 
 static fv_pass make_pass(const fv_tower *t, fv_stream *stream, int rows)
@@ -184,7 +188,9 @@ static fv_pass make_pass(const fv_tower *t, fv_stream *stream, int rows)
                      .workspace = t->workspace,
                      .layers = t->layers,
                      .segments = t->segments,
-                     .rows = rows};
+                     .sized = t->sized,
+                     .rows = rows,
+                     .usual_rows = rows};
 }
 
 fovea_status fv_tower_record(fv_tower *tower, fv_stream *stream, fovea_error *err)
@@ -207,11 +213,15 @@ fovea_status fv_tower_record(fv_tower *tower, fv_stream *stream, fovea_error *er
 void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segments, int count)
 {
     assert(count > 0 && count <= tower->limits.max_segments);
-    fv_pass pass = make_pass(tower, stream, fv_inputs_set(tower->inputs, segments, count));
+    fv_pass pass = make_pass(tower, stream, 0);
+    fv_inputs_set(tower->inputs, segments, count, &pass);
     assert(pass.rows <= tower->limits.max_rows);
     const fv_span *spans = fv_inputs_spans(tower->inputs);
-    if (tower->segments)
-        pass.ops->segments_set(stream, tower->segments, spans, count);
+    const int usual = fv_inputs_usual_count(tower->inputs);
+    if (tower->segments && usual)
+        pass.ops->segments_set(stream, tower->segments, spans, usual);
+    if (usual < count)
+        pass.ops->segments_set(stream, tower->sized, spans + usual, count - usual);
     pass.windows = fv_write_windows(&pass, segments, count);
     if (tower->measuring)
         fv_losses_measure(tower->losses, tower->inputs, &pass);
@@ -223,7 +233,7 @@ void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segme
 
     /* A graph's spare rows hold leftovers of earlier batches. They lie in no span, and so affect nothing. */
     const int graph = (pass.rows - 1) / tower->plan.graph_step;
-    if (graph < tower->plan.graph_count && tower->graphs[graph])
+    if (usual == count && graph < tower->plan.graph_count && tower->graphs[graph])
         pass.ops->graph_replay(stream, tower->graphs[graph]);
     else
         fv_run_layers(&pass);
@@ -235,10 +245,9 @@ fv_output_job fv_tower_result(const fv_tower *tower, const fv_segment *segment, 
 {
     const fv_model *m = tower->model;
     const int row = segment->position.grid.first_row;
-    if (pooled && fv_has_head(m)) {
-        const int index = fv_inputs_find(tower->inputs, row);
-        return (fv_output_job){.in = fv_matrix_rows(fv_workspace_pooled(tower->workspace), index, 1)};
-    }
+    if (pooled && fv_has_head(m))
+        return (fv_output_job){.in =
+                                   fv_matrix_rows(fv_workspace_pooled(tower->workspace), segment->place, 1)};
     const fv_matrix tokens = fv_workspace_tokens(tower->workspace);
     fv_output_job job = {.in = fv_matrix_rows(tokens, fv_tokens_of(m, row), segment->geometry.tokens)};
     if (pooled) {

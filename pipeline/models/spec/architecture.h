@@ -110,6 +110,9 @@ typedef struct fv_embedding {
     fv_tensor table; /* optional positions: the class token's row, if any, then side x side rows */
     int side;
     fv_table_filter filter;
+    /* Takes the place of `filter` where a request's size gives another grid than the model's own. It follows
+     * from the family, and no result depended on it when the digest was frozen, so it is not hashed. */
+    fv_table_filter size_filter;
     float rope_theta;  /* zero for no RoPE */
     bool rope_centred; /* RoPE's position is 2 pi times a patch's centre, on a scale of -1 to 1 */
     bool pads;         /* the last patches reach past the picture, where normalised pixels are zero */
@@ -202,7 +205,7 @@ static inline int fv_patches_along(const fv_model *m, int pixels)
     return m->embedding.pads ? FV_DIV_UP(pixels, m->info.patch) : pixels / m->info.patch;
 }
 
-/* The grid that every segment of a fixed-size model has at a level. */
+/* The grid that a fixed-size model's segments have at a level, unless a request gives them a size. */
 static inline fv_grid fv_fixed_grid(const fv_model *m, int level)
 {
     return (fv_grid){0, FV_DIV_UP(fv_patches_along(m, m->processor.crop_width), 1 << level),
@@ -215,12 +218,21 @@ static inline int fv_fixed_rows(const fv_model *m, int level)
     return m->info.prefix + grid.width * grid.height;
 }
 
-/* The rows that every segment has at a level, or 0 if segments differ. */
+/* The rows that every usual segment has at a level, or 0 if they differ. */
 static inline int fv_uniform_rows(const fv_model *m, int level)
 {
     if (fv_is_text(m))
         return m->text.causal ? 0 : m->text.length;
     return m->info.fixed_size ? fv_fixed_rows(m, level) : 0;
+}
+
+/* A segment is usual unless a request's size has given it another grid than a fixed-size model's own. */
+static inline bool fv_is_usual_grid(const fv_model *m, int width, int height)
+{
+    if (!m->info.takes_size)
+        return true;
+    const fv_grid own = fv_fixed_grid(m, 0);
+    return width == own.width && height == own.height;
 }
 
 /* The slots of an attention window, or 0 without windows. */

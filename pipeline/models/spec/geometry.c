@@ -161,6 +161,15 @@ static fovea_status fit_fixed(const fv_model *m, const fv_sizing *s, fv_geometry
     return FOVEA_OK;
 }
 
+static fovea_status fit(const fv_model *m, const fv_sizing *s, fv_geometry *g, fovea_error *err)
+{
+    if (!s->size[0])
+        return m->info.fixed_size ? fit_fixed(m, s, g, err) : fit_area(m, s, g, err);
+    g->x = centre_crop(m, s->width, s->size[0], s->size[0]);
+    g->y = centre_crop(m, s->height, s->size[1], s->size[1]);
+    return FOVEA_OK;
+}
+
 fovea_status fv_model_geometry(const fv_model *model, const fv_sizing *sizing, fv_geometry *geometry,
                                fovea_error *err)
 {
@@ -168,7 +177,7 @@ fovea_status fv_model_geometry(const fv_model *model, const fv_sizing *sizing, f
         return fv_fail(err, FOVEA_BAD_MEDIA, "the picture is %d x %d; it needs at least one pixel",
                        sizing->width, sizing->height);
     fv_geometry g = {.filter = model->processor.filter, .sample_bytes = model->info.sample_bytes};
-    FV_TRY(model->info.fixed_size ? fit_fixed(model, sizing, &g, err) : fit_area(model, sizing, &g, err));
+    FV_TRY(fit(model, sizing, &g, err));
     g.grid_width = g.x.count / model->info.patch;
     g.grid_height = g.y.count / model->info.patch;
     g.rows = model->info.prefix + g.grid_width * g.grid_height;

@@ -14,6 +14,7 @@ typedef struct fv_sizing {
     int frames;
     int64_t total_pixels;
     bool stretch; /* a model that would crop takes the whole picture instead; others ignore it */
+    int size[2];  /* unless zero, the whole picture gets this width and height, which are whole patches */
 } fv_sizing;
 
 /* How one segment is resized, and how many rows it has in the tower and in the result. */

@@ -36,7 +36,8 @@ typedef struct fv_model_info {
     int rows_per_token; /* the tower has at least this many rows for each row of `tokens` */
     int sample_bytes;   /* of a resized picture: 1, or 4 where transformers resizes floats */
     bool pooled_by_default;
-    bool fixed_size;                /* every picture gets the same size, so min_pixels = max_pixels */
+    bool fixed_size;                /* pictures get one size by default, so min_pixels = max_pixels */
+    bool takes_size;                /* such a model also runs at a size that the request gives */
     int64_t min_pixels, max_pixels; /* the checkpoint's bounds on a resized picture */
     fv_clip_info clip;
     int64_t parameters;

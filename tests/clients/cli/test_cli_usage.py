@@ -80,7 +80,7 @@ def test_version():
         (["load", "--sweep", "9", "--rate", "1"], "--sweep chooses the rates"),
         (["load", "--type", "frames", "--batch", "2"], "no --batch"),
         (["load", "--type", "raw"], "need --format and --size"),
-        (["load", "--size", "2x2"], "need --format and --size"),
+        (["load", "--frame-size", "2x2"], "need --format and --size"),
         (["load", "--type", "image", "--fps", "2"], "--fps goes with"),
         (["load", "--matrix", "bt709"], "go with --format"),
         (["load", "--fps", "2", "--num-frames", "4"], "give one of"),

@@ -122,6 +122,7 @@ typedef struct fovea_query {
     const char *decode; /* "exact" or "fast" */
     bool salvage;       /* use what decodes of a damaged file */
     const char *model;  /* one of the server's; default: the client's */
+    int size[2];        /* unless zero, each whole picture is resized to this width and height */
 } fovea_query;
 
 typedef struct fovea_array {
