@@ -5,20 +5,24 @@
  * next block of keys and values together, and each attends with 16 M of the queries. The last block of keys,
  * which may be short, goes first, so that the loop needs no masks.
  *
+ * The tensor cores and the exponentials take about equally long, so a warp does both at once. It works in
+ * halves of a block, and takes the softmax of one half beside the P V of the half before and the Q K' of the
+ * half after.
+ *
  * Shared memory is a ring of two stages, which lets two thread blocks share the 100 KB of the smallest
  * multiprocessors. Heads are padded with zeros to the compiled width D.
  *
- *     stage    K   [ 64 rows x PITCH bytes ]
- *              V   [ 64 rows x PITCH bytes ]
+ *     stage    K of block b + 1   [ 64 rows x PITCH bytes ]
+ *              V of block b       [ 64 rows x PITCH bytes ]
  *
  * Registers. A warp's queries are M tiles of 16. With M = 2, each fragment of K or V that it loads serves two
  * products. M = 1 takes twice the warps and half the registers, and gives the same bits. mma.cuh has the
  * layout of a fragment.
  *
- *     q[m][D / 4]              A fragments, of 4 registers for each 16 columns; loaded once
- *     scores[m][32]            C fragments, of 4 registers for each 8 keys
- *     probabilities[m][16]     A fragments, of 4 registers for each 16 keys
- *     out[m][D / 2]            C fragments, of 4 registers for each 8 columns
+ *     q[m][D / 4]                 A fragments, of 4 registers for each 16 columns; loaded once
+ *     scores[half][m][16]         C fragments, of 4 registers for each 8 keys
+ *     probabilities[half][m][8]   A fragments, of 4 registers for each 16 keys
+ *     out[m][D / 2]               C fragments, of 4 registers for each 8 columns
  *
  * One ldmatrix loads 16 keys by 16 columns, as two B fragments: (x, y) and (z, w). The lanes named give the
  * addresses of the rows.
@@ -37,7 +41,7 @@
 namespace
 {
 
-constexpr int QUERIES = FV_QUERY_BLOCKS_SM80 * FV_QUERY_BLOCK, KEYS = 64, STAGES = 2;
+constexpr int QUERIES = FV_QUERY_BLOCKS_SM80 * FV_QUERY_BLOCK, KEYS = 64, HALF = KEYS / 2, STAGES = 2;
 template <int M>
 constexpr int THREADS = QUERIES / (16 * M) * 32;
 
@@ -54,38 +58,34 @@ constexpr int PITCH = (D / 8 | 1) * 16;
 template <int D>
 constexpr int STAGE_BYTES = PITCH<D> * 2 * KEYS;
 
-/* Starts copying `rows` keys and their values to a stage, with zeros beyond them and beyond the head. */
+/* Starts copying `rows` keys or values to a stage, with zeros beyond them and beyond the head. */
 template <typename T, int D, int M>
-DEVICE void fetch_block(uint32_t stage, const fv_attention_args &args, const T *keys, int rows)
+DEVICE void fetch_rows(uint32_t to, const fv_attention_args &args, const T *from, int rows)
 {
     constexpr int UNITS = D / 8, ROWS_AT_ONCE = THREADS<M> / UNITS;
     const int unit = threadIdx.x % UNITS, first = threadIdx.x / UNITS, stride = args.qkv.stride;
-    if (first >= ROWS_AT_ONCE)
+    if (THREADS<M> % UNITS && first >= ROWS_AT_ONCE)
         return;
 #pragma unroll
     for (int pass = 0; pass < FV_DIV_UP(KEYS, ROWS_AT_ONCE); pass++) {
         const int row = first + pass * ROWS_AT_ONCE;
-        const bool exists = row < rows && unit * 8 < args.head_dim;
-        const T *from = keys + (exists ? row * stride + unit * 8 : 0);
-        const uint32_t to = stage + row * PITCH<D> + unit * 16;
-        if ((pass + 1) * ROWS_AT_ONCE <= KEYS || row < KEYS) {
-            cp_async(to, from, exists);
-            cp_async(to + KEYS * PITCH<D>, from + args.out.cols, exists);
-        }
+        if ((pass + 1) * ROWS_AT_ONCE <= KEYS || row < KEYS)
+            cp_async(to + row * PITCH<D> + unit * 16, from + (row * stride + unit * 8),
+                     row < rows && unit * 8 < args.head_dim);
     }
 }
 
 template <typename T, int D, int M>
-DEVICE void multiply_qk(float (&scores)[M][KEYS / 2], const uint32_t (&q)[M][D / 4], uint32_t keys)
+DEVICE void multiply_qk(float (&scores)[M][HALF / 2], const uint32_t (&q)[M][D / 4], uint32_t keys)
 {
     const int lane = threadIdx.x % 32;
 #pragma unroll
-    for (int i = 0; i < M * KEYS / 2; i++)
+    for (int i = 0; i < M * HALF / 2; i++)
         scores[i % M][i / M] = 0;
 #pragma unroll
     for (int step = 0; step < D / 16; step++) {
 #pragma unroll
-        for (int key = 0; key < KEYS; key += 16) {
+        for (int key = 0; key < HALF; key += 16) {
             const uint4 k = ldmatrix_x4<false>(keys + (key + lane / 16 * 8 + lane % 8) * PITCH<D> +
                                                step * 32 + lane / 8 % 2 * 16);
 #pragma unroll
@@ -97,7 +97,7 @@ DEVICE void multiply_qk(float (&scores)[M][KEYS / 2], const uint32_t (&q)[M][D /
     }
     if constexpr (D % 16) {
 #pragma unroll
-        for (int key = 0; key < KEYS; key += 32) {
+        for (int key = 0; key < HALF; key += 32) {
             const uint4 k = ldmatrix_x4<false>(keys + (key + lane) * PITCH<D> + (D - 8) * 2);
             const uint32_t groups[] = {k.x, k.y, k.z, k.w};
 #pragma unroll
@@ -108,11 +108,11 @@ DEVICE void multiply_qk(float (&scores)[M][KEYS / 2], const uint32_t (&q)[M][D /
 }
 
 template <typename T, int D, int M>
-DEVICE void add_pv(float (&out)[M][D / 2], const uint32_t (&probabilities)[M][KEYS / 4], uint32_t values)
+DEVICE void add_pv(float (&out)[M][D / 2], const uint32_t (&probabilities)[M][HALF / 4], uint32_t values)
 {
     const int lane = threadIdx.x % 32;
 #pragma unroll
-    for (int key = 0; key < KEYS; key += 16) {
+    for (int key = 0; key < HALF; key += 16) {
 #pragma unroll
         for (int step = 0; step < D / 16; step++) {
             const uint4 v =
@@ -126,7 +126,7 @@ DEVICE void add_pv(float (&out)[M][D / 2], const uint32_t (&probabilities)[M][KE
     }
     if constexpr (D % 16) {
 #pragma unroll
-        for (int key = 0; key < KEYS; key += 32) {
+        for (int key = 0; key < HALF; key += 32) {
             const uint4 v = ldmatrix_x4<true>(values + (key + lane) * PITCH<D> + (D - 8) * 2);
 #pragma unroll
             for (int m = 0; m < M; m++) {
@@ -155,50 +155,59 @@ DEVICE void load_queries(uint32_t (&q)[M][D / 4], const fv_attention_args &args,
 template <typename T, int D, int M>
 DEVICE void attend(const fv_attention_args &args, const fv_query_tile tile, int head, uint32_t ring)
 {
+    constexpr int SECOND = HALF * PITCH<D>, VALUES_AT = KEYS * PITCH<D>;
     const int blocks = FV_DIV_UP(tile.keys.rows, KEYS), ragged = tile.keys.rows - (blocks - 1) * KEYS;
+    const size_t block_stride = KEYS * args.qkv.stride;
     const T *keys = row_of<T>(args.qkv, tile.keys.first) + args.out.cols + head * args.head_dim;
+    const T *last_keys = keys + (blocks - 1) * block_stride;
     auto stage = [&](int block) { return ring + block % STAGES * STAGE_BYTES<D>; };
-    auto fetch = [&](int block) {
-        if (block == 0)
-            fetch_block<T, D, M>(ring, args, keys + (size_t)(blocks - 1) * KEYS * args.qkv.stride, ragged);
-        else if (block < blocks)
-            fetch_block<T, D, M>(stage(block), args, keys + (size_t)(block - 1) * KEYS * args.qkv.stride,
-                                 KEYS);
-        cp_async_commit();
-    };
-#pragma unroll
-    for (int block = 0; block < STAGES - 1; block++)
-        fetch(block);
+
+    fetch_rows<T, D, M>(stage(1), args, last_keys, ragged);
+    cp_async_commit();
+    fetch_rows<T, D, M>(stage(0), args, keys, blocks > 1 ? KEYS : 0);
+    fetch_rows<T, D, M>(stage(0) + VALUES_AT, args, last_keys + args.out.cols, ragged);
+    cp_async_commit();
 
     const int first = tile.queries.first + threadIdx.x / 32 * 16 * M,
               end = tile.queries.first + tile.queries.rows;
-    uint32_t q[M][D / 4], probabilities[M][KEYS / 4];
-    float scores[M][KEYS / 2], out[M][D / 2] = {};
+    uint32_t q[M][D / 4], probabilities[2][M][HALF / 4];
+    float scores[2][M][HALF / 2], out[M][D / 2] = {};
     Softmax<T> softmax[M];
     load_queries<T, D>(q, args, head, first, end);
 
-    cp_async_wait<STAGES - 2>();
-    fetch(STAGES - 1);
-    multiply_qk<T, D>(scores, q, ring);
+    cp_async_wait<1>();
+    multiply_qk<T, D>(scores[0], q, stage(1));
+    multiply_qk<T, D>(scores[1], q, stage(1) + SECOND);
 #pragma unroll
     for (int m = 0; m < M; m++) {
         softmax[m].scale = args.scale * LOG2_E;
-        mask_scores(scores[m], ragged);
-        softmax[m].start(scores[m], probabilities[m]);
+        mask_scores(scores[0][m], ragged);
+        mask_scores(scores[1][m], ragged - HALF);
+        softmax[m].start(scores[0][m], probabilities[0][m]);
     }
-    add_pv<T, D>(out, probabilities, ring + KEYS * PITCH<D>);
 
-    for (int block = 1; block < blocks; block++) {
-        cp_async_wait<STAGES - 2>();
-        fetch(block + STAGES - 1);
+    /* One half's softmax, beside P V for the half before it and, if there is `more`, Q K' for the one after.
+     */
+    auto advance = [&](int half, uint32_t at, bool more) {
+        add_pv<T, D>(out, probabilities[1 - half], at + VALUES_AT);
+        if (more)
+            multiply_qk<T, D>(scores[1 - half], q, at);
+        advance_together(softmax, scores[half], probabilities[half], out);
+    };
+#pragma unroll 1
+    for (int block = 0; block < blocks - 1; block++, keys += block_stride) {
+        cp_async_wait<0>();
+        fetch_rows<T, D, M>(stage(block + 1), args, keys + block_stride, block + 2 < blocks ? KEYS : 0);
+        fetch_rows<T, D, M>(stage(block + 1) + VALUES_AT, args, keys + args.out.cols, KEYS);
+        cp_async_commit();
         if (first >= end) /* a warp with no queries still has to fetch */
             continue;
-        multiply_qk<T, D>(scores, q, stage(block));
-#pragma unroll
-        for (int m = 0; m < M; m++)
-            softmax[m].advance(scores[m], probabilities[m], out[m]);
-        add_pv<T, D>(out, probabilities, stage(block) + KEYS * PITCH<D>);
+        advance(1, stage(block), true);
+        advance(0, stage(block) + SECOND, true);
     }
+    cp_async_wait<0>();
+    advance(1, stage(blocks - 1), false);
+    add_pv<T, D>(out, probabilities[1], stage(blocks - 1) + VALUES_AT + SECOND);
 #pragma unroll
     for (int m = 0; m < M; m++)
         softmax[m].write_rows(out[m], args, head, first + 16 * m, end);

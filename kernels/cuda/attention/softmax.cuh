@@ -81,23 +81,41 @@ struct Softmax {
         sum[1] = added.y;
     }
 
-    /* Takes a later block, and rescales `out` in the rare case that the offset has to move. */
+    __device__ static bool overflows(float2 added)
+    {
+        return added.x + added.y > SAFE_SUM;
+    }
+
+    /* For the rare block that overflows: moves the offset, rescales what came before, and exponentiates
+     * again. */
+    template <int N, int M>
+    __device__ __forceinline__ float2 recover(const float (&scores)[N], uint32_t (&probabilities)[N / 2],
+                                              float (&out)[M])
+    {
+        const float2 rescale = follow_maximum(scores);
+#pragma unroll
+        for (int i = 0; i < M; i++)
+            out[i] *= i / 2 % 2 ? rescale.y : rescale.x;
+        sum[0] *= rescale.x;
+        sum[1] *= rescale.y;
+        return exponentiate(scores, probabilities);
+    }
+
+    __device__ __forceinline__ void add(float2 added)
+    {
+        sum[0] = __fadd_rn(sum[0], added.x);
+        sum[1] = __fadd_rn(sum[1], added.y);
+    }
+
+    /* Takes a later block. */
     template <int N, int M>
     __device__ __forceinline__ void advance(const float (&scores)[N], uint32_t (&probabilities)[N / 2],
                                             float (&out)[M])
     {
         float2 added = exponentiate(scores, probabilities);
-        if (__builtin_expect(__any_sync(ALL_LANES, added.x + added.y > SAFE_SUM), 0)) {
-            const float2 rescale = follow_maximum(scores);
-#pragma unroll
-            for (int i = 0; i < M; i++)
-                out[i] *= i / 2 % 2 ? rescale.y : rescale.x;
-            sum[0] *= rescale.x;
-            sum[1] *= rescale.y;
-            added = exponentiate(scores, probabilities);
-        }
-        sum[0] += added.x;
-        sum[1] += added.y;
+        if (__builtin_expect(__any_sync(ALL_LANES, overflows(added)), 0))
+            added = recover(scores, probabilities, out);
+        add(added);
     }
 
     /* Writes those of the warp's rows, from `first` on, that come before `end`. */
@@ -119,3 +137,27 @@ struct Softmax {
         }
     }
 };
+
+/* The same as advance() for each of a warp's tiles of rows, but with one branch for all. The compiler
+ * interleaves instructions only between branches. */
+template <typename T, int TILES, int N, int M>
+DEVICE void advance_together(Softmax<T> (&softmax)[TILES], const float (&scores)[TILES][N],
+                             uint32_t (&probabilities)[TILES][N / 2], float (&out)[TILES][M])
+{
+    float2 added[TILES];
+    bool overflows = false;
+#pragma unroll
+    for (int i = 0; i < TILES; i++) {
+        added[i] = softmax[i].exponentiate(scores[i], probabilities[i]);
+        overflows |= Softmax<T>::overflows(added[i]);
+    }
+    if (__builtin_expect(__any_sync(ALL_LANES, overflows), 0)) {
+#pragma unroll
+        for (int i = 0; i < TILES; i++)
+            if (__any_sync(ALL_LANES, Softmax<T>::overflows(added[i])))
+                added[i] = softmax[i].recover(scores[i], probabilities[i], out[i]);
+    }
+#pragma unroll
+    for (int i = 0; i < TILES; i++)
+        softmax[i].add(added[i]);
+}
