@@ -118,3 +118,8 @@ def read_store(folder: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         if "error" not in line:
             line["array"] = np.load(folder / line["shard"])[line["row"] : line["row"] + line["rows"]]
     return header, lines
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -40,11 +40,6 @@ def refusal(*arguments: object, wrapper: Sequence[str] = ()) -> str:
     return run.stderr
 
 
-def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def documented(page: str, index: int) -> str:
     """One of a page's Python examples."""
     return str(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[index])

@@ -10,7 +10,8 @@ import numpy as np
 import zmq
 
 from tests.support.cgroups import confined
-from tests.support.server import Client, Region, Server, cpu_seconds
+from tests.support.program import cpu_seconds
+from tests.support.server import Client, Region, Server
 from tests.support.waiting import PATIENCE, wait_until
 from tools.drills.rig import Findings, Rig, picture
 

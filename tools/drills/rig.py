@@ -14,7 +14,8 @@ import numpy as np
 import zmq
 from PIL import Image
 
-from tests.support.server import Client, Reply, Server, cpu_seconds, serving
+from tests.support.program import cpu_seconds
+from tests.support.server import Client, Reply, Server, serving
 from tests.support.waiting import PATIENCE
 
 Findings = Iterator[tuple[bool, str]]  # whether a bound was kept, and the figures

@@ -2,8 +2,8 @@
 
 import json
 
-from tests.support.program import fovea
-from tests.support.server import MOCK_ROW, cpu_seconds
+from tests.support.program import cpu_seconds, fovea
+from tests.support.server import MOCK_ROW
 from tools.drills.rig import Findings, Rig
 
 ROWS = 300  # a 2B tower's tokens for 640 x 480, in bf16

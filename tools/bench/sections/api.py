@@ -18,7 +18,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tests.support.api import ANY_PORT, Connection, uri
-from tests.support.server import cpu_seconds
+from tests.support.program import cpu_seconds
 from tools.bench.context import Context, Needs, Section
 from tools.bench.ours import output_of
 from tools.bench.results import Row, Skip, Target
