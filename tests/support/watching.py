@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,7 +30,7 @@ class Watch:
     def _read(self) -> None:
         assert self.process.stdout
         for line in self.process.stdout:
-            self.results.append(json.loads(line))
+            self.results.append(json.loads(line) | {"read_at": time.time()})
 
     @property
     def log(self) -> str:

@@ -1,6 +1,6 @@
 """Overloads, starves and breaks a server of its own, on loopback, and prints what happened beside each bound.
 
-Usage: ./run drills [DRILL...]. It takes about ten minutes, and exits 1 if a bound is missed.
+Usage: ./run drills [DRILL...]. It takes about fifteen minutes, and exits 1 if a bound is missed.
 """
 
 import argparse
@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from tests.support.program import DINO, QWEN
-from tools.drills import api, faults, load, memory, models, priority, transport
+from tools.drills import api, cameras, faults, load, memory, models, priority, transport
 from tools.drills.rig import Drill, Rig
 
 DRILLS: list[Drill] = [
@@ -31,6 +31,7 @@ DRILLS: list[Drill] = [
     memory.scaling,
     memory.soak,
     transport.replies,
+    cameras.cameras,
 ]
 
 
@@ -41,7 +42,7 @@ def main() -> int:
     parser.add_argument("--model", type=Path, default=QWEN, help="a checkpoint's folder")
     parser.add_argument("--second-model", type=Path, default=DINO, help="another, for two_models")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--seconds", type=float, default=60, help="of overload; other loads take a third")
+    parser.add_argument("--seconds", type=float, default=60, help="of overload, and of each fifth of cameras; others take a third")
     parser.add_argument("--requests", type=int, default=100_000, help="of the soak")
     parser.add_argument(
         "--apart", action="store_true", help="keep the clients to one core, and the server to the others"
