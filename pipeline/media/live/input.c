@@ -102,10 +102,11 @@ static void renew_deadline(fv_live_input *in)
     in->deadline_ms = camera ? fv_now_ms() + in->options->stall_ms : INFINITY;
 }
 
-/* Demuxers report an interruption as they please, and even as the end of the stream. */
+/* Demuxers report an interruption as they please: as an error, as the end of the stream, or by giving out the
+ * packet that their parser held. */
 static int explain(const fv_live_input *in, int result)
 {
-    return result < 0 && fv_now_ms() > in->deadline_ms ? AVERROR(ETIMEDOUT) : result;
+    return fv_now_ms() > in->deadline_ms ? AVERROR(ETIMEDOUT) : result;
 }
 
 /* ---- Files and pipes ---- */
