@@ -4,8 +4,8 @@ FFmpeg's program, or anything else, pipes raw frames in:
 
     ffmpeg -loglevel error -i /dev/video0 -s 640x480 -pix_fmt nv12 -f rawvideo - | python camera.py 640x480
 
-To play a file instead, put -re before -i, or its frames arrive far faster than real time. A model that crops,
-such as DINOv2, sees only the centre of each frame.
+To play a file instead, put -re before -i, or its frames arrive far faster than real time.
+`fovea watch` does all this and more; the example is for programs that have the frames themselves.
 """
 
 import argparse
@@ -27,7 +27,8 @@ def embeddings(client: fovea.Client, width: int, height: int) -> Iterator[tuple[
         ended = len(pixels) < frame_bytes
         if not ended:
             frame = fovea.Raw(pixels, "nv12", width=width, height=height)
-            pending.append((number, client.submit(frame, stream="camera", output="pooled", normalize=True)))
+            future = client.submit(frame, stream="camera", fit="stretch", output="pooled", normalize=True)
+            pending.append((number, future))
             number += 1
         while pending and (ended or pending[0][1].done()):
             oldest, future = pending.popleft()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support import pages
-from tests.support.needs import need_tool
+from tests.support.needs import need_module
 from tests.support.package import noise, serve
 from tests.support.program import DINO, ROOT
 
@@ -30,8 +30,8 @@ def test_the_api_page_runs(tmp_path, capfd):
 
 
 def test_the_camera_page_runs(tmp_path):
-    need_tool("ffmpeg")
-    assert pages.run(ROOT / "docs" / "camera.md", tmp_path) == 4
+    need_module("live")
+    assert pages.run(ROOT / "docs" / "camera.md", tmp_path) == 6
 
 
 def test_the_recipe_for_another_size_gives_that_size(tmp_path):

@@ -26,7 +26,7 @@ PORTS = re.compile(r"(?<=:)(555[5-9]|80[08][0-9])\b")
 # Commands that install, build, or need a GPU, a camera, a container engine or a cluster.
 COMMANDS_LEFT_OUT = re.compile(
     r"^(\./run|\.ci/run|cd|cmake|docker|git|kubectl|pip|sudo|tar|vllm) "
-    r"|--device cuda|--gpus|/dev/video|/edge\.yaml"
+    r"|--device cuda|--gpus|/dev/video|rtsp://|/edge\.yaml"
 )
 # Blocks that import one of these are only compiled.
 MODULES_LEFT_OUT = re.compile(r"^(import|from) (cv2|openai|vllm)\b", re.MULTILINE)

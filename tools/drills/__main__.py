@@ -42,7 +42,12 @@ def main() -> int:
     parser.add_argument("--model", type=Path, default=QWEN, help="a checkpoint's folder")
     parser.add_argument("--second-model", type=Path, default=DINO, help="another, for two_models")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--seconds", type=float, default=60, help="of overload, and of each fifth of cameras; others take a third")
+    parser.add_argument(
+        "--seconds",
+        type=float,
+        default=60,
+        help="of overload, and of each fifth of cameras; others take a third",
+    )
     parser.add_argument("--requests", type=int, default=100_000, help="of the soak")
     parser.add_argument(
         "--apart", action="store_true", help="keep the clients to one core, and the server to the others"

@@ -23,7 +23,10 @@ FIFTHS = range(5)
 
 @contextmanager
 def running(*command: object, log: Path) -> Iterator["subprocess.Popen[bytes]"]:
-    with log.open("w") as file, subprocess.Popen(list(map(str, command)), stdout=file, stderr=file) as process:
+    with (
+        log.open("w") as file,
+        subprocess.Popen(list(map(str, command)), stdout=file, stderr=file) as process,
+    ):
         try:
             yield process
         finally:
@@ -73,7 +76,9 @@ def judge_lag(results: list[Result]) -> tuple[bool, str]:
         lags.append(result["time"] - number / RATE)
     fifth = len(lags) // 5
     growth_ms = (median(lags[-fifth:]) - median(lags[:fifth])) * 1e3
-    return abs(growth_ms) < 100, f"frames arrive {growth_ms:+.0f} ms later in the last fifth than in the first"
+    return abs(
+        growth_ms
+    ) < 100, f"frames arrive {growth_ms:+.0f} ms later in the last fifth than in the first"
 
 
 def cameras(rig: Rig) -> Findings:
@@ -104,12 +109,21 @@ def cameras(rig: Rig) -> Findings:
 
     every = [result for fifth in fifths for result in fifth]
     dropped = sum(result["dropped"] for result in every)
-    yield dropped > len(every) and status == 0, f"{len(every)} frames embedded, {dropped} dropped; exit status {status}"
+    yield (
+        dropped > len(every) and status == 0,
+        f"{len(every)} frames embedded, {dropped} dropped; exit status {status}",
+    )
     latency = [round(median(r["read_at"] - r["time"] for r in fifth) * 1e3) for fifth in fifths]
-    yield latency[-1] <= 1.25 * latency[0], f"median ms from a frame's arrival to its line, by fifths: {latency}"
+    yield (
+        latency[-1] <= 1.25 * latency[0],
+        f"median ms from a frame's arrival to its line, by fifths: {latency}",
+    )
     yield judge_lag([result for result in every if result["source"] == NAMES[0]])
     yield memory[-1] <= 1.05 * memory[0], f"MB resident after each fifth: {[round(mb) for mb in memory]}"
     yield judge_shares(fifths[0] + fifths[1] + fifths[4], NAMES, "with all alive")
     yield judge_shares(fifths[2], NAMES[:-1], "with one dead")
-    back = min((r["read_at"] for r in fifths[3] + fifths[4] if r["source"] == NAMES[-1]), default=float("inf")) - restarted
+    back = (
+        min((r["read_at"] for r in fifths[3] + fifths[4] if r["source"] == NAMES[-1]), default=float("inf"))
+        - restarted
+    )
     yield back <= 5, f"the dead stream gave a result {back:.1f} s after its sender was started again"

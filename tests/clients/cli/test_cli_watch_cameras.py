@@ -7,7 +7,7 @@ import re
 import signal
 import sys
 import termios
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from tests.support import media
 from tests.support.camera import Camera, coded_frames
 from tests.support.needs import need_module
 from tests.support.program import BUILD, DINO, embed_one, fovea, on_cpu
+from tests.support.server import documented
 from tests.support.waiting import PATIENCE
 from tests.support.watching import watching
 
@@ -198,12 +199,16 @@ def test_a_v4l2_camera_may_be_unplugged(watch, tmp_path):
     assert watcher.end() == 0
 
 
-def subscribe(stack, watcher, topic=b"", **options):
+def endpoint_of(watcher):
     watcher.wait_logged("publishing on")
+    return re.search(r"publishing on (\S+)", watcher.log)[1]
+
+
+def subscribe(stack, watcher, topic=b"", **options):
     socket = stack.enter_context(zmq.Context.instance().socket(zmq.SUB))
     for name, value in {"linger": 0, "rcvtimeo": PATIENCE * 1000, "subscribe": topic, **options}.items():
         setattr(socket, name, value)
-    socket.connect(re.search(r"publishing on (\S+)", watcher.log)[1])
+    socket.connect(endpoint_of(watcher))
     return socket
 
 
@@ -219,6 +224,15 @@ def test_results_are_published_by_source(camera, watch, stack):
         assert topic == b"yard" == header["source"].encode()
         assert array == np.float32(printed["embedding"]).tobytes()
     assert watcher.end() == 0
+
+
+def test_the_guides_subscriber_gets_vectors(camera, watch):
+    watcher = watch(f"door={camera().switch_on().url}", "--publish", "tcp://127.0.0.1:0", "--normalize")
+    names = {}
+    exec(documented("camera.md", 0), names)
+    with closing(names["results"](endpoint_of(watcher), "door")) as results:
+        fields, vector = next(results)
+    assert fields["source"] == "door" and np.linalg.norm(vector) == pytest.approx(1, abs=1e-5)
 
 
 def test_publishing_beyond_loopback_needs_curve_or_insecure():
