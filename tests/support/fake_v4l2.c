@@ -21,6 +21,12 @@ static _Atomic int device = -1; /* a memory file, so that mmap needs no help */
 static unsigned queued;         /* a bit for each buffer */
 static double due_ms;
 
+static const char *frame_path(void)
+{
+    const char *path = getenv("FAKE_V4L2_FRAME");
+    return path ? path : "";
+}
+
 static int refuse(int problem)
 {
     errno = problem;
@@ -36,7 +42,7 @@ FOVEA_API int open64(const char *path, int flags, ...)
     va_end(more);
     if (strcmp(path, "/dev/video-fake") != 0)
         return openat(AT_FDCWD, path, flags, mode);
-    if (access(getenv("FAKE_V4L2_FRAME"), R_OK) != 0)
+    if (access(frame_path(), R_OK) != 0)
         return -1;
     queued = 0;
     device = memfd_create("camera", MFD_CLOEXEC);
@@ -48,7 +54,7 @@ static int capture(struct v4l2_buffer *buffer)
     if (!queued || fv_now_ms() < due_ms)
         return refuse(EAGAIN);
     char pixels[BYTES];
-    const int file = open(getenv("FAKE_V4L2_FRAME"), O_RDONLY | O_CLOEXEC);
+    const int file = open(frame_path(), O_RDONLY | O_CLOEXEC);
     if (file < 0)
         return refuse(ENODEV);
     const ssize_t count = read(file, pixels, sizeof pixels);

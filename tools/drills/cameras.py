@@ -69,7 +69,7 @@ def judge_shares(results: list[Result], names: str, when: str) -> tuple[bool, st
 
 
 def judge_lag(results: list[Result]) -> tuple[bool, str]:
-    """A frame's number says when the camera sent it. So this sees a delay that builds up before it arrives."""
+    """A frame's number says when the camera sent it. So this sees a delay that builds up in sockets."""
     number, lags = 0, []
     for result in results:
         number += result["dropped"] + 1

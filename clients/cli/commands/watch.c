@@ -210,7 +210,7 @@ static fv_exit run(const fv_invocation *call, fovea_error *err)
         fv_log(FV_LOG_ERROR, "%s", err->message);
     fv_log_writer_flush(GRACE_MS);
     if (!stopped)
-        _exit((int)code); /* nothing is freed from under the watchers that are left */
+        _Exit((int)code); /* nothing is freed from under the watchers that are left */
     release(&self);
     return code;
 }

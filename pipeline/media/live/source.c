@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/module.h"
 #include "base/thread.h"
+#include "base/throttle.h"
 #include "pipeline/media/live/decoder.h"
 #include "pipeline/media/live/input.h"
 #include "pipeline/media/live/packer.h"
@@ -30,6 +31,7 @@ struct fv_live_source {
 
     fv_live_decoder *decoder;
     fv_packer packer;
+    double warned_ms;
 };
 
 /* ---- The reader ---- */
@@ -105,20 +107,24 @@ static void keep_connected(fv_live_source *self, fv_input_kind kind)
     }
 }
 
+static void read_to_the_end(fv_live_source *self, fv_input_kind kind, fovea_error *failure)
+{
+    if (kind != FV_INPUT_FILE && kind != FV_INPUT_PIPE) {
+        keep_connected(self, kind);
+        return;
+    }
+    const int result = read_connection(self, kind);
+    if (result != AVERROR_EOF && !*self->options->stop)
+        describe(result, kind, failure);
+}
+
 static void *run_reader(void *argument)
 {
     fv_live_source *self = argument;
     fovea_error failure = {0};
     fv_input_kind kind;
-    if (fv_input_classify(self->options->address, &kind, &failure) != FOVEA_OK) {
-        /* No attempt could succeed. */
-    } else if (kind == FV_INPUT_FILE || kind == FV_INPUT_PIPE) {
-        const int result = read_connection(self, kind);
-        if (result != AVERROR_EOF && !*self->options->stop)
-            describe(result, kind, &failure);
-    } else {
-        keep_connected(self, kind);
-    }
+    if (fv_input_classify(self->options->address, &kind, &failure) == FOVEA_OK)
+        read_to_the_end(self, kind, &failure);
     pthread_mutex_lock(&self->lock);
     self->ended = true;
     self->failure = failure;
@@ -146,13 +152,20 @@ static bool decode_backlog(fv_live_source *self)
 
 static bool next_frame(fv_live_source *self, fv_live_frame *frame, fovea_error *err)
 {
-    *err = (fovea_error){0};
+    int64_t dropped = 0;
     for (bool ended = false; !ended;) {
         ended = decode_backlog(self);
         int orientation;
         const AVFrame *newest = fv_live_decoder_take(self->decoder, frame, &orientation);
-        if (newest)
-            return fv_pack_frame(&self->packer, newest, orientation, frame, err) == FOVEA_OK;
+        if (!newest)
+            continue;
+        frame->dropped += dropped;
+        fovea_error why;
+        if (fv_pack_frame(&self->packer, newest, orientation, frame, &why) == FOVEA_OK)
+            return true;
+        dropped = frame->dropped + 1;
+        if (fv_is_time_to_warn(&self->warned_ms))
+            self->options->notify(self->options->user, FV_LOG_WARNING, why.message);
     }
     *err = self->failure;
     return false;

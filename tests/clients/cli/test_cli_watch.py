@@ -155,6 +155,15 @@ def test_a_bad_source_costs_the_others_nothing(tmp_path):
     assert "no frame was embedded" in fovea("watch", *on_cpu(DINO), "missing.mp4", code=1).stderr
 
 
+def test_frames_that_cannot_be_converted_are_dropped(tmp_path):
+    """libswscale reads no pixels of four bits."""
+    flags = [*RAW[:-1], "pixel_format=rgb4"]
+    with watching(tmp_path / "log", *on_cpu(DINO), *flags, "-") as watcher:
+        watcher.process.stdin.write(bytes(128 * 64))
+        watcher.process.stdin.close()
+        assert watcher.end(None) == 1 and "cannot convert 128x64 frames of rgb4" in watcher.log
+
+
 def test_a_playlist_names_no_source(tmp_path):
     (tmp_path / "a.ts").write_bytes(short("clip.ts", "-c:v libx264 -g 6").read_bytes())
     (tmp_path / "list.ffconcat").write_text("ffconcat version 1.0\nfile a.ts\n")
