@@ -86,7 +86,7 @@ def figure(curves: list[list[float]]) -> Image.Image:
     draw.text(at(0, 1.08 * top), "Change since the first frame", "#1f2328", font, "ls", **HALO)
     for curve, (label, colour, _) in zip(curves, SERIES, strict=True):
         draw.line([at(*point) for point in enumerate(curve)], colour, 2 * SCALE, "curve")
-        draw.text(at(18, curve[18] + 0.04 * top), label, colour, font, "ms", **HALO)
+        draw.text(at(18, curve[18] + 0.07 * top), label, colour, font, "ms", **HALO)
     return page
 
 

@@ -225,7 +225,8 @@ const fv_command fv_watch_command = {
         "others are "
         "dropped and counted. A camera that fails is tried again for as long as the command runs. Passwords "
         "are left out of results and of the log.\n"
-        "The model sees the whole frame, unless --fit crop is given. --output defaults to pooled.\n"
+        "The model sees the whole frame, in its own shape if the model takes a --size, unless --fit says "
+        "otherwise. --output defaults to pooled.\n"
         "Without --json or --publish, it prints each result's time and how far the scene has changed.\n"
         "Exits 0, or 3 if it gave up a source, or 1 if no frame was embedded or the run failed.",
     .examples = {"fovea watch --model facebook/dinov2-small /dev/video0 --min-change 0.1",

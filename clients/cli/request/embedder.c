@@ -28,8 +28,8 @@ fovea_status fv_embedder_open(const fv_provider *provider, fv_embedder **embedde
         return fv_fail_memory(err);
     self->engine = provider->engine;
     if (self->engine) {
-        self->info =
-            (fv_embedder_info){fovea_describe(self->engine)->model, FV_EMBEDDER_MAX_ITEMS, LOCAL_MAX_BYTES};
+        self->info = (fv_embedder_info){fovea_describe(self->engine)->model, FV_EMBEDDER_MAX_ITEMS,
+                                        LOCAL_MAX_BYTES, fovea_describe(self->engine)->patch};
     } else {
         const fovea_status status = fovea_client_open(&provider->server, &self->client, err);
         if (status != FOVEA_OK) {
@@ -37,11 +37,14 @@ fovea_status fv_embedder_open(const fv_provider *provider, fv_embedder **embedde
             return status;
         }
         const fovea_server_info *server = fovea_client_info(self->client);
+        json_t *described = json_loads(server->json, 0, NULL);
         self->info = (fv_embedder_info){
             .model = server->model,
             .max_items = (size_t)FV_CLAMP(server->max_items, 1, FV_EMBEDDER_MAX_ITEMS),
             .max_bytes = (uint64_t)server->max_request_bytes,
+            .patch = (int)json_integer_value(json_object_get(described, "patch")),
         };
+        json_decref(described);
     }
     *embedder = self;
     return FOVEA_OK;

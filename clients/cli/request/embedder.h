@@ -19,6 +19,7 @@ typedef struct fv_embedder_info {
     const char *model;
     size_t max_items; /* of one call; at most FV_EMBEDDER_MAX_ITEMS */
     uint64_t max_bytes;
+    int patch; /* its side, in pixels */
 } fv_embedder_info;
 
 typedef struct fv_embedder fv_embedder;

@@ -7,6 +7,8 @@
 
 typedef struct fv_framing {
     fovea_query query; /* but for its frame */
+    /* The model's usual grid, if each frame is to get a size of its own shape instead. Otherwise zeros. */
+    int patch, columns, rows;
 } fv_framing;
 
 /* Plans a blank frame, so it fails if the model refuses what `asked` asks for. */

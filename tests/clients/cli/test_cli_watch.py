@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support import media
 from tests.support.needs import need_module
@@ -102,6 +103,35 @@ def test_the_edges_of_a_wide_frame_are_seen(model, tmp_path):
     with watching(tmp_path / "log", *on_cpu(model), *RAW, "-") as watcher:
         first, second = (np.float32(show(watcher, pixels)["embedding"]) for pixels in (NOISE[0], edged))
     assert relative_error(second, first) > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("frame", "flags", "same_as"),
+    [
+        ("128x64", [], ["--size", "70x42"]),
+        ("64x128", [], ["--size", "42x70"]),
+        ("8192x1", [], ["--size", "224x14"]),
+        ("90x90", [], ["--fit", "stretch"]),
+        ("128x64", ["--size", "28x28"], ["--size", "28x28"]),
+        ("128x64", ["--fit", "stretch"], ["--fit", "stretch"]),
+    ],
+)
+def test_the_size_follows_the_frames_shape(frame, flags, same_as, tmp_path):
+    """The model usually has 4 x 4 patches of 14 pixels."""
+    width, height = map(int, frame.split("x"))
+    path = tmp_path / "frame.png"
+    Image.frombytes("RGB", (width, height), NOISE.tobytes()).save(path)
+    (result,) = watch(*on_cpu(DINO), path, *flags)
+    alone = json.loads(fovea("embed", *on_cpu(DINO), path, *same_as, "--out", "-").stdout)
+    assert (result["embedding"], result["fingerprint"]) == (alone["embedding"], alone["fingerprint"])
+
+
+def test_a_server_gives_what_the_model_does(serve):
+    clip = short("clip.avi", "-c:v mjpeg")
+    here, there = (
+        watch(*where, clip)[-1] for where in (on_cpu(DINO), ["--server", serve("dinov2").endpoint])
+    )
+    assert here["grid_thw"] == [1, 3, 4] and here["embedding"] == there["embedding"]
 
 
 def test_the_models_own_crop_can_be_asked_for(tmp_path):
