@@ -42,6 +42,18 @@ static json_t *encode_integers(const int *values, size_t count)
     return list;
 }
 
+static json_t *encode_list(fv_integer_list list, size_t columns)
+{
+    if (!list.values)
+        return NULL;
+    if (columns == 1)
+        return encode_integers(list.values, list.count);
+    json_t *entries = json_array();
+    for (size_t i = 0; i < list.count; i++)
+        entries = fv_json_append(entries, encode_integers(list.values + i * columns, columns));
+    return entries;
+}
+
 static json_t *encode_value(const fv_field *field, const void *base)
 {
     const void *at = fv_member_at(field->sent, base);
@@ -49,6 +61,7 @@ static json_t *encode_value(const fv_field *field, const void *base)
     case FV_FIELD_SWITCH: return json_true();
     case FV_FIELD_NUMBER: return encode_number(fv_field_load(field, field->sent, base));
     case FV_FIELD_SIZE: return encode_integers(at, 2);
+    case FV_FIELD_LIST: return encode_list(fv_list_load(field->sent, base), field->columns);
     case FV_FIELD_TIMES:
         return encode_times(*(const double *const *)at, ((const fovea_query_item *)base)->count);
     default: return json_string(*(const char *const *)at);
@@ -117,6 +130,14 @@ json_t *fv_encode_choice(const char *choices, int index)
     int length = 0;
     const char *word = fv_choice_at(choices, index, &length);
     return json_stringn(word, (size_t)length);
+}
+
+json_t *fv_encode_labels(const char *const *labels, int count)
+{
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++)
+        list = fv_json_append(list, json_string(labels[i]));
+    return list;
 }
 
 json_t *fv_encode_features(void)

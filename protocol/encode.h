@@ -26,4 +26,6 @@ json_t *fv_encode_features(void);
  */
 json_t *fv_json_append(json_t *array, json_t *value);
 
+json_t *fv_encode_labels(const char *const *labels, int count);
+
 #endif

@@ -23,8 +23,10 @@
 const fv_field fv_request_fields[] = {
     {"model", MEMBER(fovea_query, model), MEMBER(fv_wire_request, model), FV_FIELD_TEXT,
      .feature = true},
-    {REQUEST(output, CHOICE), "tokens|pooled", "a row for each token, or one vector",
+    {REQUEST(output, CHOICE), "tokens|pooled|logits", "a row for each token, one vector, or a classifier's scores",
      .first_choice = FOVEA_OUTPUT_TOKENS},
+    {REQUEST(layers, LIST), "N,N,...", "these hidden states in place of the tokens; 0 is the embeddings, and -1 the last",
+     .allowed = {FV_WHOLE, INT_MIN, INT_MAX}, .longest = FOVEA_MAX_LAYERS, .columns = 1, .feature = true},
     {REQUEST(dtype, CHOICE), FV_WIRE_DTYPES, .help = "the type of the values (default f32)"},
     {REQUEST(normalize, SWITCH), .help = "scale each row to unit length"},
     {REQUEST(fit, CHOICE), "crop|stretch", "stretch keeps the whole picture, where the model would crop it",
@@ -109,6 +111,7 @@ bool fv_field_is_sent(const fv_field *field, const void *query)
     case FV_FIELD_SWITCH: return *(const bool *)at;
     case FV_FIELD_NUMBER: return fv_field_load(field, field->sent, query) != 0;
     case FV_FIELD_SIZE: return ((const int *)at)[0] || ((const int *)at)[1];
+    case FV_FIELD_LIST: return fv_list_load(field->sent, query).count;
     case FV_FIELD_TIMES: return *(const double *const *)at;
     default: return *(const char *const *)at;
     }
@@ -131,4 +134,16 @@ void fv_field_store(const fv_field *field, fv_member member, void *base, double 
         *(int32_t *)at = (int32_t)value;
     else
         *(int64_t *)at = (int64_t)value;
+}
+
+fv_integer_list fv_list_load(fv_member member, const void *base)
+{
+    fv_integer_list list;
+    memcpy(&list, fv_member_at(member, base), sizeof list);
+    return list;
+}
+
+void fv_list_store(fv_member member, void *base, fv_integer_list list)
+{
+    memcpy(fv_member_at(member, base), &list, sizeof list);
 }

@@ -14,7 +14,14 @@ typedef enum fv_field_kind {
     FV_FIELD_CHOICE, /* one of the words in `form`: the client holds the word, and the engine an enum */
     FV_FIELD_TIMES,  /* const double *: a time in seconds for each of the item's payloads */
     FV_FIELD_SIZE,   /* int[2]: a width and a height */
+    FV_FIELD_LIST,   /* two members that are laid out as fv_integer_list */
 } fv_field_kind;
+
+/* Entries of `columns` integers each. On the wire, an entry of several is an array. */
+typedef struct fv_integer_list {
+    const int *values;
+    size_t count; /* of entries */
+} fv_integer_list;
 
 /* Where a struct keeps a field. The size is 0 if it has no such member. */
 typedef struct fv_member {
@@ -33,7 +40,8 @@ typedef struct fv_field {
 
     fv_interval allowed; /* of a number, or of each one in an array */
     bool zero_is_value;  /* a real number that differs from none even at zero, which is kept as DBL_MIN */
-    size_t longest;      /* optional, for text: in bytes */
+    size_t longest;      /* optional, for text: in bytes; for a list: in entries */
+    size_t columns;      /* of a list */
     int first_choice;    /* the enum's value for the first word in `form` */
 
     unsigned item_types; /* an item's field applies to type t if bit t is set */
@@ -62,6 +70,9 @@ bool fv_field_is_sent(const fv_field *field, const void *query);
 /* Read and write a number, whatever its type, in one of the structs that `member` describes. */
 double fv_field_load(const fv_field *field, fv_member member, const void *base);
 void fv_field_store(const fv_field *field, fv_member member, void *base, double value);
+
+fv_integer_list fv_list_load(fv_member member, const void *base);
+void fv_list_store(fv_member member, void *base, fv_integer_list list);
 
 static inline void *fv_member_at(fv_member member, const void *base)
 {

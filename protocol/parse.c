@@ -10,6 +10,16 @@
 
 /* ---- Fields from a table ---- */
 
+static fovea_status read_list(const fv_object *object, const fv_field *field, void *base, fovea_error *err)
+{
+    int *values = NULL;
+    const fovea_status status =
+        fv_object_list(object, field->name, &field->allowed, field->columns, field->longest, &values, err);
+    const size_t count = json_array_size(json_object_get(object->json, field->name));
+    fv_list_store(field->parsed, base, (fv_integer_list){values, count});
+    return status;
+}
+
 static fovea_status read_field(const fv_object *object, const fv_field *field, void *base, fovea_error *err)
 {
     void *at = fv_member_at(field->parsed, base);
@@ -20,6 +30,7 @@ static fovea_status read_field(const fv_object *object, const fv_field *field, v
     case FV_FIELD_CHOICE:
         return fv_object_choice(object, field->name, field->form, field->first_choice, at, err);
     case FV_FIELD_SIZE: return fv_object_size(object, field->name, &field->allowed, at, err);
+    case FV_FIELD_LIST: return read_list(object, field, base, err);
     case FV_FIELD_TIMES:
         return fv_object_times(object, field->name, &field->allowed, ((fovea_item *)base)->payload_count, at,
                                err);
@@ -192,5 +203,6 @@ void fv_wire_request_free(fv_wire_request *request)
     for (size_t i = 0; i < request->embed.item_count; i++)
         free((void *)request->embed.items[i].timestamps);
     free((void *)request->embed.items);
+    free((void *)request->embed.layers);
     *request = (fv_wire_request){0};
 }

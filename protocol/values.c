@@ -124,6 +124,30 @@ fovea_status fv_object_size(const fv_object *object, const char *name, const fv_
     return read_integers(json_object_get(object->json, name), name, "[width, height]", allowed, 2, size, err);
 }
 
+fovea_status fv_object_list(const fv_object *object, const char *name, const fv_interval *allowed,
+                            size_t columns, size_t most, int **values, fovea_error *err)
+{
+    const json_t *list = json_object_get(object->json, name);
+    const size_t count = json_array_size(list);
+    char rule[RULE_SIZE], shown[SHOWN_SIZE];
+    snprintf(rule, sizeof rule, "an array of 1 to %zu %s", most, columns == 1 ? "integers" : "arrays");
+    if (!count || count > most)
+        return fv_object_refuse(object, name, rule, err);
+    if (!(*values = calloc(count * columns, sizeof **values)))
+        return fv_fail_memory(err);
+    snprintf(shown, sizeof shown, "%s%s", object->prefix, name);
+    if (columns == 1)
+        return read_integers(list, shown, rule, allowed, count, *values, err);
+
+    snprintf(rule, sizeof rule, "an array of %zu integers", columns);
+    for (size_t i = 0; i < count; i++) {
+        snprintf(shown, sizeof shown, "%s%s[%zu]", object->prefix, name, i);
+        FV_TRY(read_integers(json_array_get(list, i), shown, rule, allowed, columns, *values + i * columns,
+                             err));
+    }
+    return FOVEA_OK;
+}
+
 fovea_status fv_object_times(const fv_object *object, const char *name, const fv_interval *allowed,
                              size_t count, const double **times, fovea_error *err)
 {

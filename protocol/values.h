@@ -35,6 +35,11 @@ fovea_status fv_object_choice(const fv_object *object, const char *name, const c
 fovea_status fv_object_size(const fv_object *object, const char *name, const fv_interval *allowed,
                             int size[2], fovea_error *err);
 
+/* An array of 1 to `most` entries, each an integer or an array of `columns` of them. The caller frees
+ * *values, even after a failure. */
+fovea_status fv_object_list(const fv_object *object, const char *name, const fv_interval *allowed,
+                            size_t columns, size_t most, int **values, fovea_error *err);
+
 /* An array of exactly `count` times. The caller frees *times. */
 fovea_status fv_object_times(const fv_object *object, const char *name, const fv_interval *allowed,
                              size_t count, const double **times, fovea_error *err);

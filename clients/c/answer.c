@@ -36,13 +36,16 @@ static fovea_status read_error(const json_t *object, fovea_error *err)
 static bool read_shape(const json_t *item, fovea_array *array)
 {
     const json_t *shape = json_object_get(item, "shape");
-    const size_t rank = json_array_size(shape);
-    if (rank < 1 || rank > FV_COUNT(array->shape))
+    const size_t outer = json_array_size(shape) > FV_COUNT(array->shape),
+                 rank = json_array_size(shape) - outer;
+    const json_int_t first = json_integer_value(json_array_get(shape, 0));
+    if (rank < 1 || rank > FV_COUNT(array->shape) || first < 1 || first > INT_MAX)
         return false;
+    array->outer_axis = outer ? (int)first : 0;
     array->dtype = text_at(item, "dtype");
     array->rank = (int)rank;
     for (size_t i = 0; i < rank; i++) {
-        array->shape[i] = json_integer_value(json_array_get(shape, i));
+        array->shape[i] = json_integer_value(json_array_get(shape, outer + i));
         if (array->shape[i] < 1 || array->shape[i] > INT_MAX)
             return false;
     }
@@ -50,7 +53,8 @@ static bool read_shape(const json_t *item, fovea_array *array)
     for (size_t i = 0; i + 1 < rank; i++)
         if (__builtin_mul_overflow(array->bytes, array->shape[i], &array->bytes))
             return false;
-    return array->bytes > 0;
+    return !__builtin_mul_overflow(array->bytes, FV_MAX(array->outer_axis, 1), &array->bytes) &&
+           array->bytes > 0;
 }
 
 static bool read_times(const json_t *item, fovea_array *array)

@@ -8,6 +8,7 @@ add_library(fovea_engine OBJECT
     device/batch.c
     device/encoder.c
     device/input.c
+    device/output.c
     device/pinned_transfer.c
     device/usage.c
     job/budget.c
@@ -19,6 +20,7 @@ add_library(fovea_engine OBJECT
     measure/timing.c
     plan/bounds.c
     plan/decoding.c
+    plan/form.c
     plan/item.c
     plan/request.c
     plan/segments.c

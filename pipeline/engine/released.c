@@ -30,6 +30,7 @@ ASSERT_OFFSET(fovea_info, options, 312);
 /* Structs that never change. */
 ASSERT_SIZE(sizeof(fovea_error), 512);
 ASSERT_SIZE(sizeof(fovea_result), 608);
+ASSERT_OFFSET(fovea_result, shape, 520);
 ASSERT_OFFSET(fovea_result, bytes, 560);
 ASSERT_OFFSET(fovea_result, frames, 592);
 ASSERT_SIZE(sizeof(fovea_payload), 16);

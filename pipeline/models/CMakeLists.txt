@@ -2,6 +2,7 @@ pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 
 add_library(fovea_models STATIC
     families/blocks.c
+    families/classifier.c
     families/clip.c
     families/dinov2.c
     families/dinov3.c

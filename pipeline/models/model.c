@@ -81,6 +81,7 @@ fovea_status fv_model_open(const char *folder, fv_model **model, fovea_error *er
     const int last = m->levels - 1;
     m->info.token_cols = m->merger_count ? m->info.dim * m->merger_count : fv_width_at(m, last);
     m->info.rows_per_token = last ? fv_fixed_rows(m, 0) / fv_fixed_rows(m, last) : fv_merged_patches(m);
+    m->info.hidden_states = m->states_by_level ? m->levels + 1 : m->window ? 0 : m->depth + 1;
     *model = m;
     return FOVEA_OK;
 }
@@ -90,6 +91,9 @@ void fv_model_close(fv_model *model)
     if (!model)
         return;
     fv_weights_close(model->weights);
+    for (int i = 0; i < model->info.label_count; i++)
+        free(model->info.labels[i]);
+    free(model->info.labels);
     free(model);
 }
 

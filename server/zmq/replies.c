@@ -53,7 +53,7 @@ char *fv_reply_cancel(json_t *id, size_t matched)
 static json_t *describe_array(json_t *object, const fv_wire_request *wire, const fovea_result *result,
                               int64_t rows)
 {
-    json_t *shape = json_array();
+    json_t *shape = result->outer_axis ? json_pack("[i]", result->outer_axis) : json_array();
     for (int axis = 0; axis < result->rank; axis++)
         shape = fv_json_append(shape, json_integer(axis ? result->shape[axis] : rows));
     object = with(object, "shape", shape);
@@ -195,6 +195,8 @@ static json_t *describe_features(const fv_server_facts *facts)
     json_t *features = fv_encode_features();
     if (facts->model->max_text_tokens)
         features = fv_json_append(features, json_string("text"));
+    if (facts->model->label_count)
+        features = fv_json_append(features, json_string("logits"));
     if (facts->shm_socket)
         features = fv_json_append(features, json_string("shm"));
     return facts->config->cache_bytes ? fv_json_append(features, json_string("cache")) : features;
@@ -231,6 +233,9 @@ char *fv_reply_info(json_t *id, const fv_server_facts *facts, int64_t max_frame_
     body = with(body, "temporal", json_integer(info->temporal));
     body = with(body, "token_cols", json_integer(info->token_cols));
     body = with(body, "prefix_tokens", json_integer(info->prefix_tokens));
+    body = with(body, "hidden_states", json_integer(info->hidden_states));
+    if (info->label_count)
+        body = with(body, "labels", fv_encode_labels(info->labels, info->label_count));
     body = with(body, "fixed_size", json_boolean(info->fixed_size));
     if (info->max_text_tokens)
         body = describe_text_tower(body, info);

@@ -74,6 +74,8 @@ def write_embeddings() -> None:
 
 def write_dense() -> None:
     """For one picture: the hidden states, the results at other sizes, and the classifiers' logits."""
+    stored = "dinov2_registers-classifier"  # for the tests in C, which cannot make one
+    checkpoints.write(CLASSIFIERS[stored], program.GOLDEN / "classifiers" / stored)
     entries = {}
     with tempfile.TemporaryDirectory() as work:
         for model in [*GOLDEN, *CLASSIFIERS]:

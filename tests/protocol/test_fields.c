@@ -54,6 +54,7 @@ static void give_value(const fv_field *field, void *sent)
     case FV_FIELD_CHOICE: *(const char **)at = last_choice(field); break;
     case FV_FIELD_TIMES: *(const double **)at = times; break;
     case FV_FIELD_SIZE: memcpy(at, integers, 2 * sizeof(int)); break;
+    case FV_FIELD_LIST: fv_list_store(field->sent, sent, (fv_integer_list){integers, 2}); break;
     }
 }
 
@@ -71,6 +72,10 @@ static void check_value(const fv_field *field, const void *parsed)
                          field->first_choice + fv_choice_index(field->form, last_choice(field)));
         break;
     case FV_FIELD_TIMES: assert_memory_equal(*(const double *const *)at, times, sizeof times); break;
+    case FV_FIELD_LIST:
+        assert_int_equal(fv_list_load(field->parsed, parsed).count, 2);
+        assert_memory_equal(*(const int *const *)at, integers, 2 * field->columns * sizeof(int));
+        break;
     case FV_FIELD_SIZE: assert_memory_equal(at, integers, 2 * sizeof(int)); break;
     }
 }

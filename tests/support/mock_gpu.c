@@ -536,7 +536,11 @@ static void run_attention(fv_stream *s, const void *arguments)
 
 static void attention(fv_stream *s, const fv_segments *segments, const fv_attention_args *args)
 {
-    queue(s, run_attention, (call){.source = segments, .attention = *args}, NULL, 0);
+    assert(!args->uniform_rows || args->qkv.rows % args->uniform_rows == 0);
+    call c = {.source = segments, .attention = *args};
+    if (args->uniform_rows && mock.marks_uniform_rows)
+        c.attention.scale *= 1.001f;
+    queue(s, run_attention, c, NULL, 0);
 }
 
 static void run_window_attention(fv_stream *s, const void *arguments)

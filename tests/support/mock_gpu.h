@@ -17,6 +17,7 @@ typedef struct mock_controls {
     size_t total_memory;
     const fv_video_ops *video;     /* such as that of mock_video.h */
     bool survives_broken_promises; /* they set `broken_promise` instead of aborting */
+    bool marks_uniform_rows;       /* attention that is promised them gives other bits, as a GPU's may */
     bool times_by_work; /* events measure the products' arithmetic, and so give the same times in every run */
 
     /* These count down, and the creation or command that takes one to zero fails. A failed command fails the

@@ -112,8 +112,9 @@ static fovea_status append_items(embed *self, const fv_files *inputs, const fove
 static fovea_status report(const embed *self, const fovea_array *array, fovea_error *err)
 {
     fputs("wrote ", stderr);
-    for (int i = 0; i < array->rank; i++)
-        fprintf(stderr, "%s%" PRId64, i ? " x " : "", array->shape[i]);
+    const fv_axes axes = fv_axes_of(array);
+    for (int i = 0; i < axes.rank; i++)
+        fprintf(stderr, "%s%" PRId64, i ? " x " : "", axes.shape[i]);
     if (array->frame_count)
         fprintf(stderr, " %s, from %d frames, to %s\n", array->dtype, array->frame_count, given.out);
     else
@@ -141,7 +142,8 @@ static fovea_status write_array(embed *self, fovea_error *err)
     if (self->request.texts.count > 1)
         array = (fovea_array){
             .dtype = array.dtype, .rank = 2, .shape = {self->request.texts.count, array.shape[0]}};
-    FV_TRY(fv_npy_commit(self->npy, array.dtype, array.rank, array.shape, err));
+    const fv_axes axes = fv_axes_of(&array);
+    FV_TRY(fv_npy_commit(self->npy, array.dtype, axes.rank, axes.shape, err));
     return report(self, &array, err);
 }
 
@@ -245,7 +247,7 @@ static fovea_status embed_files(embed *self, const fv_invocation *call, fovea_er
         FV_TRY(fv_open_engine(fv_options_for(&call->config, &self->request), &self->provider.engine, err));
     const destination to = destination_of(given.out);
     if (to != TO_ARRAY && !self->request.query.output)
-        self->request.query.output = "pooled";
+        self->request.query.output = self->request.query.layer_count ? "tokens" : "pooled";
     if (to == TO_INDEX)
         return write_index(self, err);
     FV_TRY(fv_embedder_open(&self->provider, &self->embedder, err));

@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include <fovea/client.h>
 
@@ -35,6 +36,9 @@ static json_t *model_json(const fovea_info *info)
                   info->deepstack, "merge", info->merge, "patch", info->patch, "fixed_size", info->fixed_size,
                   "limits", limits, "memory", plan);
     json_object_set_new(object, "prefix_tokens", json_integer(info->prefix_tokens));
+    json_object_set_new(object, "hidden_states", json_integer(info->hidden_states));
+    if (info->label_count)
+        json_object_set_new(object, "labels", fv_encode_labels(info->labels, info->label_count));
     if (info->max_text_tokens)
         json_object_update_new(object, json_pack("{ss si sf sf}", "text_fingerprint", info->text_fingerprint,
                                                  "max_text_tokens", info->max_text_tokens, "logit_scale",
@@ -44,6 +48,11 @@ static json_t *model_json(const fovea_info *info)
 
 static void print_field(int indent, const char *key, json_t *value)
 {
+    enum { MOST_LISTED = 32 };
+    if (!strcmp(key, "labels") && json_array_size(value) > MOST_LISTED) {
+        printf("%-24s%zu, which --json lists\n", key, json_array_size(value));
+        return;
+    }
     char *dumped = json_is_string(value) ? NULL : json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(7));
     const char *text = json_is_string(value)              ? json_string_value(value)
                        : json_is_object(value) && !indent ? ""

@@ -5,7 +5,7 @@
 #include "clients/cli/output/print.h"
 
 /* Lists that are nested as the shape is. It takes its numbers from *next. */
-/* NOLINTNEXTLINE(misc-no-recursion): it goes as deep as the rank, which is at most three */
+/* NOLINTNEXTLINE(misc-no-recursion): it goes as deep as the rank, which is at most four */
 static json_t *nest(const float **next, const int64_t *shape, int rank)
 {
     if (!rank)
@@ -34,7 +34,8 @@ float *fv_array_floats(const fovea_array *array, size_t *count)
 json_t *fv_json_values(const fovea_array *array)
 {
     float *values = fv_array_floats(array, &(size_t){0});
-    json_t *nested = values ? nest(&(const float *){values}, array->shape, array->rank) : NULL;
+    const fv_axes axes = fv_axes_of(array);
+    json_t *nested = values ? nest(&(const float *){values}, axes.shape, axes.rank) : NULL;
     free(values);
     return nested;
 }

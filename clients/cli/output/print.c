@@ -22,9 +22,18 @@ static json_t *numbers_json(int count, const int64_t *longs, const int *ints, co
     return list;
 }
 
+fv_axes fv_axes_of(const fovea_array *array)
+{
+    fv_axes axes = {array->outer_axis != 0, {array->outer_axis}};
+    for (int i = 0; i < array->rank; i++)
+        axes.shape[axes.rank++] = array->shape[i];
+    return axes;
+}
+
 json_t *fv_json_array(const fovea_array *array)
 {
-    json_t *shape = numbers_json(array->rank, array->shape, NULL, NULL);
+    const fv_axes axes = fv_axes_of(array);
+    json_t *shape = numbers_json(axes.rank, axes.shape, NULL, NULL);
     if (array->text_tokens)
         return json_pack("{so si so*}", "shape", shape, "tokens", array->text_tokens, "truncated",
                          array->truncated ? json_true() : NULL);

@@ -26,4 +26,12 @@ json_t *fv_json_result(const fovea_reply *reply, const fovea_array *array);
 /* Says on standard error that the text called `name` was cut, if it was. */
 void fv_warn_if_cut(const char *name, const fovea_array *array);
 
+/* All of an array's axes, the outer one included. */
+typedef struct fv_axes {
+    int rank;
+    int64_t shape[4];
+} fv_axes;
+
+fv_axes fv_axes_of(const fovea_array *array);
+
 #endif

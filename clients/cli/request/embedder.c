@@ -80,6 +80,7 @@ static fovea_array array_of(const fovea_result *result, const char *dtype)
         .error = result->error,
         .dtype = dtype,
         .rank = result->rank,
+        .outer_axis = result->outer_axis,
         .data = result->data,
         .bytes = result->bytes,
         .timestamps = result->timestamps,

@@ -43,6 +43,24 @@ static fovea_status take_size(const fv_flag *flag, const char *text, fovea_error
     return fv_read_size(text, INT_MAX, &size[0], &size[1], err);
 }
 
+/* Repeating the flag lengthens the list. */
+static fovea_status take_list(const fv_flag *flag, const char *text, fovea_error *err)
+{
+    const fv_field *field = flag->row;
+    fv_integer_list list = fv_list_load(field->sent, flag->user);
+    size_t count = list.count * field->columns;
+    int *values = reallocarray((int *)list.values, count + strlen(text) + 1, sizeof *values);
+    char *copy = strdup(text), *rest = copy;
+    fovea_status status = values && copy ? FOVEA_OK : fv_fail_memory(err);
+    for (double value; status == FOVEA_OK && rest;)
+        if ((status = fv_read_number(strsep(&rest, ",;"), &field->allowed, &value, err)) == FOVEA_OK)
+            values[count++] = (int)value;
+    free(copy);
+    if (values)
+        fv_list_store(field->sent, flag->user, (fv_integer_list){values, count / field->columns});
+    return status == FOVEA_OK && count % field->columns ? fv_expected(field->form, text, err) : status;
+}
+
 static fv_flag flag_for(const fv_field *field, void *base)
 {
     fv_flag flag = {field->help ? field->name : NULL, field->form, field->help, .row = field, .user = base};
@@ -51,6 +69,8 @@ static fv_flag flag_for(const fv_field *field, void *base)
                          .user = fv_member_at(field->sent, base)};
     if (field->kind == FV_FIELD_NUMBER)
         flag.take = take_number;
+    else if (field->kind == FV_FIELD_LIST)
+        flag.take = take_list;
     else if (field->kind == FV_FIELD_SWITCH)
         flag.on = fv_member_at(field->sent, base);
     else if (field->kind == FV_FIELD_TIMES)

@@ -12,7 +12,8 @@ DType = Literal["f32", "f16", "bf16", "int8", "fp8", "binary"]
 class OneModelOptions(TypedDict, total=False):
     """`Options`, for callers whose model is settled."""
 
-    output: Literal["tokens", "pooled"]
+    output: Literal["tokens", "pooled", "logits"]
+    layers: Sequence[int]
     dtype: DType
     normalize: bool
     min_pixels: int

@@ -21,21 +21,31 @@ typedef struct fv_batch {
     double charged_ms;       /* to its tower's share, until its real time is known */
     bool answered;           /* its segments were ended, by the completer or by the watchdog */
 
-    /* For the encoder. A back end that computes in host memory has no `input` or `output`. */
+    /* For the encoder. `input` follows `output` in one allocation on the device. The tower has read it all
+     * before it writes any result, so the many arrays of `layers` may run on into it.
+     *
+     * A back end that computes in host memory has no `input`, and writes most results in place. Its `output`
+     * is for logits, which are written with padding that a reply has no room for. */
     fv_backend *backend;
-    uint8_t *input;         /* on the device: position tables, then the frames' buffers */
-    uint8_t *output;        /* on the device: the flags, then the results */
-    fv_copy_range *results; /* where those go: [0] is the flags, and [1 + i] is segment i's result */
+    uint8_t *output;        /* the flags, then the results */
+    uint8_t *input;         /* position tables, then the frames' buffers */
+    fv_copy_range *results; /* where they go: the flags, then arrays by segment, picture and layer */
+    int result_count;
     fv_event *uploaded, *started, *computed;
 } fv_batch;
 
 /* Allocates all but `input` and `output`. Close the batch even if this fails. */
 fovea_status fv_batch_open(fv_batch *batch, fv_backend *backend, int max_segments, fovea_error *err);
-/* Frees `input` and `output` too. Accepts a zeroed batch. */
+/* Frees `output` too. Accepts a zeroed batch. */
 void fv_batch_close(fv_batch *batch);
 
 /* Clears the flags, and fills `results` from the segments. */
 void fv_batch_lay_out_results(fv_batch *batch);
+
+/* Where the back end writes one of them. */
+void *fv_batch_written_at(const fv_batch *batch, int result);
+/* On a host back end, copies those that were not written in place. */
+void fv_batch_copy_results(const fv_batch *batch);
 
 /* Waits until the device has computed the batch. */
 fovea_status fv_batch_wait(const fv_batch *batch, fovea_error *err);

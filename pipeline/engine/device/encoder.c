@@ -3,6 +3,9 @@
 #include <stdlib.h>
 
 #include "pipeline/engine/device/input.h"
+#include "pipeline/engine/device/output.h"
+
+enum { ALLOCATION_ALIGNMENT = 256 };
 
 struct fv_encoder {
     fv_backend *backend;
@@ -65,9 +68,11 @@ static fovea_status allocate_batch(fv_encoder *encoder, fv_batch *batch, fovea_e
     const fv_device_settings *s = encoder->settings;
     FV_TRY(fv_batch_open(batch, encoder->backend, s->batch_segments, err));
     if (encoder->backend->host_memory)
-        return FOVEA_OK;
-    FV_TRY(allocate_device(encoder, &batch->input, s->input_bytes, err));
-    return allocate_device(encoder, &batch->output, flag_bytes(s) + s->output_bytes, err);
+        return s->logit_bytes ? allocate_device(encoder, &batch->output, s->logit_bytes, err) : FOVEA_OK;
+    const size_t output_bytes = FV_ROUND_UP(flag_bytes(s) + s->output_bytes, ALLOCATION_ALIGNMENT);
+    FV_TRY(allocate_device(encoder, &batch->output, output_bytes + s->input_bytes, err));
+    batch->input = batch->output + output_bytes;
+    return FOVEA_OK;
 }
 
 static fovea_status allocate_transfers(fv_encoder *encoder, fovea_error *err)
@@ -170,48 +175,31 @@ fovea_status fv_encoder_upload(fv_encoder *encoder, fv_batch *batch, fovea_error
     return FOVEA_OK;
 }
 
-/* Where the back end writes one of the batch's `results`. */
-static void *written_at(const fv_batch *batch, int index)
-{
-    const fv_copy_range *range = &batch->results[index];
-    return batch->backend->host_memory ? range->host : batch->output + range->offset;
-}
-
 void fv_encoder_compute(fv_encoder *encoder, fv_batch *batch)
 {
     const fv_backend_ops *ops = encoder->backend->ops;
     const fv_batch_input *input = &encoder->input;
     fv_tower *tower = fv_encoder_tower(encoder, batch->tower);
-    const int count = batch->usage.segments;
     ops->event_record(encoder->stream, batch->started);
     if (input->jpeg_count)
         ops->jpeg(encoder->stream, input->jpegs, input->jpeg_count);
     if (input->resize_count)
         ops->resize(encoder->stream, input->resizes, input->resize_count);
-    fv_tower_encode(tower, encoder->stream, input->tower_segments, count);
-
-    fv_segment_flags *flags = written_at(batch, 0);
-    for (int i = 0; i < count; i++) {
-        const fv_output_form *form = &batch->segments[i]->form;
-        fv_output_job *output = &encoder->output_jobs[i];
-        *output = fv_tower_result(tower, &input->tower_segments[i], form->pooled);
-        output->normalize = form->normalize;
-        output->dtype = form->dtype;
-        output->encoding = form->encoding;
-        output->out = written_at(batch, 1 + i);
-        output->not_finite = &flags[i].not_finite;
-    }
-    ops->write_output(encoder->stream, encoder->output_jobs, count);
+    fv_encode_and_write(&(fv_batch_output){batch, tower, encoder->stream, input->tower_segments,
+                                           encoder->output_jobs, encoder->settings->batch_segments});
     ops->event_record(encoder->stream, batch->computed);
 }
 
 fovea_status fv_encoder_download(fv_encoder *encoder, fv_batch *batch, fovea_error *err)
 {
-    if (encoder->backend->host_memory)
-        return fv_batch_wait(batch, err);
+    if (encoder->backend->host_memory) {
+        FV_TRY(fv_batch_wait(batch, err));
+        fv_batch_copy_results(batch);
+        return FOVEA_OK;
+    }
     encoder->backend->ops->stream_follow(fv_pinned_transfer_stream(encoder->down), batch->computed);
-    return fv_pinned_transfer_download(encoder->down, batch->output, batch->results,
-                                       1 + batch->usage.segments, err);
+    return fv_pinned_transfer_download(encoder->down, batch->output, batch->results, batch->result_count,
+                                       err);
 }
 
 void fv_encoder_disable_downloads(fv_encoder *encoder)

@@ -13,8 +13,8 @@ bool fv_device_decodes(const fv_job_segment *segment, const fv_jpeg_job *jpeg, s
 /* The room that a segment's tables take in a batch's input. */
 size_t fv_tables_bytes(const fv_job_segment *segment);
 
-/* Fails if a segment of pixels would not fit a batch even alone. */
-fovea_status fv_check_batch_fit(const fv_job_segment *segment, fovea_error *err);
+/* Fails if a picture of the segment would not fit a batch even alone. */
+fovea_status fv_check_batch_fit(const fv_job_segment *segment, const fv_geometry *geometry, fovea_error *err);
 
 /* Adds a decoded segment to the usage of a batch of its tower, unless the batch is too full for it. An empty
  * one never is. */

@@ -8,6 +8,13 @@
 
 enum { RESULT_ALIGNMENT = 16 }; /* what `write_output` needs, when it writes straight into a result */
 
+static const int *copy_layers(const fv_output_form *form)
+{
+    const size_t bytes = (size_t)form->layer_count * sizeof *form->layers;
+    int *copy = bytes ? malloc(bytes) : NULL;
+    return copy ? memcpy(copy, form->layers, bytes) : NULL;
+}
+
 fv_job *fv_job_create(const fovea_request *request, fv_output_form form)
 {
     fv_job *job = calloc(1, sizeof *job);
@@ -17,9 +24,13 @@ fv_job *fv_job_create(const fovea_request *request, fv_output_form form)
     job->request.items = NULL;
     job->request.fingerprint = NULL;
     job->request.stream = request->stream ? strdup(request->stream) : NULL;
+    job->request.layers = NULL;
+    job->form = form;
+    job->form.layers = copy_layers(&form);
     job->items = calloc(request->item_count, sizeof *job->items);
     job->base.results = calloc(request->item_count, sizeof *job->base.results);
-    if (!job->items || !job->base.results || (request->stream && !job->request.stream)) {
+    if (!job->items || !job->base.results || (request->stream && !job->request.stream) ||
+        (form.layer_count && !job->form.layers)) {
         fv_job_free(job);
         return NULL;
     }
@@ -27,7 +38,6 @@ fv_job *fv_job_create(const fovea_request *request, fv_output_form form)
     job->base.dtype = request->dtype;
     for (size_t i = 0; i < job->base.count; i++)
         job->items[i].result = &job->base.results[i];
-    job->form = form;
     job->first_tag = FV_NO_TAG;
     job->planned_at = fv_now_ms();
     job->deadline = request->deadline_ms > 0 ? job->planned_at + request->deadline_ms : INFINITY;
@@ -56,6 +66,7 @@ void fv_job_free(fv_job *job)
         fv_job_item_clear(&job->items[i]);
     free(job->items);
     free((char *)job->request.stream);
+    free((int *)job->form.layers);
     free(job->base.results);
     free(job);
 }
@@ -81,8 +92,12 @@ static fovea_status provide_memory(fv_job_item *item, fv_fault *fault, fovea_err
             return fv_fail_memory(err);
         out = (uint8_t *)item->means;
     }
-    for (int i = 0; i < item->segment_count; i++)
-        item->segments[i].out = out + (size_t)i * step;
+    /* A video's layers are outermost. A picture's lie within its crops. */
+    FV_FOR_EACH_SEGMENT (segment, item) {
+        segment->out = out;
+        segment->array_stride = segment->is_video ? step * (size_t)item->segment_count : step;
+        out += segment->is_video ? step : step * (size_t)fv_array_count(segment);
+    }
     return FOVEA_OK;
 }
 

@@ -24,6 +24,9 @@ enum { FV_NO_TAG = -1 }; /* schedule/lanes.h explains tags */
 /* What a request wants made of the tower's output. */
 typedef struct fv_output_form {
     bool pooled, normalize;
+    bool logits;       /* in place of the pooled vector, so `pooled` is set too */
+    const int *layers; /* hidden states, in place of the tokens */
+    int layer_count;
     fv_encoding encoding;
     fv_dtype dtype;
 } fv_output_form;
@@ -60,12 +63,13 @@ typedef struct fv_job_segment {
     int frame_count; /* 0 for a text; the last frame fills the rest of a temporal patch */
     fv_geometry geometry;
     fv_output_form form;
-    size_t out_bytes;
+    size_t out_bytes;         /* of each of its arrays */
     fv_jpeg_place jpeg_place; /* the host, once the device has returned the segment */
 
     /* Set from submission on. */
-    void *out;
-    size_t serial; /* within its job */
+    void *out;           /* of its first array */
+    size_t array_stride; /* from one of them to the next */
+    size_t serial;       /* within its job */
     struct fv_lane *lane;
     fv_pool_block block;
     int64_t tag;   /* FV_NO_TAG until a worker takes it */
@@ -98,10 +102,10 @@ struct fv_job {
     fovea_job base; /* what the user sees */
     fovea_engine *engine;
     int model_index; /* of that engine, on its device */
-    /* A copy of the user's. The job owns `stream`; `items` and `fingerprint` are null. */
+    /* A copy of the user's. The job owns `stream`; `items`, `fingerprint` and `layers` are null. */
     fovea_request request;
-    fv_output_form form;
-    fv_job_item *items; /* one for each result */
+    fv_output_form form; /* the job owns its `layers` */
+    fv_job_item *items;  /* one for each result */
 
     uint64_t serial;   /* of its submission */
     uint64_t arrival;  /* its serial, or that of the job on its stream that it replaced */
@@ -163,6 +167,23 @@ static inline struct fv_session *fv_session_of(const fv_job_segment *segment)
 static inline size_t fv_block_bytes(const fv_job_segment *segment)
 {
     return (size_t)segment->frame_count * fv_staging_size(fv_resized_bytes(&segment->geometry));
+}
+
+/* How many arrays a picture gives. */
+static inline int fv_arrays_each(const fv_output_form *form)
+{
+    return FV_MAX(form->layer_count, 1);
+}
+
+static inline int fv_picture_count(const fv_job_segment *segment)
+{
+    (void)segment;
+    return 1;
+}
+
+static inline int fv_array_count(const fv_job_segment *segment)
+{
+    return fv_picture_count(segment) * fv_arrays_each(&segment->form);
 }
 
 /* A text's tokens count as patches. */

@@ -69,6 +69,9 @@ fv_description *fv_description_create(const fovea_engine *engine)
         .default_total_pixels = bounds.clip.total_pixels,
         .memory = plan_memory(engine->device),
         .options = settings->options,
+        .hidden_states = model->hidden_states,
+        .label_count = model->label_count,
+        .labels = (const char *const *)model->labels,
         .prefix_tokens = model->prefix,
         .max_size_patches = fv_most_size_patches(settings),
     };

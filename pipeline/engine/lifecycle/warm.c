@@ -70,6 +70,7 @@ static void embed_every_form(fovea_engine *engine)
                                           .output = output,
                                           .dtype = dtype,
                                           .normalize = dtype == FOVEA_F16});
+    embed(engine, (fovea_request){.item_count = 1, .output = FOVEA_OUTPUT_LOGITS});
 }
 
 /* A device picks its kernels by the size of the batch. The last and largest also tells the dispatcher the

@@ -1,5 +1,8 @@
 #include "pipeline/engine/plan/item.h"
 
+#include <string.h>
+
+#include "pipeline/engine/plan/form.h"
 #include "pipeline/engine/plan/text.h"
 #include "pipeline/engine/plan/video.h"
 
@@ -55,24 +58,37 @@ static fovea_status plan_picture(const fv_item_planning *p, fovea_error *err)
     return fv_plan_segment(p->settings, p->item->segments, p->bounds->picture, err);
 }
 
-static void shape_result(const fv_item_planning *p, fovea_result *result)
+static void shape_array(const fv_item_planning *p, fovea_result *result)
 {
-    const fv_model_info *model = p->settings->model_info;
+    const fv_model *model = p->settings->model;
     const fv_output_form *form = &p->job->form;
     const fv_job_item *item = p->item;
     const fv_job_segment *first = item->segments;
-    const bool frame_by_frame = first->is_video && model->temporal == 1;
-    const int64_t tokens = first->geometry.tokens;
-    int64_t *axis = result->shape;
+    const bool frame_by_frame = first->is_video && p->settings->model_info->temporal == 1;
+    const int64_t rows = fv_form_rows(model, form, &first->geometry);
+    int64_t axes[1 + FV_COUNT(result->shape)], *axis = axes;
+    if (form->layer_count)
+        *axis++ = form->layer_count;
     if (frame_by_frame)
         *axis++ = item->segment_count;
     if (!form->pooled)
-        *axis++ = frame_by_frame ? tokens : tokens * item->segment_count;
-    *axis++ = form->pooled ? model->dim : model->token_cols;
-    result->rank = (int)(axis - result->shape);
-    result->bytes = fv_pools_whole_videos(p) ? fv_encoded_row_bytes(form->encoding, form->dtype, model->dim)
-                                             : first->out_bytes * (size_t)item->segment_count;
+        *axis++ = first->is_video && !frame_by_frame ? rows * item->segment_count : rows;
+    result->bytes = fv_encoded_row_bytes(form->encoding, form->dtype, fv_form_cols(model, form));
+    for (const int64_t *length = axes; length < axis; length++)
+        result->bytes *= (size_t)*length;
+    *axis++ = fv_form_cols(model, form);
 
+    result->rank = (int)FV_MIN((size_t)(axis - axes), FV_COUNT(result->shape));
+    result->outer_axis = axis - axes > result->rank ? (int)axes[0] : 0;
+    memcpy(result->shape, axis - result->rank, (size_t)result->rank * sizeof *axes);
+}
+
+static void shape_result(const fv_item_planning *p, fovea_result *result)
+{
+    const fv_model_info *model = p->settings->model_info;
+    const fv_job_item *item = p->item;
+    const fv_job_segment *first = item->segments;
+    shape_array(p, result);
     result->grid_thw[0] = item->segment_count;
     result->grid_thw[1] = first->geometry.grid_height;
     result->grid_thw[2] = first->geometry.grid_width;

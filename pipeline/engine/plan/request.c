@@ -3,13 +3,14 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "pipeline/engine/plan/form.h"
 #include "pipeline/engine/plan/item.h"
 
 static fovea_status check_request(const fovea_request *request, fovea_error *err)
 {
     if (!request->items || !request->item_count)
         return fv_fail(err, FOVEA_BAD_REQUEST, "the request has no items");
-    if ((unsigned)request->output > FOVEA_OUTPUT_POOLED)
+    if ((unsigned)request->output > FOVEA_OUTPUT_LOGITS)
         return fv_fail(err, FOVEA_BAD_REQUEST, "output is %d: expected a fovea_output", (int)request->output);
     if ((unsigned)request->dtype > FOVEA_BINARY)
         return fv_fail(err, FOVEA_BAD_REQUEST, "dtype is %d: expected a fovea_dtype", (int)request->dtype);
@@ -20,27 +21,6 @@ static fovea_status check_request(const fovea_request *request, fovea_error *err
     if (!(request->deadline_ms >= 0))
         return fv_fail(err, FOVEA_BAD_REQUEST, "deadline_ms is %g: it must be positive",
                        request->deadline_ms);
-    return FOVEA_OK;
-}
-
-static fovea_status resolve_form(const fv_model_info *model, const fovea_request *request,
-                                 fv_output_form *form, fovea_error *err)
-{
-    static const fv_output_form forms[] = {
-        [FOVEA_F32] = {.dtype = FV_F32},
-        [FOVEA_F16] = {.dtype = FV_F16},
-        [FOVEA_BF16] = {.dtype = FV_BF16},
-        [FOVEA_INT8] = {.encoding = FV_ENCODE_INT8},
-        [FOVEA_FP8] = {.encoding = FV_ENCODE_E4M3},
-        [FOVEA_BINARY] = {.encoding = FV_ENCODE_SIGNS},
-    };
-    *form = forms[request->dtype];
-    form->pooled = request->output ? request->output == FOVEA_OUTPUT_POOLED : model->pooled_by_default;
-    form->normalize = request->normalize;
-    const int cols = form->pooled ? model->dim : model->token_cols;
-    if (form->encoding != FV_ENCODE_FLOATS && cols % 8)
-        return fv_fail(err, FOVEA_UNSUPPORTED, "rows are %d wide: int8, fp8 and binary need a multiple of 8",
-                       cols);
     return FOVEA_OK;
 }
 
@@ -59,9 +39,10 @@ fovea_status fv_plan_job(const fv_model_settings *settings, const uint8_t digest
 {
     fv_bounds bounds;
     fv_output_form form;
+    int layers[FOVEA_MAX_LAYERS];
     FV_TRY(check_request(request, err));
     FV_TRY(fv_resolve_bounds(settings, request, &bounds, err));
-    FV_TRY(resolve_form(settings->model_info, request, &form, err));
+    FV_TRY(fv_resolve_form(settings->model, request, layers, &form, err));
 
     char fingerprint[FOVEA_FINGERPRINT_SIZE];
     fv_fingerprint(settings, digest, &bounds, fingerprint);

@@ -7,6 +7,7 @@
 #include "pipeline/engine/decode/readers.h"
 #include "pipeline/engine/device/usage.h"
 #include "pipeline/engine/plan/decoding.h"
+#include "pipeline/engine/plan/form.h"
 #include "pipeline/media/raw.h"
 
 enum { MAX_JOB_SEGMENTS = 1 << 16 }; /* even a tiny video file can ask for hundreds */
@@ -83,11 +84,7 @@ fovea_status fv_plan_segment(const fv_model_settings *settings, fv_job_segment *
     FV_TRY(fv_model_geometry(settings->model, &bounds, &segment->geometry, err));
     if (segment->source == FV_SOURCE_FILE)
         fv_plan_decoding(&segment->job->request, segment);
-    FV_TRY(fv_check_batch_fit(segment, err));
-
-    const fv_output_form *form = &segment->form;
-    const int cols = form->pooled ? settings->model_info->dim : settings->model_info->token_cols;
-    const size_t rows = form->pooled ? 1 : (size_t)segment->geometry.tokens;
-    segment->out_bytes = rows * fv_encoded_row_bytes(form->encoding, form->dtype, cols);
+    segment->out_bytes = fv_form_bytes(settings->model, &segment->form, &segment->geometry);
+    FV_TRY(fv_check_batch_fit(segment, &segment->geometry, err));
     return check_memory(settings, segment, err);
 }

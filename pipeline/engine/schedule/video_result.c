@@ -60,7 +60,7 @@ fovea_status fv_advance_video_result(const fv_job_segment *segment, int dim, fov
         return FOVEA_OK;
     if (item->means)
         return item->finished == item->segment_count ? write_mean(segment->job, item, dim, err) : FOVEA_OK;
-    if (segment->job->part)
+    if (segment->job->part && !segment->form.layer_count)
         announce(segment->job, item, first);
     return FOVEA_OK;
 }

@@ -211,6 +211,9 @@ static void add_tower(fv_device_settings *device, fv_tower_settings *tower, cons
     device->scratch_bytes = FV_MAX(device->scratch_bytes, capacity->scratch);
     device->output_bytes = FV_MAX(device->output_bytes, capacity->output);
     device->resized_bytes = FV_MAX(device->resized_bytes, tower->resized_bytes);
+    const size_t logits =
+        fv_staging_size((size_t)fv_model_describe(tower->model)->label_count * sizeof(float));
+    device->logit_bytes = FV_MAX(device->logit_bytes, (size_t)capacity->segments * logits);
 }
 
 static void widen_frame_pool(fv_device_settings *device, const fv_model_settings *settings)

@@ -20,6 +20,7 @@ typedef enum fv_video_place { FV_VIDEO_ON_HOST, FV_VIDEO_ON_DEVICE, FV_VIDEO_WHE
 /* What a batch holds, or may hold. */
 typedef struct fv_batch_usage {
     int segments, patches, rows;
+    int pictures; /* the tower's segments, in which each crop counts. `segments` bounds them too */
     int video_patches;
     int jpegs;                     /* frames for the device to decode; not bounded */
     size_t input, scratch, output; /* bytes of device memory */
@@ -67,6 +68,7 @@ struct fv_device_settings {
     /* The towers take turns in the same buffers, so each of these is the most that any of them needs. */
     int batch_segments;
     size_t input_bytes, scratch_bytes, output_bytes, resized_bytes;
+    size_t logit_bytes; /* of a batch, with their padding */
     size_t chunk_bytes; /* of the batches' pinned transfers */
 
     int batches; /* in flight at once */

@@ -126,6 +126,9 @@ typedef struct fovea_info {
 
     int prefix_tokens;    /* the class and register tokens, which come before the patches in `tokens` */
     int max_size_patches; /* the most that a request's `size` may have; 0 if the model takes none */
+    int hidden_states;    /* how many a request's `layers` can choose from */
+    int label_count;      /* columns of `logits`; 0 unless the checkpoint has a classifier */
+    const char *const *labels;
 } fovea_info;
 
 FOVEA_API fovea_status fovea_open_sized(const fovea_options *options, size_t options_size,
@@ -189,7 +192,14 @@ static inline fovea_stats fovea_statistics(fovea_engine *engine)
 
 /* ---- Requests ---- */
 
-typedef enum fovea_output { FOVEA_OUTPUT_DEFAULT, FOVEA_OUTPUT_TOKENS, FOVEA_OUTPUT_POOLED } fovea_output;
+typedef enum fovea_output {
+    FOVEA_OUTPUT_DEFAULT,
+    FOVEA_OUTPUT_TOKENS,
+    FOVEA_OUTPUT_POOLED,
+    FOVEA_OUTPUT_LOGITS, /* of a classifier; shaped as `pooled` is, with a column for each label */
+} fovea_output;
+
+enum { FOVEA_MAX_LAYERS = 129, FOVEA_MAX_CROPS = 1024 }; /* of a request, and of an item */
 
 typedef enum fovea_dtype {
     FOVEA_F32,
@@ -266,6 +276,10 @@ typedef struct fovea_request {
     /* Unless zero, each whole picture is resized to this width and height, which must be whole patches. For
      * the models whose max_size_patches is not 0. */
     int size[2];
+    /* Asks for these of transformers' hidden_states in place of the tokens, along a further, first axis. 0 is
+     * the first block's input, and a negative number counts from the end. */
+    const int *layers;
+    size_t layer_count;
 } fovea_request;
 
 typedef struct fovea_result {
@@ -273,6 +287,9 @@ typedef struct fovea_result {
     /* Tokens are [rows, cols] and pooled is [dim]. A model without temporal patches gives a video a further,
      * first axis: its frames. */
     int rank;
+    /* If not 0, there is a fourth axis of this length, before the three of `shape`. Only `layers` brings that
+     * about: with `crops`, or for a video's frames. */
+    int outer_axis;
     int64_t shape[3];
     int grid_thw[3]; /* zeros for a text */
     int text_tokens; /* of a text, with its special tokens but not its padding; otherwise 0 */
@@ -342,7 +359,7 @@ typedef void fovea_part_fn(void *user, fovea_job *job, const fovea_part *part);
 
 /* Call it between planning and submitting. Each video's result is then announced piece by piece, in order,
  * one call at a time and before `done`, with done's `user`. If the item succeeds, the pieces cover it.
- * Pictures and results of rank 1 have no pieces. `part` must not block. */
+ * Pictures, `layers` and results of rank 1 have no pieces. `part` must not block. */
 FOVEA_API void fovea_watch_parts(fovea_job *job, fovea_part_fn *part);
 
 /* Queues a planned job. To receive a result in your own memory, set its `data` first, aligned to 16 bytes;

@@ -1,6 +1,7 @@
 #include "pipeline/models/families/dinov2.h"
 
 #include "pipeline/models/families/blocks.h"
+#include "pipeline/models/families/classifier.h"
 #include "pipeline/models/families/processor.h"
 #include "pipeline/models/families/settings.h"
 #include "pipeline/models/families/tensors.h"
@@ -43,6 +44,7 @@ static void read_tower(fv_importer *im, const char *classifier_root, int default
     fv_read_vit_embedding(im, registers);
     fv_read_blocks(im, "encoder.layer", &layout);
     m->final_norm = fv_read_norm(im, "layernorm", FV_NORM_LAYER, m->width, layout.epsilon);
+    fv_read_classifier(im, classifier_root, (fv_classifier){.takes_first = true, .takes_mean = true});
 }
 
 void fv_read_dinov2(fv_importer *im)

@@ -1,6 +1,7 @@
 #include "pipeline/models/families/swin.h"
 
 #include "pipeline/models/families/blocks.h"
+#include "pipeline/models/families/classifier.h"
 #include "pipeline/models/families/processor.h"
 #include "pipeline/models/families/settings.h"
 #include "pipeline/models/families/tensors.h"
@@ -108,6 +109,7 @@ void fv_read_swin(fv_importer *im)
     m->info.dim = fv_width_at(m, m->levels - 1);
     m->info.pooled_by_default = true;
     m->head.pooling = FV_POOL_MEAN;
+    m->states_by_level = true;
 
     fv_choose_root(im, "layernorm.weight", "", "swin.");
     fv_read_patch_layer(im, "embeddings.patch_embeddings.projection",
@@ -116,4 +118,5 @@ void fv_read_swin(fv_importer *im)
     for (int level = 0, block = 0; level < m->levels; block += l.depths[level++])
         read_level(im, level, block, &l, layout);
     m->final_norm = fv_read_norm(im, "layernorm", FV_NORM_LAYER, m->info.dim, layout.epsilon);
+    fv_read_classifier(im, "swin.", (fv_classifier){.takes_mean = true});
 }

@@ -1,6 +1,7 @@
 #include "pipeline/models/families/vit.h"
 
 #include "pipeline/models/families/blocks.h"
+#include "pipeline/models/families/classifier.h"
 #include "pipeline/models/families/processor.h"
 #include "pipeline/models/families/settings.h"
 #include "pipeline/models/families/tensors.h"
@@ -57,4 +58,5 @@ void fv_read_vit(fv_importer *im)
     fv_read_vit_embedding(im, 0);
     fv_read_blocks(im, renamed ? "layers" : "encoder.layer", &layout);
     m->final_norm = fv_read_norm(im, "layernorm", FV_NORM_LAYER, m->width, layout.epsilon);
+    fv_read_classifier(im, "vit.", (fv_classifier){.takes_first = true});
 }

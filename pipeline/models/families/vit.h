@@ -1,4 +1,4 @@
-/* The original Vision Transformer. Its pooler and any classifier are not read. */
+/* The original Vision Transformer. Its pooler is not read. */
 #ifndef FV_PIPELINE_MODELS_FAMILIES_VIT_H
 #define FV_PIPELINE_MODELS_FAMILIES_VIT_H
 

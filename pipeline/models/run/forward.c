@@ -167,19 +167,30 @@ static void run_merger(const fv_pass *p, int index, fv_matrix x)
     linear(p, merger->down, (fv_linear_args){.in = hidden, .out = out});
 }
 
+/* Reading leaves the fused-norm promise intact. */
+static void offer_state(const fv_pass *p, int state)
+{
+    if (p->extras.read_state)
+        p->extras.read_state(p->extras.context, state);
+}
+
 void fv_run_layers(const fv_pass *p)
 {
     const fv_model *m = p->model;
     if (!fv_is_text(m))
         run_embedding(p);
+    int state = 0;
     for (int i = 0, level = 0, deep = 1; i < m->depth; i++) {
         if (m->blocks[i].level > level)
             run_reduction(p, level++);
+        if (!m->states_by_level || state == level)
+            offer_state(p, state++);
         const fv_matrix x = fv_workspace_residual(p->workspace, p->rows, level);
         run_block(p, i, x);
         if (deep < m->merger_count && m->mergers[deep].after_block == i)
             run_merger(p, deep++, x);
     }
+    offer_state(p, state);
 
     const fv_matrix x = fv_workspace_residual(p->workspace, p->rows, m->levels - 1);
     if (m->final_norm.kind != FV_NORM_NONE && m->head.pooling != FV_POOL_NORMED_FIRST)
@@ -245,4 +256,31 @@ void fv_run_head(const fv_pass *p, const fv_span *spans, int count)
         project_last_rows(p, tokens, pooled);
     else
         pool_first_rows(p, tokens, spans, pooled);
+}
+
+/* `write_output` can pick and average rows, and so gathers the layer's input. */
+void fv_run_classifier(const fv_pass *p, const fv_span *spans, int count, fv_output_job *jobs)
+{
+    const fv_model *m = p->model;
+    const fv_classifier *c = &m->classifier;
+    const fv_matrix in = fv_workspace_layer_input(p->workspace, c->layer, count);
+    const fv_matrix logits = fv_workspace_logits(p->workspace);
+    int32_t *unread = fv_matrix_rows(logits, logits.rows, 1).data; /* a NaN reaches the logits anyway */
+    fv_output_job *job = jobs;
+    for (int i = 0; i < count; i++) {
+        const fv_matrix tokens =
+            fv_matrix_rows(fv_workspace_tokens(p->workspace), fv_tokens_of(m, spans[i].first),
+                           fv_tokens_of(m, spans[i].rows));
+        const fv_matrix patches = fv_matrix_rows(tokens, m->info.prefix, tokens.rows - m->info.prefix);
+        const fv_matrix row = fv_matrix_rows(in, i, 1);
+        if (c->takes_first)
+            *job++ = (fv_output_job){fv_matrix_rows(tokens, 0, 1), .dtype = in.dtype, .out = row.data,
+                                     .not_finite = unread};
+        if (c->takes_mean)
+            *job++ = (fv_output_job){patches, .mean = true, .dtype = in.dtype,
+                                     .out = columns(row, in.cols - tokens.cols, tokens.cols).data,
+                                     .not_finite = unread};
+    }
+    p->ops->write_output(p->stream, jobs, (int)(job - jobs));
+    linear(p, c->layer, (fv_linear_args){.in = in, .out = fv_matrix_rows(logits, 0, count)});
 }

@@ -2,6 +2,7 @@
 #ifndef FV_PIPELINE_MODELS_RUN_FORWARD_H
 #define FV_PIPELINE_MODELS_RUN_FORWARD_H
 
+#include "pipeline/models/run/segment.h"
 #include "pipeline/models/run/workspace.h"
 
 /* The arguments of one pass over a batch. Everything is borrowed. */
@@ -16,6 +17,7 @@ typedef struct fv_pass {
     int rows, usual_rows;        /* at level 0 */
     int windows;                 /* used only where segments differ in size */
     const int32_t *last_rows;    /* on the device: one for each text */
+    fv_tower_extras extras;
 } fv_pass;
 
 /* Queues everything from the patch embedding to the tokens, which is what a graph holds. The patches must be
@@ -25,5 +27,8 @@ void fv_run_layers(const fv_pass *p);
 
 /* Queues the head, which turns the tokens of each span into a row of `pooled`. */
 void fv_run_head(const fv_pass *p, const fv_span *spans, int count);
+
+/* Queues the classifier, which turns them into a row of logits. `jobs` has room for two for each span. */
+void fv_run_classifier(const fv_pass *p, const fv_span *spans, int count, fv_output_job *jobs);
 
 #endif

@@ -18,4 +18,12 @@ typedef struct fv_segment {
     const int32_t *last_row; /* likewise */
 } fv_segment;
 
+/* What a batch wants of a pass besides the tokens and the pooled vectors. None of it changes those. */
+typedef struct fv_tower_extras {
+    bool logits;
+    /* Optional. It is called for each hidden state in turn, and may queue work that only reads the state. */
+    void (*read_state)(void *context, int state);
+    void *context;
+} fv_tower_extras;
+
 #endif

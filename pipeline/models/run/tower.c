@@ -29,6 +29,7 @@ struct fv_tower {
     fv_workspace *workspace;
     fv_segments *segments, *sized; /* as in fv_pass; null where the model can have none */
     fv_inputs *inputs;
+    fv_output_job *classifier_jobs;
     fv_embedder *embedder; /* null in a vision tower */
     fv_graph **graphs;     /* each is null until it is recorded, and a null ends the array */
 
@@ -74,7 +75,8 @@ static fovea_status allocate(fv_tower *t, fovea_error *err)
     fv_backend *b = t->backend;
     t->inputs = fv_inputs_create(capacity.segments);
     t->graphs = calloc((size_t)t->plan.graph_count + 1, sizeof(fv_graph *));
-    if (!t->inputs || !t->graphs)
+    t->classifier_jobs = calloc(2 * (size_t)capacity.segments, sizeof *t->classifier_jobs);
+    if (!t->inputs || !t->graphs || !t->classifier_jobs)
         return fv_fail_memory(err);
     if (fv_is_text(t->model) && !(t->embedder = fv_embedder_create(t->model, b->activations)))
         return fv_fail_memory(err);
@@ -160,6 +162,7 @@ void fv_tower_destroy(fv_tower *tower)
     fv_workspace_destroy(tower->workspace);
     fv_inputs_destroy(tower->inputs);
     fv_embedder_destroy(tower->embedder);
+    free(tower->classifier_jobs);
     free(tower->graphs);
     free(tower);
 }
@@ -210,7 +213,8 @@ fovea_status fv_tower_record(fv_tower *tower, fv_stream *stream, fovea_error *er
     return FOVEA_OK;
 }
 
-void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segments, int count)
+void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segments, int count,
+                     fv_tower_extras extras)
 {
     assert(count > 0 && count <= tower->limits.max_segments);
     fv_pass pass = make_pass(tower, stream, 0);
@@ -225,6 +229,7 @@ void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segme
     pass.windows = fv_write_windows(&pass, segments, count);
     if (tower->measuring)
         fv_losses_measure(tower->losses, tower->inputs, &pass);
+    pass.extras = extras;
     pass.last_rows = segments[0].last_row;
     if (tower->embedder)
         fv_texts_write(&pass, segments);
@@ -233,12 +238,15 @@ void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segme
 
     /* A graph's spare rows hold leftovers of earlier batches. They lie in no span, and so affect nothing. */
     const int graph = (pass.rows - 1) / tower->plan.graph_step;
-    if (usual == count && graph < tower->plan.graph_count && tower->graphs[graph])
+    const bool is_plain = usual == count && !extras.read_state;
+    if (is_plain && graph < tower->plan.graph_count && tower->graphs[graph])
         pass.ops->graph_replay(stream, tower->graphs[graph]);
     else
         fv_run_layers(&pass);
     if (fv_has_head(tower->model))
         fv_run_head(&pass, spans, count);
+    if (extras.logits)
+        fv_run_classifier(&pass, spans, count, tower->classifier_jobs);
 }
 
 fv_output_job fv_tower_result(const fv_tower *tower, const fv_segment *segment, bool pooled)
@@ -257,6 +265,21 @@ fv_output_job fv_tower_result(const fv_tower *tower, const fv_segment *segment, 
             job.in.rows = 1;
     }
     return job;
+}
+
+fv_output_job fv_tower_logits(const fv_tower *tower, const fv_segment *segment)
+{
+    return (fv_output_job){.in = fv_matrix_rows(fv_workspace_logits(tower->workspace), segment->place, 1)};
+}
+
+fv_output_job fv_tower_state(const fv_tower *tower, const fv_segment *segment, int state)
+{
+    const fv_model *m = tower->model;
+    const fv_matrix all =
+        fv_workspace_residual(tower->workspace, tower->plan.capacity.rows, fv_level_of_state(m, state));
+    return (fv_output_job){.in =
+                               fv_matrix_rows(all, fv_state_rows(m, state, segment->position.grid.first_row),
+                                              fv_state_rows(m, state, segment->geometry.rows))};
 }
 
 /* ---- Layer losses ---- */

@@ -28,11 +28,16 @@ size_t fv_tower_staging_size(const fv_model *model, const fv_geometry *geometry)
 void fv_tower_stage(const fv_tower *tower, fv_segment *segments, int count, fv_staging *staging);
 
 /* Queues everything from patchify, or from a text's embeddings, to the last layer. */
-void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segments, int count);
+void fv_tower_encode(fv_tower *tower, fv_stream *stream, const fv_segment *segments, int count,
+                     fv_tower_extras extras);
 
 /* An output job whose `in` and `mean` give a segment's result. The result lasts until the next
  * fv_tower_encode. */
 fv_output_job fv_tower_result(const fv_tower *tower, const fv_segment *segment, bool pooled);
+/* The same for its logits, if the extras asked for them. Zeros pad them to FV_COLUMN_MULTIPLE. */
+fv_output_job fv_tower_logits(const fv_tower *tower, const fv_segment *segment);
+/* The same for a hidden state, which lasts only while `read_state` is called for it. */
+fv_output_job fv_tower_state(const fv_tower *tower, const fv_segment *segment, int state);
 
 /* ---- What quantization costs each layer, for a model that was quantized with `measure` ---- */
 

@@ -40,13 +40,27 @@ static size_t residual_elements(const fv_model *m, int rows)
     return most;
 }
 
+/* The classifier's input comes first in the scratch area, then the logits, and then one more row. */
+static fv_matrix logits_in(void *scratch, fv_dtype dtype, const fv_model *m, int segments, size_t *end)
+{
+    const fv_layer *layer = &m->layers[m->classifier.layer];
+    const size_t first = (size_t)segments * input_stride(layer),
+                 stride = (size_t)FV_ROUND_UP(layer->outputs, 64);
+    *end = first + ((size_t)segments + 1) * stride;
+    return (fv_matrix){scratch ? (char *)scratch + first * fv_dtype_size(dtype) : NULL, dtype, segments,
+                       FV_ROUND_UP(layer->outputs, FV_COLUMN_MULTIPLE), stride};
+}
+
 /* The scratch area holds either Q, K, V and attention's result together, or the input of any one layer. */
 static size_t scratch_elements(const fv_model *m, fv_pass_capacity capacity)
 {
     size_t most = 4 * residual_elements(m, capacity.rows);
     for (const fv_layer *l = m->layers; l < m->layers + m->layer_count; l++)
         most = FV_MAX(most, (size_t)fv_most_layer_rows(m, l, capacity) * input_stride(l));
-    return most;
+    size_t classifying = 0;
+    if (m->info.label_count)
+        logits_in(NULL, FV_F32, m, capacity.segments, &classifying);
+    return FV_MAX(most, classifying);
 }
 
 /* Sets the sizes and, once there is `memory`, the addresses. */
@@ -165,6 +179,11 @@ fv_matrix fv_workspace_tokens(const fv_workspace *w)
 fv_matrix fv_workspace_pooled(const fv_workspace *w)
 {
     return dense(w, w->pooled, w->capacity.segments, w->model->info.dim);
+}
+
+fv_matrix fv_workspace_logits(const fv_workspace *w)
+{
+    return logits_in(w->scratch, w->dtype, w->model, w->capacity.segments, &(size_t){0});
 }
 
 float *fv_workspace_cos_sin(const fv_workspace *w)

@@ -34,6 +34,9 @@ fv_matrix fv_workspace_layer_input(const fv_workspace *w, int layer, int rows);
  * `pooled` has a row for each segment, and exists only if the model has a head. */
 fv_matrix fv_workspace_tokens(const fv_workspace *w);
 fv_matrix fv_workspace_pooled(const fv_workspace *w);
+/* A classifier's row for each segment. They lie in the scratch area, behind that layer's input, and are
+ * followed by a spare row. */
+fv_matrix fv_workspace_logits(const fv_workspace *w);
 
 /* As in fv_rope. It is null for a model without RoPE. */
 float *fv_workspace_cos_sin(const fv_workspace *w);

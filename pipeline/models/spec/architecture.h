@@ -147,6 +147,12 @@ typedef struct fv_head {
     fv_tensor latent, query_weight, query_bias; /* attention pooling's query is the projected latent */
 } fv_head;
 
+/* A linear layer from the tokens to the logits. It reads one or both of these, side by side. */
+typedef struct fv_classifier {
+    bool takes_first, takes_mean; /* the first token, and the mean of the patches' tokens */
+    int layer;                    /* the model's last */
+} fv_classifier;
+
 struct fv_model {
     fv_model_info info;
     fv_weights *weights;
@@ -155,7 +161,8 @@ struct fv_model {
 
     int width, heads; /* at level 0 */
     int depth, levels;
-    int window; /* the side of an attention window, in patches; 0 without windows */
+    bool states_by_level; /* a hidden state follows each level, with its reduction, instead of each block */
+    int window;           /* the side of an attention window, in patches; 0 without windows */
     fv_embedding embedding;
     fv_text_embedding text;
     fv_block blocks[FV_MAX_DEPTH];
@@ -166,6 +173,10 @@ struct fv_model {
     fv_merger mergers[FV_MAX_DEEPSTACK + 1];
     int merger_count;
     fv_head head;
+    /* The digest is the tower's, and so leaves out the classifier's layer and its tensors, which are read
+     * last. */
+    fv_classifier classifier;
+    int unhashed_tensors;
 
     fv_layer layers[FV_MAX_LAYERS];
     int layer_count;
@@ -257,6 +268,12 @@ static inline int fv_rows_at(const fv_model *m, int rows, int level)
 static inline bool fv_has_head(const fv_model *m)
 {
     return m->head.pooling != FV_POOL_FIRST && m->head.pooling != FV_POOL_MEAN;
+}
+
+/* Hidden state 0 is the first block's input. */
+static inline int fv_level_of_state(const fv_model *m, int state)
+{
+    return FV_MIN(state, m->levels - 1);
 }
 
 static inline int fv_tokens_of(const fv_model *m, int rows)

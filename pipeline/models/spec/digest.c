@@ -21,10 +21,11 @@ typedef struct piece {
 } piece;
 
 /* Returns the number of pieces, and fills `pieces` unless it is null. */
-static size_t cut(const fv_weights *weights, piece *pieces)
+static size_t cut(const fv_model *m, piece *pieces)
 {
     size_t tensor_count, count = 0;
-    const fv_tensor *tensors = fv_weights_used(weights, &tensor_count);
+    const fv_tensor *tensors = fv_weights_used(m->weights, &tensor_count);
+    tensor_count -= (size_t)m->unhashed_tensors;
     for (const fv_tensor *t = tensors; t < tensors + tensor_count; t++) {
         const size_t bytes = t->bytes;
         for (size_t at = 0; at < bytes; at += PIECE_BYTES, count++)
@@ -59,16 +60,17 @@ static void hash_settings(crypto_generichash_state *state, const fv_model *m)
     for (int c = 0; c < 3; c++)
         HASH_NUMBERS(state, p->mean[c], p->deviation[c]);
     const fv_embedding *e = &m->embedding;
+    const int layers = m->layer_count - (m->info.label_count > 0);
     HASH_NUMBERS(state, m->info.patch, m->info.temporal, m->info.merge, m->info.prefix, m->depth, m->window,
                  e->side, fv_table_filter_code(e->filter), e->rope_theta, e->rope_centred,
                  fv_norm_code(e->norm.kind), e->norm.epsilon, fv_norm_code(m->final_norm.kind),
-                 m->final_norm.epsilon, fv_pooling_code(m->head.pooling), m->merger_count, m->layer_count,
+                 m->final_norm.epsilon, fv_pooling_code(m->head.pooling), m->merger_count, layers,
                  m->fake_inputs);
     for (const fv_block *b = m->blocks; b < m->blocks + m->depth; b++)
         HASH_NUMBERS(state, b->level, b->heads, fv_reach_code(b->reach));
     for (int i = 0; i < m->merger_count; i++)
         HASH_NUMBERS(state, m->mergers[i].after_block);
-    for (const fv_layer *l = m->layers; l < m->layers + m->layer_count; l++)
+    for (const fv_layer *l = m->layers; l < m->layers + layers; l++)
         HASH_NUMBERS(state, l->inputs, l->outputs, fv_norm_code(l->norm.kind), l->norm.epsilon,
                      fv_activation_code(l->activation), fv_format_code(l->format));
     if (p->max_video_tokens)
@@ -94,12 +96,12 @@ fovea_status fv_model_digest(const fv_model *model, int threads, uint8_t digest[
 {
     if (sodium_init() < 0)
         return fv_fail(err, FOVEA_INTERNAL, "libsodium cannot start");
-    const size_t count = cut(model->weights, NULL);
+    const size_t count = cut(model, NULL);
     assert(count > 0);
     piece *pieces = calloc(count, sizeof *pieces);
     if (!pieces)
         return fv_fail_memory(err);
-    cut(model->weights, pieces);
+    cut(model, pieces);
     const fovea_status status = fv_parallel_try(threads, (int)count, hash_piece, pieces, err);
     if (status == FOVEA_OK)
         combine(model, pieces, count, digest);

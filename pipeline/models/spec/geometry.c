@@ -185,3 +185,13 @@ fovea_status fv_model_geometry(const fv_model *model, const fv_sizing *sizing, f
     *geometry = g;
     return FOVEA_OK;
 }
+
+int fv_state_rows(const fv_model *model, int state, int rows)
+{
+    return fv_rows_at(model, rows, fv_level_of_state(model, state));
+}
+
+int fv_state_cols(const fv_model *model, int state)
+{
+    return fv_width_at(model, fv_level_of_state(model, state));
+}

@@ -31,4 +31,8 @@ typedef struct fv_geometry {
 fovea_status fv_model_geometry(const fv_model *model, const fv_sizing *sizing, fv_geometry *geometry,
                                fovea_error *err);
 
+/* The size of a hidden state, for a segment that has `rows` in the tower. */
+int fv_state_rows(const fv_model *model, int state, int rows);
+int fv_state_cols(const fv_model *model, int state);
+
 #endif

@@ -35,6 +35,9 @@ typedef struct fv_model_info {
     int prefix;         /* special tokens in each segment */
     int rows_per_token; /* the tower has at least this many rows for each row of `tokens` */
     int sample_bytes;   /* of a resized picture: 1, or 4 where transformers resizes floats */
+    int hidden_states;  /* as many as transformers has; 0 if their rows are in another order there */
+    int label_count;    /* 0 without a classifier */
+    char **labels;
     bool pooled_by_default;
     bool fixed_size;                /* pictures get one size by default, so min_pixels = max_pixels */
     bool takes_size;                /* such a model also runs at a size that the request gives */

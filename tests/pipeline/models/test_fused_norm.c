@@ -256,7 +256,7 @@ static int encode(const golden_tower *t, int count)
     fv_tower_stage(t->tower, segments, count, &staging);
     mock.kept_promises = 0;
     ops->copy(stream, staging.device, staging.host, staging.used);
-    fv_tower_encode(t->tower, stream, segments, count);
+    fv_tower_encode(t->tower, stream, segments, count, (fv_tower_extras){0});
     const char *rule = take_broken_rule();
     if (*rule)
         fail_msg("%s: %s", t->folder, rule);

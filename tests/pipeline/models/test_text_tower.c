@@ -183,7 +183,7 @@ static void encode(const rig *r, int first, int count, vector *vectors)
     assert_true(staging.capacity <= sizeof host);
     fv_tower_stage(r->tower, segments, count, &staging);
     r->ops->copy(r->stream, staging.device, host, staging.used);
-    fv_tower_encode(r->tower, r->stream, segments, count);
+    fv_tower_encode(r->tower, r->stream, segments, count, (fv_tower_extras){0});
 
     fv_output_job jobs[TEXTS];
     for (int i = 0; i < count; i++) {

@@ -198,7 +198,7 @@ static void encode(const rig *r, const batch *b, float tokens[MAX_FLOATS])
     }
     fv_tower_stage(r->tower, segments, count, &staging);
     assert_int_equal(staging.used, planned);
-    fv_tower_encode(r->tower, r->stream, segments, count);
+    fv_tower_encode(r->tower, r->stream, segments, count, (fv_tower_extras){0});
 
     int32_t not_finite = 0;
     fv_output_job job = fv_tower_result(r->tower, &segments[count - 1], false);

@@ -107,7 +107,7 @@ typedef struct fovea_query {
     const fovea_query_item *items; /* they take the files in order; if null, each file is one item */
     size_t item_count;
 
-    const char *output; /* "tokens" or "pooled" */
+    const char *output; /* "tokens", "pooled" or "logits" */
     const char *dtype;  /* "f32", "f16", "bf16", "int8", "fp8" or "binary" */
     bool normalize;
     int64_t min_pixels, max_pixels, total_pixels;
@@ -123,6 +123,8 @@ typedef struct fovea_query {
     bool salvage;       /* use what decodes of a damaged file */
     const char *model;  /* one of the server's; default: the client's */
     int size[2];        /* unless zero, each whole picture is resized to this width and height */
+    const int *layers;  /* hidden states in place of the tokens, along a further, first axis */
+    size_t layer_count;
 } fovea_query;
 
 typedef struct fovea_array {
@@ -130,6 +132,7 @@ typedef struct fovea_array {
     fovea_error error; /* unless its status is FOVEA_OK, nothing below is set */
     const char *dtype;
     int rank;
+    int outer_axis; /* if not 0, the length of a fourth axis, before the three of `shape`; needs `layers` */
     int64_t shape[3];
     int grid_thw[3]; /* zeros for a text */
     int text_tokens; /* of a text, as the model saw it, without padding */
