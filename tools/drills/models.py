@@ -94,12 +94,12 @@ def two_models(rig: Rig) -> Findings:
             yield (
                 min(shares) >= LEAST_SHARE,
                 (
-                    f"on {connections[0]} and {connections[1]} connections, the first model got {shares[0]:.0%} of "
-                    f"the device's time and the second {shares[1]:.0%}; it was {sum(times):.0%} busy"
+                    f"on {connections[0]} and {connections[1]} connections, the models got {shares[0]:.0%} "
+                    f"and {shares[1]:.0%} of the device's time; it was {sum(times):.0%} busy"
                 ),
             )
     for which, load in zip(("first", "second"), loads, strict=True):
         yield (
             load.answers > 0 and not load.wrong,
-            f"{load.wrong} of {load.answers} replies of {load.items} items differed from the {which} model's alone",
+            f"{which} model: {load.wrong} of {load.answers} replies differed from those it gives alone",
         )

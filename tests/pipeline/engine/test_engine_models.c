@@ -228,6 +228,38 @@ static void priority_counts_across_models(void **state)
     close_all(engines, 2);
 }
 
+static double decoded_at(const pending_job *pending)
+{
+    return ((const fv_job *)pending->job)->items->segments->decode_started;
+}
+
+static void broken_files_for_one_model_do_not_keep_the_decoders(void **state)
+{
+    (void)state;
+    enum { FLOOD = 12 };
+    fovea_engine *engines[2];
+    pending_job flood[FLOOD], other;
+    const fovea_payload whole = noise_jpeg(128, 128, 1), broken = {whole.data, whole.bytes / 2};
+    open_engines((fovea_options){.decode_threads = 1, .jpeg_decoder = "libjpeg-turbo"}, pair, 2, engines);
+
+    /* Nothing is decoded until the budget is free, and the last submission then wakes the worker. */
+    fv_budget *budget = engines[0]->device->budget;
+    assert_true(fv_budget_reserve(budget, fv_budget_limit(budget)));
+    submit_copies(&other, engines[1], (fovea_request){0}, broken, 1);
+    for (int i = 0; i < FLOOD; i++) {
+        if (i == FLOOD - 1)
+            fv_budget_release(budget, fv_budget_limit(budget));
+        submit_copies(&flood[i], engines[0], (fovea_request){0}, broken, 1);
+    }
+    AWAIT(other.answers && flood[8].answers);
+    assert_true(decoded_at(&other) < decoded_at(&flood[8]));
+    for (int i = 0; i < FLOOD; i++)
+        await(&flood[i]);
+    await(&other);
+    assert_int_equal(mock.batches, 0);
+    close_all(engines, 2);
+}
+
 /* ---- Their own affairs ---- */
 
 static void a_stream_belongs_to_one_model(void **state)
@@ -306,6 +338,7 @@ int main(void)
         ENGINE_TEST(a_model_that_was_idle_has_saved_nothing_but_is_waited_for),
         ENGINE_TEST(a_slow_model_takes_short_turns_only_beside_another),
         ENGINE_TEST(priority_counts_across_models),
+        ENGINE_TEST(broken_files_for_one_model_do_not_keep_the_decoders),
         ENGINE_TEST(a_stream_belongs_to_one_model),
         ENGINE_TEST(closing_one_engine_leaves_the_other_at_work),
         ENGINE_TEST(a_device_failure_reaches_every_model),
