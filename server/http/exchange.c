@@ -286,7 +286,7 @@ static fovea_status append(fv_exchange *exchange, const char *data, size_t bytes
     FV_TRY(check_size(services->config, total, false, err));
     FV_TRY(fv_admission_charge(fv_core_admission(services->core), &exchange->ticket, total, 0, err));
     if (total > exchange->capacity) {
-        const size_t capacity = FV_CLAMP(2 * total, FIRST_CAPACITY, exchange->most_bytes);
+        const size_t capacity = FV_MAX(total, FV_CLAMP(2 * total, FIRST_CAPACITY, exchange->most_bytes));
         char *larger = realloc(text->data, capacity + 1);
         if (!larger)
             return fv_fail_memory(err);

@@ -95,21 +95,17 @@ def test_a_stalled_body_gives_up_its_room_when_others_need_it(serve):
 
 
 def test_a_client_that_does_not_read_gives_up_its_room_too(serve):
-    server = serve(
-        "qwen3_vl",
-        api=ANY_PORT,
-        queue_bytes=100 * MIB,
-        max_items=30_000,
-        cache_bytes=MIB,
-        stall_timeout_ms=100,
-    )
+    server = serve("dinov2", api=ANY_PORT, queue_bytes=4 * MIB, cache_bytes=MIB, stall_timeout_ms=100)
     tiny = uri(b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;")
-    deaf = server.api()
-    assert deaf.embed(input=tiny).status == 200
+    deaf, client = server.api(), server.client()
+    deaf.sock = socket.socket()  # on which the kernel buffers much less than the reply
     deaf.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    deaf.submit(input=[tiny] * 20_000)  # the reply is larger than the kernel's buffers
-    wait_until(lambda: server.metric('items_total{code="ok"}') == 20_001)
-    wait_until(lambda: server.client().ask(WIDE + bytes(70 * MIB)).code == "ok")
+    deaf.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)
+    deaf.sock.connect((deaf.host, deaf.port))
+    assert deaf.embed(input=tiny).status == 200
+    deaf.submit(input=[tiny] * 1000)
+    wait_until(lambda: server.metric('items_total{code="ok"}') == 1001)
+    wait_until(lambda: client.ask(WIDE + bytes(3 * MIB)).code == "ok")
     assert server.metric("evictions_total") == 1
 
 
