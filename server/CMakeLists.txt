@@ -2,6 +2,10 @@ pkg_check_modules(ZMQ REQUIRED IMPORTED_TARGET libzmq)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(MICROHTTPD IMPORTED_TARGET libmicrohttpd)
 
+# A library of its own, so that its fuzzer need not build the engine.
+add_library(fovea_api_body OBJECT http/base64.c http/body.c http/inputs.c http/json.c)
+target_link_libraries(fovea_api_body PUBLIC fovea_config fovea_protocol)
+
 add_library(fovea_server STATIC
     defaults.c
     drain.c
@@ -19,12 +23,8 @@ add_library(fovea_server STATIC
     core/planning.c
     core/requests.c
     http/api.c
-    http/base64.c
-    http/body.c
     http/exchange.c
     http/health.c
-    http/inputs.c
-    http/json.c
     http/keys.c
     http/port.c
     http/responses.c
@@ -49,7 +49,7 @@ add_library(fovea_server STATIC
     zmq/zap.c
 )
 target_link_libraries(fovea_server PUBLIC fovea_config fovea_pipeline fovea_protocol
-    PRIVATE PkgConfig::SODIUM PkgConfig::ZMQ)
+    PRIVATE fovea_api_body PkgConfig::SODIUM PkgConfig::ZMQ)
 fovea_embed_file(http/page.html http/api.c)
 
 if(MICROHTTPD_FOUND)

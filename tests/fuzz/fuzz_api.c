@@ -10,6 +10,15 @@
 
 enum { MAX_ITEMS = 20 };
 
+/* The real one lies beside the code that opens engines. */
+fovea_status fv_models_find(const fv_models *models, const char *name, const fv_served_model **found,
+                            fovea_error *err)
+{
+    *found = models->at;
+    return !name || !strcmp(name, models->at->name) ? FOVEA_OK
+                                                    : fv_fail(err, FOVEA_BAD_REQUEST, "no model %s", name);
+}
+
 static fv_text copy_of(const uint8_t *data, size_t bytes)
 {
     const fv_text text = {calloc(1, bytes + 1), bytes};
