@@ -78,11 +78,11 @@ static void record_times(fv_answers *answers, const fovea_job *job, double plan_
 void fv_answer_job(fv_answers *answers, const fv_incoming *incoming, const fv_arrays *arrays,
                    double planned_ms, const fv_callback *sent)
 {
-    const fv_outcome outcome = {.wire = &incoming->wire,
-                                .arrays = arrays,
-                                .model = incoming->model->info,
-                                .queued_patches = fv_models_queued_patches(answers->models),
-                                .total_ms = fv_now_ms() - incoming->arrival_ms};
+    const fv_job_outcome outcome = {.wire = &incoming->wire,
+                                    .arrays = arrays,
+                                    .model = incoming->model->info,
+                                    .queued_patches = fv_models_queued_patches(answers->models),
+                                    .total_ms = fv_now_ms() - incoming->arrival_ms};
     /* The metrics come first, so that a client which has its answer also finds it counted. */
     if (incoming->wire.op == FV_OP_EMBED) {
         fv_model_metrics *of_model = &answers->metrics->models[incoming->model->index];

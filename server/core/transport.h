@@ -15,13 +15,13 @@ typedef struct fv_refusal {
 } fv_refusal;
 
 /* The answer to `plan` or `embed`. Its pointers last as long as the request. */
-typedef struct fv_outcome {
+typedef struct fv_job_outcome {
     const fv_wire_request *wire;
     const fv_arrays *arrays;
     const fovea_info *model;
     int64_t queued_patches;
     double total_ms; /* since the request arrived */
-} fv_outcome;
+} fv_job_outcome;
 
 /* The core calls these on the event loop, with the request's `origin`. A request gets at most one `refuse` or
  * `answer`, and neither if its client has left. Inside any of them, the transport may report that a client
@@ -32,7 +32,7 @@ typedef struct fv_outcome {
 typedef struct fv_responder {
     void (*refuse)(void *origin, const fv_wire_request *wire, const fv_refusal *refusal);
     /* With the rows that no part has carried. The answer to `plan` has none. */
-    void (*answer)(void *origin, const fv_outcome *outcome, const fv_callback *sent);
+    void (*answer)(void *origin, const fv_job_outcome *outcome, const fv_callback *sent);
     /* Sends the rows of an item that are ready, if there are any. Only for requests that ask for parts. */
     void (*part)(void *origin, const fv_wire_request *wire, fv_arrays *arrays, size_t item,
                  const fv_callback *sent);

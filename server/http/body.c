@@ -18,12 +18,12 @@ enum { SHORT_BYTES = 1024 }; /* the most that an option's value may have */
 #define FIELD_NAMES                                                                                      \
     "input|messages|model|modality|encoding_format|embedding_type|encoding_type|embed_dtype|endianness|" \
     "dimensions|normalized|truncate|truncate_prompt_tokens|priority|mm_processor_kwargs|"                \
-    "fit|decode|salvage|fingerprint|deadline_ms|min_pixels|max_pixels|total_pixels"
+    "fit|size|decode|salvage|fingerprint|deadline_ms|min_pixels|max_pixels|total_pixels"
 /* clang-format off */
 typedef enum body_field {
     INPUT, MESSAGES, MODEL, MODALITY, ENCODING_FORMAT, EMBEDDING_TYPE, ENCODING_TYPE, EMBED_DTYPE, ENDIANNESS,
     DIMENSIONS, NORMALIZED, TRUNCATE, TRUNCATE_PROMPT_TOKENS, PRIORITY, MM_PROCESSOR_KWARGS,
-    FIT, DECODE, SALVAGE, FINGERPRINT, DEADLINE_MS, MIN_PIXELS, MAX_PIXELS, TOTAL_PIXELS, FIELD_COUNT
+    FIT, SIZE, DECODE, SALVAGE, FINGERPRINT, DEADLINE_MS, MIN_PIXELS, MAX_PIXELS, TOTAL_PIXELS, FIELD_COUNT
 } body_field;
 /* clang-format on */
 
@@ -114,7 +114,7 @@ static fovea_status read_encoding(body_reader *reader)
         FV_TRY(read_choice(reader, field, "float|base64|binary|ubinary", &encoding));
     FV_TRY(read_choice(reader, EMBED_DTYPE, "float32|float16|bfloat16", &type));
     FV_TRY(read_choice(reader, ENDIANNESS, "little|native", &endianness));
-    body->encoding = (fv_encoding)encoding;
+    body->encoding = (fv_api_encoding)encoding;
     body->base64_dtype = (fv_dtype)type;
 
     FV_TRY(read_integer(reader, DIMENSIONS, &dimensions));
@@ -158,14 +158,14 @@ static fovea_status read_wire_fields(body_reader *reader)
                 ? NULL
                 : json_loadb(value.text, value.bytes, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
         FV_TRY(parsed ? set(reader, reader->failure->param, parsed)
-                      : refuse(reader, value, "a word, a number or a boolean"));
+                      : refuse(reader, value, "a short value, as in the wire protocol"));
     }
     return FOVEA_OK;
 }
 
 /* ---- Inputs ---- */
 
-static fovea_status read_inputs(body_reader *reader, fv_inputs *inputs)
+static fovea_status read_inputs(body_reader *reader, fv_api_inputs *inputs)
 {
     int modality = -1;
     if (reader->fields[MODALITY].kind !=
@@ -197,7 +197,8 @@ static fovea_status read_inputs(body_reader *reader, fv_inputs *inputs)
 
 /* ---- The body ---- */
 
-static fovea_status read_fields(body_reader *reader, fv_text text, const fv_models *models, fv_inputs *inputs)
+static fovea_status read_fields(body_reader *reader, fv_text text, const fv_models *models,
+                                fv_api_inputs *inputs)
 {
     fv_json root;
     FV_TRY(fv_json_open(text, &root, reader->err));
@@ -219,7 +220,7 @@ fovea_status fv_body_read(fv_body *body, fv_text text, fv_modality modality, con
 {
     *body = (fv_body){0};
     *failure = (fv_body_error){0};
-    fv_inputs inputs = {.max_items = max_items, .modality = modality};
+    fv_api_inputs inputs = {.max_items = max_items, .modality = modality};
     body_reader reader = {.body = body,
                           .header = json_pack("{si ss}", "v", FV_WIRE_VERSION, "output", "pooled"),
                           .failure = failure,

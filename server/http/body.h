@@ -9,18 +9,18 @@
 #include "server/http/inputs.h"
 
 /* How a reply writes each vector, in the order of the words that ask for it. */
-typedef enum fv_encoding {
+typedef enum fv_api_encoding {
     FV_ENCODING_FLOAT,
     FV_ENCODING_BASE64,
     FV_ENCODING_BINARY,
     FV_ENCODING_UBINARY
-} fv_encoding;
+} fv_api_encoding;
 
 typedef struct fv_body {
     fv_wire_request wire; /* its payloads lie in the text that was read */
     fovea_payload *payloads;
     const fv_served_model *model;
-    fv_encoding encoding;
+    fv_api_encoding encoding;
     fv_dtype base64_dtype;
 
     /* A text is always cut at its end, and at the model's length. A client may have asked for something else,

@@ -21,12 +21,12 @@ enum {
 
 typedef enum exchange_step { RECEIVING, READING, IN_CORE, WRITING, SENDING } exchange_step;
 
-typedef struct fv_exchange {
+typedef struct fv_api_exchange {
     fv_exchanges *all;
     const fv_api_services *services;
-    fv_http_connection *connection; /* null once the response has left, or the client has */
-    LIST_ENTRY(fv_exchange) link;   /* in `connected`, until then */
-    int holds;                      /* one each for the connection, a worker and the core */
+    fv_http_connection *connection;   /* null once the response has left, or the client has */
+    LIST_ENTRY(fv_api_exchange) link; /* in `connected`, until then */
+    int holds;                        /* one each for the connection, a worker and the core */
     exchange_step step;
     double since_ms; /* when the head came, when the body was whole, and when sending began */
     fv_work_item work_item;
@@ -42,16 +42,16 @@ typedef struct fv_exchange {
     fv_modality modality;
     fv_body body;
     fv_body_error failure;
-    fv_outcome outcome;
+    fv_job_outcome outcome;
     fv_text reply;
 
     fv_client *client;
     fv_callback sent; /* the core's, until it has run */
-} fv_exchange;
+} fv_api_exchange;
 
 /* ---- Letting go ---- */
 
-static void return_ticket(fv_exchange *exchange)
+static void return_ticket(fv_api_exchange *exchange)
 {
     if (!exchange->has_ticket)
         return;
@@ -63,7 +63,7 @@ static void return_ticket(fv_exchange *exchange)
 
 static void drop_text(void *subject)
 {
-    fv_exchange *exchange = subject;
+    fv_api_exchange *exchange = subject;
     return_ticket(exchange);
     free(exchange->text.data);
     exchange->text = (fv_text){0};
@@ -71,7 +71,7 @@ static void drop_text(void *subject)
 
 static void release(void *subject)
 {
-    fv_exchange *exchange = subject;
+    fv_api_exchange *exchange = subject;
     if (--exchange->holds)
         return;
     drop_text(exchange);
@@ -82,7 +82,7 @@ static void release(void *subject)
 }
 
 /* The caller holds the exchange. */
-static void return_arrays(fv_exchange *exchange)
+static void return_arrays(fv_api_exchange *exchange)
 {
     const fv_callback sent = exchange->sent;
     exchange->sent.run = NULL;
@@ -92,7 +92,7 @@ static void return_arrays(fv_exchange *exchange)
 
 void fv_exchange_end(void *record, bool delivered)
 {
-    fv_exchange *exchange = record;
+    fv_api_exchange *exchange = record;
     exchange->connection = NULL;
     LIST_REMOVE(exchange, link);
     if (exchange->step == IN_CORE)
@@ -106,7 +106,7 @@ void fv_exchange_end(void *record, bool delivered)
 
 /* ---- Errors ---- */
 
-static void send_error(fv_exchange *exchange, const fv_refusal *refusal)
+static void send_error(fv_api_exchange *exchange, const fv_refusal *refusal)
 {
     const bool unknown_model = exchange->failure.unknown_model;
     exchange->step = SENDING;
@@ -119,7 +119,7 @@ static void send_error(fv_exchange *exchange, const fv_refusal *refusal)
 }
 
 /* For errors that the core has not seen, so that it counts them. */
-static void refuse(fv_exchange *exchange, const fovea_error *error)
+static void refuse(fv_api_exchange *exchange, const fovea_error *error)
 {
     const fv_refusal refusal = fv_core_refusal(exchange->services->core, error);
     send_error(exchange, &refusal);
@@ -128,7 +128,7 @@ static void refuse(fv_exchange *exchange, const fovea_error *error)
 
 static void on_refusal(void *origin, const fv_wire_request *wire, const fv_refusal *given)
 {
-    fv_exchange *exchange = origin;
+    fv_api_exchange *exchange = origin;
     fv_refusal refusal = *given;
     if (refusal.item) {
         exchange->failure.error = refusal.error;
@@ -141,7 +141,8 @@ static void on_refusal(void *origin, const fv_wire_request *wire, const fv_refus
 /* ---- Work ---- */
 
 /* `done` must release the exchange. */
-static void run(fv_exchange *exchange, void (*work)(void *), void (*done)(void *), bool instant, bool lengthy)
+static void run(fv_api_exchange *exchange, void (*work)(void *), void (*done)(void *), bool instant,
+                bool lengthy)
 {
     exchange->holds++;
     exchange->work_item = (fv_work_item){.work = work, .done = {.run = done, .subject = exchange}};
@@ -158,13 +159,13 @@ static void run(fv_exchange *exchange, void (*work)(void *), void (*done)(void *
 
 static void write_reply(void *subject)
 {
-    fv_exchange *exchange = subject;
+    fv_api_exchange *exchange = subject;
     exchange->reply = fv_write_vectors(&exchange->body, &exchange->outcome);
 }
 
 static void send_reply(void *subject)
 {
-    fv_exchange *exchange = subject;
+    fv_api_exchange *exchange = subject;
     const fv_text reply = exchange->reply;
     exchange->step = SENDING;
     exchange->since_ms = fv_now_ms();
@@ -183,9 +184,9 @@ static void send_reply(void *subject)
     release(exchange);
 }
 
-static void on_answer(void *origin, const fv_outcome *outcome, const fv_callback *sent)
+static void on_answer(void *origin, const fv_job_outcome *outcome, const fv_callback *sent)
 {
-    fv_exchange *exchange = origin;
+    fv_api_exchange *exchange = origin;
     const fovea_job *job = fv_arrays_job(outcome->arrays);
     exchange->sent = *sent;
     if (fv_body_check_cuts(&exchange->body, job, &exchange->failure) != FOVEA_OK) {
@@ -207,14 +208,14 @@ static const fv_responder responder = {
 
 static void read_body(void *subject)
 {
-    fv_exchange *exchange = subject;
+    fv_api_exchange *exchange = subject;
     const fv_api_services *services = exchange->services;
     exchange->failure.error.status =
         fv_body_read(&exchange->body, exchange->text, exchange->modality, services->models,
                      (size_t)services->config->max_items, &exchange->failure);
 }
 
-static fovea_status start(fv_exchange *exchange, fovea_error *err)
+static fovea_status start(fv_api_exchange *exchange, fovea_error *err)
 {
     if (!(exchange->client = fv_core_add_client(exchange->services->core)))
         return fv_fail_memory(err);
@@ -237,7 +238,7 @@ static fovea_status start(fv_exchange *exchange, fovea_error *err)
 
 static void follow_reading(void *subject)
 {
-    fv_exchange *exchange = subject;
+    fv_api_exchange *exchange = subject;
     fovea_error error = exchange->failure.error;
     if (exchange->connection && (error.status != FOVEA_OK || start(exchange, &error) != FOVEA_OK))
         refuse(exchange, &error);
@@ -246,7 +247,7 @@ static void follow_reading(void *subject)
 
 void fv_exchange_complete(void *record)
 {
-    fv_exchange *exchange = record;
+    fv_api_exchange *exchange = record;
     const size_t bytes = exchange->text.bytes;
     if (!bytes) {
         refuse(exchange,
@@ -263,7 +264,7 @@ void fv_exchange_complete(void *record)
 
 static void on_displaced(void *subject)
 {
-    fv_exchange *exchange = subject;
+    fv_api_exchange *exchange = subject;
     exchange->services->metrics->displaced++;
     refuse(exchange, &fv_displaced_error);
 }
@@ -278,7 +279,7 @@ static fovea_status check_size(const fv_config *config, uint64_t bytes, bool kno
                    known ? "" : "at least ", bytes, config->max_request_bytes);
 }
 
-static fovea_status append(fv_exchange *exchange, const char *data, size_t bytes, fovea_error *err)
+static fovea_status append(fv_api_exchange *exchange, const char *data, size_t bytes, fovea_error *err)
 {
     const fv_api_services *services = exchange->services;
     fv_text *text = &exchange->text;
@@ -300,14 +301,14 @@ static fovea_status append(fv_exchange *exchange, const char *data, size_t bytes
 
 void fv_exchange_data(void *record, const char *data, size_t bytes)
 {
-    fv_exchange *exchange = record;
+    fv_api_exchange *exchange = record;
     exchange->services->metrics->received_bytes += bytes;
     fovea_error error;
     if (append(exchange, data, bytes, &error) != FOVEA_OK)
         refuse(exchange, &error);
 }
 
-static fovea_status admit(fv_exchange *exchange, const fv_http_head *head, fovea_error *err)
+static fovea_status admit(fv_api_exchange *exchange, const fv_http_head *head, fovea_error *err)
 {
     const fv_api_services *services = exchange->services;
     if (head->content_encoding && strcasecmp(head->content_encoding, "identity") != 0)
@@ -327,19 +328,19 @@ void *fv_exchange_begin(fv_exchanges *all, fv_http_connection *connection, const
                         fv_modality modality)
 {
     fovea_error error;
-    fv_exchange *exchange = malloc(sizeof *exchange);
+    fv_api_exchange *exchange = malloc(sizeof *exchange);
     if (!exchange) {
         (void)fv_fail_memory(&error);
         fv_respond_error(all->http, connection,
                          &(fv_api_error){.refusal = fv_core_refusal(all->services.core, &error)});
         return NULL;
     }
-    *exchange = (fv_exchange){.all = all,
-                              .services = &all->services,
-                              .connection = connection,
-                              .holds = 1,
-                              .since_ms = fv_now_ms(),
-                              .modality = modality};
+    *exchange = (fv_api_exchange){.all = all,
+                                  .services = &all->services,
+                                  .connection = connection,
+                                  .holds = 1,
+                                  .since_ms = fv_now_ms(),
+                                  .modality = modality};
     LIST_INSERT_HEAD(&all->connected, exchange, link);
     if (admit(exchange, head, &error) != FOVEA_OK)
         refuse(exchange, &error);
@@ -351,7 +352,7 @@ void *fv_exchange_begin(fv_exchanges *all, fv_http_connection *connection, const
 void fv_exchanges_evict_stalled(fv_exchanges *all)
 {
     const double latest_ms = fv_now_ms() - all->services.config->stall_timeout_ms;
-    for (fv_exchange *exchange = LIST_FIRST(&all->connected); exchange;
+    for (fv_api_exchange *exchange = LIST_FIRST(&all->connected); exchange;
          exchange = LIST_NEXT(exchange, link)) {
         const bool receiving = exchange->step == RECEIVING && exchange->text.bytes;
         const bool sending = exchange->step == SENDING && exchange->sent.run;
@@ -369,7 +370,7 @@ void fv_exchanges_evict_stalled(fv_exchanges *all)
 
 void fv_exchanges_refuse_receiving(fv_exchanges *all)
 {
-    for (fv_exchange *exchange = LIST_FIRST(&all->connected); exchange;
+    for (fv_api_exchange *exchange = LIST_FIRST(&all->connected); exchange;
          exchange = LIST_NEXT(exchange, link)) {
         if (exchange->step == RECEIVING)
             refuse(exchange, &fv_draining_error);

@@ -29,7 +29,7 @@ typedef struct fv_api_services {
 typedef struct fv_exchanges {
     fv_api_services services;
     const fv_http_module *http;
-    LIST_HEAD(, fv_exchange) connected; /* those whose responses have not yet left */
+    LIST_HEAD(, fv_api_exchange) connected; /* those whose responses have not yet left */
 } fv_exchanges;
 
 /* These are the hooks of fv_http_setup. `modality` holds unless the body names another. */

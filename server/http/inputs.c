@@ -9,7 +9,7 @@
 #define SEND_A_URI "send the file's bytes as a URI of the form data:image/jpeg;base64,..."
 #define PICTURE_ENDINGS ".jpg|.jpeg|.png|.webp|.gif|.avif|.heic|.bmp|.tif|.tiff|.jxl"
 
-static fovea_status add(fv_inputs *inputs, const char *type, fv_text payload, fovea_error *err)
+static fovea_status add(fv_api_inputs *inputs, const char *type, fv_text payload, fovea_error *err)
 {
     const size_t count = json_array_size(inputs->items);
     if (count == inputs->max_items)
@@ -72,7 +72,7 @@ static fovea_status refuse_pair(fovea_error *err)
 
 /* A file is a data: URI, or bare base64. The engine recognises it by its content, and `video` only adds that
  * an animation is to be played. */
-static fovea_status add_file(fv_inputs *inputs, fv_text text, bool video, fovea_error *err)
+static fovea_status add_file(fv_api_inputs *inputs, fv_text text, bool video, fovea_error *err)
 {
     char *base64 = find_base64(text.data);
     if (!base64 && starts_with(text.data, "data:"))
@@ -93,7 +93,7 @@ static fovea_status add_file(fv_inputs *inputs, fv_text text, bool video, fovea_
 
 /* What was surely meant as a picture is not embedded as text, since that would give a vector that is silently
  * wrong. */
-static fovea_status add_string(fv_inputs *inputs, fv_text text, fovea_error *err)
+static fovea_status add_string(fv_api_inputs *inputs, fv_text text, fovea_error *err)
 {
     if (inputs->modality == FV_MODALITY_IMAGE || is_data_uri(text.data))
         return add_file(inputs, text, false, err);
@@ -117,7 +117,7 @@ static fovea_status add_string(fv_inputs *inputs, fv_text text, fovea_error *err
 enum { TEXT, IMAGE, BYTES, URL, IMAGE_URL, VIDEO, VIDEO_URL, PART_COUNT };
 
 /* With `skip_empty`, an empty text adds nothing. */
-static fovea_status add_object(fv_inputs *inputs, fv_json object, bool skip_empty, fovea_error *err)
+static fovea_status add_object(fv_api_inputs *inputs, fv_json object, bool skip_empty, fovea_error *err)
 {
     fv_json members[PART_COUNT];
     fv_json_members(object, PART_NAMES, members, PART_COUNT);
@@ -142,7 +142,7 @@ static fovea_status add_object(fv_inputs *inputs, fv_json object, bool skip_empt
 
 /* ---- `input` ---- */
 
-static fovea_status add_input(fv_inputs *inputs, fv_json value, fovea_error *err)
+static fovea_status add_input(fv_api_inputs *inputs, fv_json value, fovea_error *err)
 {
     if (value.kind == FV_JSON_STRING)
         return add_string(inputs, fv_json_string(value), err);
@@ -160,7 +160,7 @@ static fovea_status add_input(fv_inputs *inputs, fv_json value, fovea_error *err
                    "an input must be a text, a data: URI, or an object with a text or an image");
 }
 
-fovea_status fv_inputs_read_list(fv_inputs *inputs, fv_json input, fovea_error *err)
+fovea_status fv_inputs_read_list(fv_api_inputs *inputs, fv_json input, fovea_error *err)
 {
     if (input.kind != FV_JSON_ARRAY)
         return add_input(inputs, input, err);
@@ -171,7 +171,7 @@ fovea_status fv_inputs_read_list(fv_inputs *inputs, fv_json input, fovea_error *
 
 /* ---- `messages` ---- */
 
-static fovea_status add_part(fv_inputs *inputs, fv_json part, fovea_error *err)
+static fovea_status add_part(fv_api_inputs *inputs, fv_json part, fovea_error *err)
 {
     if (part.kind == FV_JSON_OBJECT) {
         FV_TRY(add_object(inputs, part, true, err));
@@ -185,7 +185,7 @@ static fovea_status add_part(fv_inputs *inputs, fv_json part, fovea_error *err)
 }
 
 /* No model here takes an instruction, so a system message adds nothing. */
-static fovea_status add_message(fv_inputs *inputs, fv_json message, fovea_error *err)
+static fovea_status add_message(fv_api_inputs *inputs, fv_json message, fovea_error *err)
 {
     if (message.kind != FV_JSON_OBJECT)
         return fv_fail(err, FOVEA_BAD_REQUEST, "a message must be an object with a role and content");
@@ -202,7 +202,7 @@ static fovea_status add_message(fv_inputs *inputs, fv_json message, fovea_error 
     return FOVEA_OK;
 }
 
-fovea_status fv_inputs_read_messages(fv_inputs *inputs, fv_json messages, fovea_error *err)
+fovea_status fv_inputs_read_messages(fv_api_inputs *inputs, fv_json messages, fovea_error *err)
 {
     if (messages.kind != FV_JSON_ARRAY)
         return fv_fail(err, FOVEA_BAD_REQUEST,

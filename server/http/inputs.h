@@ -11,16 +11,16 @@
 typedef enum fv_modality { FV_MODALITY_UNSAID, FV_MODALITY_TEXT, FV_MODALITY_IMAGE } fv_modality;
 
 /* It starts zeroed but for the first two members. The caller frees the last two, even after a failure. */
-typedef struct fv_inputs {
+typedef struct fv_api_inputs {
     size_t max_items;
     fv_modality modality;
     json_t *items;           /* as the wire protocol describes them */
     fovea_payload *payloads; /* one for each, decoded in place in the body */
-} fv_inputs;
+} fv_api_inputs;
 
 /* These read the fields `input` and `messages`. After a failure, the size of `items` is the index of the
  * input at fault, which the message does not name. */
-fovea_status fv_inputs_read_list(fv_inputs *inputs, fv_json input, fovea_error *err);
-fovea_status fv_inputs_read_messages(fv_inputs *inputs, fv_json messages, fovea_error *err);
+fovea_status fv_inputs_read_list(fv_api_inputs *inputs, fv_json input, fovea_error *err);
+fovea_status fv_inputs_read_messages(fv_api_inputs *inputs, fv_json messages, fovea_error *err);
 
 #endif

@@ -10,7 +10,7 @@
 #include "protocol/encode.h"
 
 /* A float of four bytes is written in at most 16 characters, such as "-1.23456789e-05,". */
-unsigned fv_encoding_growth(fv_encoding encoding)
+unsigned fv_encoding_growth(fv_api_encoding encoding)
 {
     return encoding == FV_ENCODING_FLOAT ? 4 : encoding == FV_ENCODING_BASE64 ? 2 : 1;
 }
@@ -96,7 +96,7 @@ static int64_t count_tokens(const fovea_job *job)
 }
 
 /* `room` has space for one vector. */
-static void write_reply(FILE *out, const fv_body *body, const fv_outcome *outcome, const char *model,
+static void write_reply(FILE *out, const fv_body *body, const fv_job_outcome *outcome, const char *model,
                         float *room)
 {
     const fovea_job *job = fv_arrays_job(outcome->arrays);
@@ -116,7 +116,7 @@ static void write_reply(FILE *out, const fv_body *body, const fv_outcome *outcom
             job->timing.decode_ms, job->timing.queue_ms, job->timing.encode_ms, outcome->total_ms);
 }
 
-fv_text fv_write_vectors(const fv_body *body, const fv_outcome *outcome)
+fv_text fv_write_vectors(const fv_body *body, const fv_job_outcome *outcome)
 {
     json_t *name = fv_json_text(body->model->name);
     char *model = json_dumps(name, JSON_ENCODE_ANY);

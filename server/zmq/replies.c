@@ -109,7 +109,7 @@ static json_t *describe_region(json_t *body, const fv_arrays *arrays)
     return bytes ? with(body, "shm_bytes", json_integer(INTEGER(bytes))) : body;
 }
 
-char *fv_reply_job(const fv_outcome *outcome)
+char *fv_reply_job(const fv_job_outcome *outcome)
 {
     const fv_wire_request *wire = outcome->wire;
     const fv_arrays *arrays = outcome->arrays;

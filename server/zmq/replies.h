@@ -10,7 +10,7 @@ char *fv_reply_error(json_t *id, const fv_refusal *refusal);
 char *fv_reply_cancel(json_t *id, size_t matched);
 char *fv_reply_info(json_t *id, const fv_server_facts *facts, int64_t max_frame_bytes);
 /* The final answer to `plan` or `embed`. */
-char *fv_reply_job(const fv_outcome *outcome);
+char *fv_reply_job(const fv_job_outcome *outcome);
 /* Announces the next `rows` of an item. */
 char *fv_reply_part(const fv_wire_request *wire, const fv_arrays *arrays, size_t item, int64_t rows);
 

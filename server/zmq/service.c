@@ -57,7 +57,7 @@ static void refuse(void *origin, const fv_wire_request *wire, const fv_refusal *
                    NULL);
 }
 
-static void answer(void *origin, const fv_outcome *outcome, const fv_callback *sent)
+static void answer(void *origin, const fv_job_outcome *outcome, const fv_callback *sent)
 {
     const held_message *held = origin;
     const size_t count = fv_arrays_job(outcome->arrays)->count;

@@ -105,6 +105,9 @@ def test_narrower_encodings(server, api):
 def test_options_of_the_wire_protocol(server, api, serve):
     expected = over_zeromq(server, WIDE, fit="stretch", normalize=False)
     assert np.array_equal(api.embed(input=URI, fit="stretch", normalized=False).vectors, expected)
+    assert np.array_equal(
+        api.embed(input=URI, size=[84, 28]).vectors, over_zeromq(server, WIDE, size=[84, 28])
+    )
     assert api.embed(input=URI, dimensions=expected.shape[1]).status == 200
     assert api.embed(input=uri(WIDE[:-200]), salvage=True).json["data"][0]["salvaged"]
 
