@@ -70,9 +70,7 @@ _Static_assert(LANES <= 2 * FV_COLUMN_MULTIPLE, "rotate_tile lets a vector cover
 
 static inline void rotate_tile(float *sums, tile_place at, const fv_rope *rope)
 {
-    vint even;
-    for_unrolled (int i = 0; i < LANES; i++)
-        even[i] = i % 2 - 1;
+    const vint even = (vlanes() & 1) - 1;
     for (int col = 0; col < at.cols; col += LANES) {
         /* A head may end in the middle of a wide vector. */
         const rope_cursor low = cos_sin_at(rope, at.row, at.col + col);

@@ -10,21 +10,17 @@
 
 enum { GROUP_VECTORS = FV_INT8_GROUP / LANES };
 
-/* These two fold to constants. */
-ALWAYS_INLINE vfloat flipping_signs(int first_col)
+/* -1 in the lanes whose lowest bit is set, and 1 in the others. */
+ALWAYS_INLINE vfloat signs_of(vint bits)
 {
-    vfloat signs;
-    for_unrolled (int i = 0; i < LANES; i++)
-        signs[i] = fv_int8_flips(first_col + i) ? -1 : 1;
-    return signs;
+    return (vfloat)((vunsigned)bits << 31 | (vunsigned)vsplat(1));
 }
 
-ALWAYS_INLINE vfloat butterfly_signs(int distance)
+/* fv_int8_flips, in a form that folds to a constant. */
+ALWAYS_INLINE vfloat flipping_signs(int first_col)
 {
-    vfloat signs;
-    for_unrolled (int i = 0; i < LANES; i++)
-        signs[i] = i & distance ? -1 : 1;
-    return signs;
+    const vint cols = vlanes() + first_col, pairs = cols & cols >> 1;
+    return signs_of(pairs ^ pairs >> 2 ^ pairs >> 4);
 }
 
 ALWAYS_INLINE void rotate_group(vfloat x[GROUP_VECTORS])
@@ -32,7 +28,7 @@ ALWAYS_INLINE void rotate_group(vfloat x[GROUP_VECTORS])
     for_each_vector (i) {
         x[i] *= flipping_signs(i * LANES);
         for_unrolled (int stage = 0; 1 << stage < LANES; stage++)
-            x[i] = vfma(x[i], butterfly_signs(1 << stage), vexchange(x[i], 1 << stage));
+            x[i] = vfma(x[i], signs_of(vlanes() >> stage), vexchange(x[i], 1 << stage));
     }
     for_unrolled (int stage = 0; 1 << stage < GROUP_VECTORS; stage++) {
         for_each_vector (i) {

@@ -87,6 +87,13 @@ ALWAYS_INLINE vint vload_ints(const int32_t *p)
     return v;
 }
 
+/* Each lane's own number. */
+ALWAYS_INLINE vint vlanes(void)
+{
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return vload_ints(numbers);
+}
+
 ALWAYS_INLINE void vstore_ints(int32_t *p, vint v)
 {
     memcpy(p, &v, sizeof v);
