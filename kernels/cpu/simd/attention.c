@@ -3,37 +3,70 @@
 
 /* ---- Spans ---- */
 
+/* One head of a span's queries, keys, values or results. */
+typedef struct head_rows {
+    float *first;
+    size_t stride;
+} head_rows;
+
+/* Appends the addresses of some rows to a list, and returns its new end. */
+static const float **list_rows(const float **end, head_rows head, fv_range rows)
+{
+    for (int i = rows.first; i < rows.first + rows.count; i++)
+        *end++ = head.first + i * head.stride;
+    return end;
+}
+
+static fv_range tile_of(int query, int count)
+{
+    return (fv_range){query, FV_MIN(TILE, count - query)};
+}
+
+/* A layer's result seldom fits L2. So a tile of queries is read just before its first block of keys and
+ * written just after its last, and each tile's arithmetic hides the fetching of what comes next. */
 static void run(const fv_attention_args *args, fv_span span, int head, fv_range queries,
                 fv_attention_scratch *s)
 {
-    const int head_dim = args->head_dim, blocks = FV_DIV_UP(span.rows, FV_BLOCK_KEYS);
+    const int head_dim = args->head_dim, blocks = FV_DIV_UP(span.rows, FV_BLOCK_KEYS),
+              tiles = FV_DIV_UP(queries.count, TILE);
     const size_t col = (size_t)head * head_dim, width = args->qkv.cols / 3, stride = args->qkv.stride;
-    const float *first_key = fv_row(&args->qkv, span.first) + width + col, *in[FV_BLOCK_QUERIES],
-                *later[2 * FV_BLOCK_KEYS];
-    float *out[FV_BLOCK_QUERIES];
-    for (int q = 0; q < queries.count; q++) {
-        in[q] = fv_row(&args->qkv, span.first + queries.first + q) + col;
-        out[q] = fv_row(&args->out, span.first + queries.first + q) + col;
-    }
-    for (int q = 0; q < queries.count; q += TILE)
-        start_tile(tile_at(s, q, head_dim), in + q, FV_MIN(TILE, queries.count - q), head_dim,
-                   args->scale * LOG2_E);
+    const head_rows in = {fv_row(&args->qkv, span.first + queries.first) + col, stride},
+                    out = {fv_row(&args->out, span.first + queries.first) + col, args->out.stride},
+                    keys = {fv_row(&args->qkv, span.first) + width + col, stride},
+                    values = {keys.first + width, stride};
     for (int block = 0; block < blocks; block++) {
-        const fv_range keys = fv_share(span.rows, ROWS, blocks, block);
+        const bool first = block == 0, last = block == blocks - 1;
+        const fv_range now = fv_share(span.rows, ROWS, blocks, block),
+                       next = fv_share(span.rows, ROWS, blocks, block + 1);
         /* The last key is repeated to fill a tile, which leaves the highest score as it is. */
-        for (int i = 0; i < FV_ROUND_UP(keys.count, ROWS); i++) {
-            const float *key = first_key + (keys.first + FV_MIN(i, keys.count - 1)) * stride;
-            copy_key(s, i, key, key + width, head_dim);
+        for (int i = 0; i < FV_ROUND_UP(now.count, ROWS); i++) {
+            const size_t at = (now.first + FV_MIN(i, now.count - 1)) * stride;
+            copy_key(s, i, keys.first + at, values.first + at, head_dim);
         }
-        const int next = keys.first + keys.count;
-        row_lookahead ahead = {later, 2 * FV_MIN(FV_BLOCK_KEYS, span.rows - next), 2};
-        for (int i = 0; i < ahead.count; i++)
-            later[i] = first_key + (next + i / 2) * stride + i % 2 * width;
-        for (int q = 0; q < queries.count; q += TILE)
-            attend_tile(s, tile_at(s, q, head_dim), queries.count - q, keys.count, head_dim, NULL, &ahead);
+        for (int q = 0; q < queries.count; q += TILE) {
+            const fv_range own = tile_of(q, queries.count);
+            const query_tile tile = tile_at(s, q, head_dim);
+            const float *rows[2 * TILE + 2 * FV_BLOCK_KEYS], **end = rows;
+            if (first) {
+                list_rows(rows, in, own);
+                start_tile(tile, rows, own.count, head_dim, args->scale * LOG2_E);
+            }
+            if (last) {
+                end = list_rows(end, out, own);
+            } else {
+                fv_range share = fv_share(next.count, 1, tiles, q / TILE);
+                share.first += next.first;
+                end = list_rows(list_rows(end, keys, share), values, share);
+            }
+            if (first)
+                end = list_rows(end, in, tile_of(q + TILE, queries.count));
+            const int count = (int)(end - rows), fetches = FV_DIV_UP(now.count, ROWS) + head_dim / ROWS;
+            attend_tile(s, tile, own.count, now.count, head_dim, NULL,
+                        &(row_lookahead){rows, count, FV_DIV_UP(count, fetches)});
+            if (last)
+                finish_tile(tile, (float *const *)rows, own.count, head_dim);
+        }
     }
-    for (int q = 0; q < queries.count; q += TILE)
-        finish_tile(tile_at(s, q, head_dim), out + q, FV_MIN(TILE, queries.count - q), head_dim);
 }
 
 /* ---- Windows ---- */
