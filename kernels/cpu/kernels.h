@@ -20,7 +20,7 @@ static inline fv_range fv_share(int total, int unit, int shares, int index)
 /* ---- Linear layers ---- */
 
 enum {
-    FV_BLOCK_ROWS = 96,   /* the most that one task takes; a multiple of every tile's height */
+    FV_BLOCK_ROWS = 288, /* the most that one task takes, unless in INT8; a multiple of every tile's height */
     FV_BLOCK_COLS = 1536, /* likewise */
     FV_MAX_TILE_COLS = 64,
     FV_MAX_PASS_WORDS = 512, /* of an input row in one pass; a word is one fp32 or two bf16 */
@@ -91,6 +91,7 @@ typedef struct fv_gemm_call {
 struct fv_gemm_kernel {
     fv_dtype operands; /* unless they are INT8 */
     int lanes, tile_rows, tile_cols;
+    int block_rows;             /* the most whose packed inputs stay in L2; unused in INT8 */
     int depth_unit, pass_depth; /* both in inputs */
     int speed;                  /* its rate of multiplying, relative to the fp32 kernel's */
     int input_offset;           /* added to INT8 inputs, for instructions that take them unsigned */

@@ -37,7 +37,7 @@ static grid fewest_blocks(const fv_cpu_layer *layer, int rows)
     enum { INT8_BLOCK_BYTES = 384 << 10 };
     const int tile_rows = layer->kernel->tile_rows;
     if (!layer->kernel->quantize)
-        return (grid){FV_DIV_UP(rows, FV_BLOCK_ROWS), FV_DIV_UP(layer->cols, FV_BLOCK_COLS)};
+        return (grid){FV_DIV_UP(rows, layer->kernel->block_rows), FV_DIV_UP(layer->cols, FV_BLOCK_COLS)};
     return (grid){FV_DIV_UP(rows, FV_ROUND_UP(INT8_BLOCK_BYTES / layer->depth, tile_rows)), 1};
 }
 

@@ -12,7 +12,10 @@
 
 enum { DEPTH_UNIT = FV_MAX(TILE_STEP * PER_WORD, (int)FV_DEPTH_GROUP) };
 
-_Static_assert(FV_BLOCK_ROWS % GEMM_ROWS == 0 && FV_BLOCK_COLS % TILE_COLS == 0, "blocks are whole tiles");
+/* Each block of rows fetches all the weights again. CPUs with AVX-512 have the L2 for taller ones. */
+enum { BLOCK_ROWS = FV_VECTOR_BYTES == 64 ? FV_BLOCK_ROWS : FV_BLOCK_ROWS / 3 };
+
+_Static_assert(BLOCK_ROWS % GEMM_ROWS == 0 && FV_BLOCK_COLS % TILE_COLS == 0, "blocks are whole tiles");
 _Static_assert(GEMM_WORDS <= (int)FV_MAX_PASS_WORDS && TILE_COLS <= (int)FV_MAX_TILE_COLS,
                "the scratch has room");
 _Static_assert(GEMM_WORDS *PER_WORD % DEPTH_UNIT == 0, "passes are whole units");
@@ -63,7 +66,7 @@ static void run(const fv_gemm_call *call, fv_range rows, fv_range cols, fv_gemm_
     const fv_linear_args *args = call->args;
     const gemm_block b = {layer, args, rows, cols, scratch};
     const int end = cols.first + cols.count;
-    row_facts facts[FV_BLOCK_ROWS];
+    row_facts facts[BLOCK_ROWS];
     begin_tiles();
     for (int start = 0; start < layer->depth; start += layer->step) {
         const fv_range slice = {start, FV_MIN(layer->step, layer->depth - start)};
@@ -82,6 +85,7 @@ const fv_gemm_kernel FV_FOR_ISA(fv_gemm) = {
     .lanes = LANES,
     .tile_rows = GEMM_ROWS,
     .tile_cols = TILE_COLS,
+    .block_rows = BLOCK_ROWS,
     .depth_unit = DEPTH_UNIT,
     .pass_depth = GEMM_WORDS * PER_WORD,
     .speed = TILE_SPEED,
