@@ -15,3 +15,4 @@ add_library(fovea_base STATIC
 )
 target_include_directories(fovea_base PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_link_libraries(fovea_base PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+set_source_files_properties(dtype.c PROPERTIES COMPILE_OPTIONS -O3) # every weight passes through its loops

@@ -46,10 +46,12 @@ enum { EXPONENT_BITS = 0x7f800000, SIZE_BITS = 0x7fffffff };
 /* Compares bits as integers, which orders magnitudes as floats do and puts NaN above them all. */
 static float largest_of(const float *values, int blocks)
 {
-    int32_t largest = 0;
+    int32_t lanes[BLOCK] = {0}, largest = 0;
     for (const float *block = values; block < values + (ptrdiff_t)blocks * BLOCK; block += BLOCK)
         for (int i = 0; i < BLOCK; i++)
-            largest = FV_MAX(largest, bits_of(block[i]) & SIZE_BITS);
+            lanes[i] = FV_MAX(lanes[i], bits_of(block[i]) & SIZE_BITS);
+    for (int i = 0; i < BLOCK; i++)
+        largest = FV_MAX(largest, lanes[i]);
     return float_of(largest);
 }
 
@@ -81,7 +83,8 @@ static void encode_fp8_block(const float *restrict values, float scale, uint8_t 
     }
 }
 
-static void encode_fp8_row(const float *values, int inputs, uint8_t *codes, uint8_t *scale_bytes)
+/* This and encode_int8_row return false if the row is not finite. */
+static bool encode_fp8_row(const float *values, int inputs, uint8_t *codes, uint8_t *scale_bytes)
 {
     const float largest = largest_of(values, FV_DIV_UP(inputs, BLOCK));
     const float scale = largest >= FLT_MIN * FV_E4M3_MAX ? largest / FV_E4M3_MAX : 1;
@@ -91,6 +94,7 @@ static void encode_fp8_row(const float *values, int inputs, uint8_t *codes, uint
         encode_fp8_block(values + at, scale, block);
         memcpy(codes + at, block, (size_t)FV_MIN(BLOCK, inputs - at));
     }
+    return isfinite(largest);
 }
 
 /* ---- INT8 ---- */
@@ -102,7 +106,7 @@ static void encode_int8_block(const float *restrict values, float factor, uint8_
 }
 
 /* `values` are whole groups, and are overwritten. */
-static void encode_int8_row(float *values, int count, uint8_t *codes, uint8_t *scale_bytes)
+static bool encode_int8_row(float *values, int count, uint8_t *codes, uint8_t *scale_bytes)
 {
     fv_int8_rotate(values, count);
     const float largest = largest_of(values, count / BLOCK), factor = fv_int8_factor(largest);
@@ -110,6 +114,7 @@ static void encode_int8_row(float *values, int count, uint8_t *codes, uint8_t *s
     memcpy(scale_bytes, &scale, sizeof scale);
     for (int at = 0; at < count; at += BLOCK)
         encode_int8_block(values + at, factor, codes + at);
+    return isfinite(largest);
 }
 
 /* ---- NVFP4 ---- */
@@ -176,9 +181,12 @@ static float largest_weight(const source *s)
     return float_of(largest);
 }
 
-/* Returns the tensor's scale. */
-static float encode_nvfp4(const source *s, float largest, uint8_t *codes, uint8_t *scales)
+/* Returns the tensor's scale, or NaN if a weight is not finite. */
+static float encode_nvfp4(const source *s, uint8_t *codes, uint8_t *scales)
 {
+    const float largest = largest_weight(s);
+    if (!isfinite(largest))
+        return NAN;
     const float tensor_scale = fmaxf(largest / (FV_E2M1_MAX * FV_E4M3_MAX), 0x1p-100f);
     float steps[LARGEST_E4M3 + 1];
     for (int code = 0; code <= LARGEST_E4M3; code++)
@@ -202,21 +210,18 @@ fovea_status fv_quantize_rows(const fv_weight_rows *in, int inputs, fv_weight_fo
     *memory = s.row;
     if (!s.row)
         return fv_fail_memory(err);
-    const float largest = largest_weight(&s);
-    if (!isfinite(largest))
-        return fv_fail(err, FOVEA_BAD_REQUEST, "tensor %s holds a weight that is not finite", name);
 
     uint8_t *scales = (uint8_t *)(s.row + floats), *codes = scales + rows * scale_bytes;
     *out = (fv_weight_rows){.data = codes, .rows = in->rows, .scales = scales};
+    bool finite = true;
     if (format == FV_WEIGHTS_NVFP4) {
-        out->tensor_scale = encode_nvfp4(&s, largest, codes, scales);
-        return FOVEA_OK;
+        out->tensor_scale = encode_nvfp4(&s, codes, scales);
+        finite = isfinite(out->tensor_scale);
+    } else {
+        for (int row = 0; finite && row < in->rows; row++, codes += row_bytes, scales += scale_bytes)
+            finite = format == FV_WEIGHTS_INT8 ? encode_int8_row(load_row(&s, row), floats, codes, scales)
+                                               : encode_fp8_row(load_row(&s, row), inputs, codes, scales);
     }
-    for (int row = 0; row < in->rows; row++, codes += row_bytes, scales += scale_bytes) {
-        if (format == FV_WEIGHTS_INT8)
-            encode_int8_row(load_row(&s, row), floats, codes, scales);
-        else
-            encode_fp8_row(load_row(&s, row), inputs, codes, scales);
-    }
-    return FOVEA_OK;
+    return finite ? FOVEA_OK
+                  : fv_fail(err, FOVEA_BAD_REQUEST, "tensor %s holds a weight that is not finite", name);
 }
