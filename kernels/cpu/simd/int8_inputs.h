@@ -8,7 +8,11 @@
 
 #define for_each_vector(i) _Pragma("GCC unroll 32") for (int i = 0; i < GROUP_VECTORS; i++)
 
-enum { GROUP_VECTORS = FV_INT8_GROUP / LANES };
+enum {
+    GROUP_VECTORS = FV_INT8_GROUP / LANES,
+    GROUP_BITS = __builtin_ctz(FV_INT8_GROUP), /* a stage of butterflies for each */
+    LANE_BITS = __builtin_ctz(LANES),
+};
 
 /* -1 in the lanes whose lowest bit is set, and 1 in the others. */
 ALWAYS_INLINE vfloat signs_of(vint bits)
@@ -27,10 +31,10 @@ ALWAYS_INLINE void rotate_group(vfloat x[GROUP_VECTORS])
 {
     for_each_vector (i) {
         x[i] *= flipping_signs(i * LANES);
-        for_unrolled (int stage = 0; 1 << stage < LANES; stage++)
+        for_unrolled (int stage = 0; stage < LANE_BITS; stage++)
             x[i] = vfma(x[i], signs_of(vlanes() >> stage), vexchange(x[i], 1 << stage));
     }
-    for_unrolled (int stage = 0; 1 << stage < GROUP_VECTORS; stage++) {
+    for_unrolled (int stage = 0; stage < GROUP_BITS - LANE_BITS; stage++) {
         for_each_vector (i) {
             const int other = i | 1 << stage;
             const vfloat a = x[i], b = x[other];
@@ -71,7 +75,7 @@ static float rotate_row(const fv_cpu_layer *layer, const float *row, size_t late
         }
     }
     vfloat all = vmax(largest[0], largest[1]);
-    for_unrolled (int stage = 0; 1 << stage < LANES; stage++)
+    for_unrolled (int stage = 0; stage < LANE_BITS; stage++)
         all = vmax(all, vexchange(all, 1 << stage));
     return all[0] + poison[0];
 }

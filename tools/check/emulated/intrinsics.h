@@ -28,6 +28,17 @@ static inline __m256 half_of(__m512 v, int index)
     return halves[index];
 }
 
+static inline __m512 shuffle_quarters(__m512 a, __m512 b, int order)
+{
+    __m128 from[2][4], to[4];
+    memcpy(from[0], &a, sizeof a);
+    memcpy(from[1], &b, sizeof b);
+    for (int i = 0; i < 4; i++)
+        to[i] = from[i / 2][order >> 2 * i & 3];
+    memcpy(&a, to, sizeof a);
+    return a;
+}
+
 #undef _mm512_cvtepi32_epi16
 #undef _mm512_cvtepi32_epi8
 #undef _mm512_cvtepu16_epi32
@@ -37,6 +48,7 @@ static inline __m256 half_of(__m512 v, int index)
 #undef _mm512_madd_epi16
 #undef _mm512_permute_ps
 #undef _mm512_reduce_ps
+#undef _mm512_shuffle_f32x4
 #undef _mm512_zextps256_ps512
 #define _mm512_cvtepi32_epi16(v) ((__m256i) __builtin_convertvector((wide_ints)(v), wide_shorts))
 #define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
@@ -53,6 +65,7 @@ static inline __m256 half_of(__m512 v, int index)
     join_halves(_mm256_permute_ps(half_of(v, 0), order), _mm256_permute_ps(half_of(v, 1), order))
 #define _mm512_reduce_ps(v, mode) \
     ((v)-join_halves(_mm256_round_ps(half_of(v, 0), mode), _mm256_round_ps(half_of(v, 1), mode)))
+#define _mm512_shuffle_f32x4 shuffle_quarters
 #define _mm512_zextps256_ps512(v) join_halves(v, _mm256_setzero_ps())
 
 /* ---- AMX, with every tile at its full size ---- */
