@@ -9,7 +9,7 @@ typedef enum fv_norm_kind { FV_NORM_NONE = 0, FV_NORM_LAYER, FV_NORM_RMS } fv_no
 typedef struct fv_norm {
     fv_norm_kind kind;
     float epsilon;
-    const float *gain, *bias; /* one per column; bias may be null */
+    const float *gain, *bias; /* one per column, and written by no operation but `copy`; bias may be null */
 } fv_norm;
 
 enum { FV_NO_ROW = -1 }; /* in a table of row numbers */

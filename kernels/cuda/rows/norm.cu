@@ -221,8 +221,7 @@ void launch_norm(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const f
     const int across = FV_ROUND_UP(FV_DIV_UP(in->cols, 8 * UNITS), 32), rows = FV_MAX(128 / across, 1);
     const dim3 threads(across, rows);
     const int blocks = FV_DIV_UP(in->rows, rows);
-    /* Only a layer's own gain and bias are certain not to be written by the kernel before. */
-    if constexpr (RESULT == FP8 || RESULT == INT8) {
+    if constexpr (sizeof(T) == 2 && RESULT != FAKE_NVFP4) {
         if (norm->kind != FV_NORM_NONE && across <= 32 * WARPS_THAT_FIT) {
             const int room = s->cuda->shape.multiprocessors * (WARPS_THAT_FIT * 32 / (across * rows));
             return launch(s, "norm", looping_kernel<T, RESULT>, {FV_MIN(blocks, room), threads}, *norm, *in,

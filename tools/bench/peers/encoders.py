@@ -37,10 +37,10 @@ def tower(device: str, model: Model, workload: Workload) -> Measure:
 
 
 def mma_sync_tower(device: str, model: Model, workloads: list[Workload]) -> Measure:
-    """The tuned tower, held to the instructions of Ampere, Ada and Jetson, so that a Hopper can stand in for them.
+    """The tuned tower, held to the instructions of Ampere, Ada and Jetson.
 
-    Its blocks' products are the fastest of Triton's. It chooses those by timing them, and so compiles only once
-    it has the device to itself."""
+    Its blocks' products are the fastest of Triton's. It chooses those by timing them, and so compiles only
+    once it has the device to itself."""
 
     def time_ms(stock: Any, workload: Workload) -> float:
         values, grid = patches(device, workload)
