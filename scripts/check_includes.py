@@ -21,6 +21,7 @@ MAY_INCLUDE = {
     "clients/cli": [
         *("clients/c/include", "config", "pipeline/include", "protocol", "server/server.h"),
         *("pipeline/media/live.h", "server/zmq/publisher.h"),
+        *("pipeline/media/kind.h", "pipeline/media/thumbnail.h"),
     ],
     "examples": ["pipeline/include"],
     "tools": ["clients", "config", "kernels", "pipeline", "protocol", "server", "tests/support"],

@@ -9,6 +9,7 @@ add_library(fovea_media STATIC
     jpeg_markers.c
     jpeg_reduced.c
     jpeg_scan.c
+    kind.c
     modules.c
     picture.c
     png.c
@@ -16,6 +17,7 @@ add_library(fovea_media STATIC
     raw.c
     sampling.c
     signature.c
+    thumbnail.c
     unsupported.c
     video.c
 )

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/module.h"
+#include "pipeline/media/kind.h"
 
 static const char *const names[] = {
     [FV_MODULE_WEBP] = "webp",     [FV_MODULE_TIFF] = "tiff",          [FV_MODULE_HEIF] = "heif",
@@ -21,7 +22,7 @@ fovea_status fv_media_module_get(fv_media_module_id id, const char *format, cons
         fovea_error cause;
         const fovea_status status = fv_module_load(names[id], FV_MEDIA_MODULE_VERSION, &table, &cause);
         if (status != FOVEA_OK)
-            return fv_fail(err, status, "cannot decode %s: %s", format, cause.message);
+            return fv_fail(err, status, FV_SAYS_NO_MODULE "%s: %s", format, cause.message);
         atomic_store(&tables[id], table);
     }
     *module = table;

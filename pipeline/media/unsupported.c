@@ -1,6 +1,7 @@
 #include "pipeline/media/unsupported.h"
 
 #include "pipeline/media/bytes.h"
+#include "pipeline/media/container.h"
 
 enum { XML_PROLOGUE_BYTES = 1024, TGA_FOOTER_BYTES = 18 };
 
@@ -75,6 +76,9 @@ static const char *find_name(const uint8_t *file, size_t bytes)
 
 fovea_status fv_refuse_unsupported(const uint8_t *file, size_t bytes, fovea_error *err)
 {
+    const char *video = fv_unsupported_container(file, bytes);
+    if (video)
+        return fv_fail(err, FOVEA_UNSUPPORTED, "%s video is not supported: convert the file to MP4", video);
     const char *name = find_name(file, bytes);
     return name
                ? fv_fail(err, FOVEA_UNSUPPORTED, "%s is not supported: convert the file to JPEG or PNG", name)

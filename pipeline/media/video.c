@@ -42,8 +42,7 @@ static fovea_status find_module(const uint8_t *file, size_t bytes, const fv_medi
 {
     const fv_container container = fv_recognise_container(file, bytes);
     if (container == FV_CONTAINER_UNSUPPORTED)
-        return fv_fail(err, FOVEA_UNSUPPORTED, "%s video is not supported: convert the file to MP4",
-                       fv_unsupported_container(file, bytes));
+        return fv_refuse_unsupported(file, bytes, err);
     if (container != FV_CONTAINER_NONE)
         return fv_media_module_get(FV_MODULE_FFMPEG, "video", module, err);
     fv_picture_format format;

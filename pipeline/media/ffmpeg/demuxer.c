@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "pipeline/media/ffmpeg/claims.h"
+#include "pipeline/media/kind.h"
 
 enum {
     IO_BUFFER_BYTES = 4096,  /* small, so that packets bypass it */
@@ -230,7 +231,8 @@ static fovea_status find_video(fv_demuxer *d, fovea_error *err)
     const stream_census found = take_census(d->format);
     if (found.videos)
         return fv_fail(err, FOVEA_BAD_MEDIA, "the video stream has no frames in this file");
-    return fv_fail(err, FOVEA_BAD_MEDIA, "the file has %sno video stream", found.audio ? "audio but " : "");
+    return fv_fail(err, FOVEA_BAD_MEDIA, "the file has %sno video stream",
+                   found.audio ? FV_SAYS_ONLY_AUDIO : "");
 }
 
 fovea_status fv_demuxer_open(fv_demuxer *d, const uint8_t *file, size_t bytes, fovea_error *err)

@@ -3,6 +3,7 @@
 #include <tiff.h>
 
 #include "pipeline/media/bytes.h"
+#include "pipeline/media/kind.h"
 
 enum { MAX_PAGES = 32, MAX_SUBIFDS = 16, MAX_ENTRIES = 4096 }; /* the search must stay cheap, and end */
 enum { FILTER_ARRAY = 32803, LINEAR_RAW = 34892 }; /* photometric interpretations of a sensor's data */
@@ -79,7 +80,7 @@ static bool is_raw(const tiff_file *t, uint64_t directory)
 static fovea_status refuse_raw(const char *kind, fovea_error *err)
 {
     return fv_fail(err, FOVEA_UNSUPPORTED,
-                   "camera RAW (%s) is not supported: convert the file to JPEG or PNG", kind);
+                   FV_SAYS_CAMERA_RAW "%s) is not supported: convert the file to JPEG or PNG", kind);
 }
 
 /* Looks at every SubIFD even once it has a picture, because some cameras leave their thumbnails unmarked. */
