@@ -27,7 +27,6 @@ add_executable(fovea_program
     load/sweep.c
     load/tally.c
     load/target.c
-    load/template.c
     load/traffic.c
     main.c
     output/json_lines.c
@@ -35,6 +34,7 @@ add_executable(fovea_program
     output/print.c
     output/progress.c
     output/stats.c
+    output/template.c
     request/embedder.c
     request/files.c
     request/model.c

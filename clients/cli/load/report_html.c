@@ -4,8 +4,8 @@
 #include <time.h>
 
 #include "clients/cli/load/chart.h"
-#include "clients/cli/load/template.h"
 #include "clients/cli/output/print.h"
+#include "clients/cli/output/template.h"
 
 static const unsigned char page[] = {
 #include "report.html.inc" /* the build writes the bytes of report.html there */

@@ -1,4 +1,4 @@
-#include "clients/cli/load/template.h"
+#include "clients/cli/output/template.h"
 
 #include <assert.h>
 #include <stdbool.h>
