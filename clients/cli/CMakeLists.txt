@@ -1,11 +1,13 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(SODIUM REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(ZMQ REQUIRED IMPORTED_TARGET libzmq)
 
 add_executable(fovea_program
     commands/bench.c
     commands/compare.c
     commands/embed.c
+    commands/index.c
     commands/info.c
     commands/keygen.c
     commands/load.c
@@ -16,9 +18,14 @@ add_executable(fovea_program
     commands/watch.c
     compare/comparison.c
     compare/error_stats.c
+    index/absence.c
+    index/contents.c
     index/indexer.c
-    index/manifest.c
-    index/store.c
+    index/places.c
+    index/reading.c
+    index/recording.c
+    index/survey.c
+    index/workers.c
     interrupt.c
     load/chart.c
     load/reply_checker.c
@@ -40,6 +47,15 @@ add_executable(fovea_program
     request/model.c
     request/remote.c
     request/request_flags.c
+    request/walk.c
+    store/check.c
+    store/compact.c
+    store/header.c
+    store/manifest.c
+    store/path.c
+    store/record.c
+    store/shard.c
+    store/store.c
     usage/command.c
     usage/completion.c
     usage/help.c
@@ -51,7 +67,7 @@ add_executable(fovea_program
 )
 set_target_properties(fovea_program PROPERTIES OUTPUT_NAME fovea)
 target_link_libraries(fovea_program PRIVATE
-    fovea_server fovea_client PkgConfig::JANSSON PkgConfig::SODIUM PkgConfig::ZMQ)
+    fovea_server fovea_client PkgConfig::JANSSON PkgConfig::SODIUM PkgConfig::ZLIB PkgConfig::ZMQ)
 
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
 fovea_add_module(api_client load/api/messages.c load/api/module.c)

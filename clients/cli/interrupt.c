@@ -23,3 +23,11 @@ bool fv_interrupted(void)
 {
     return interrupted;
 }
+
+void fv_interrupt_release(void)
+{
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+    if (interrupted)
+        raise(SIGINT);
+}

@@ -6,5 +6,7 @@
 
 void fv_interrupt_catch(void);
 bool fv_interrupted(void);
+/* Lets the first signal end the process again, and ends it now if one has come. */
+void fv_interrupt_release(void);
 
 #endif

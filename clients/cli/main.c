@@ -9,9 +9,13 @@
 #include "clients/cli/usage/help.h"
 
 static const fv_command *const commands[] = {
-    &fv_serve_command,   &fv_embed_command,  &fv_watch_command,  &fv_load_command,
-    &fv_bench_command,   &fv_pull_command,   &fv_info_command,   &fv_quantize_command,
-    &fv_compare_command, &fv_keygen_command, &fv_manual_command, NULL,
+    &fv_serve_command,   &fv_embed_command,
+    &fv_index_command,
+    &fv_watch_command,   &fv_load_command,
+    &fv_bench_command,   &fv_pull_command,
+    &fv_info_command,    &fv_quantize_command,
+    &fv_compare_command, &fv_keygen_command,
+    &fv_manual_command,  NULL,
 };
 
 static const fv_command *find(const char *name)

@@ -62,10 +62,11 @@ def test_embed_resumes_and_extends_an_index(index):
     case, release = read_json(index / "case.json"), index.parents[1]
     with samples.workspace(MODELS / case["model"]) as folder:
         shutil.copytree(index / "started", folder / "index")
-        samples.add_to_index(folder, release, case, "started")
         log = samples.add_to_index(folder, release, case, "started", "--dtype", "binary", code=1)
         assert "dtype" in log
         assert contents(folder / "index") == contents(index / "started")
+        samples.add_to_index(folder, release, case, "started")  # the lines gain what tells an edited file
+        assert_same_index(folder / "index", index / "started")
         samples.add_to_index(folder, release, case, "extended")
         assert_same_index(folder / "index", index / "extended")
 

@@ -11,3 +11,6 @@ target_link_libraries(cgroup_files PRIVATE fovea_base)
 
 add_library(fake_v4l2 MODULE fake_v4l2.c)
 target_link_libraries(fake_v4l2 PRIVATE fovea_base)
+
+add_library(file_faults MODULE file_faults.c)
+target_link_libraries(file_faults PRIVATE fovea_base)

@@ -1,10 +1,9 @@
 """Cgroups that exist only as files, which the program under test reads and nothing enforces."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from tests.support.program import BUILD
+from tests.support.program import preloading
 
 
 def confined(folder: Path, membership: str, files: Mapping[str, object]) -> list[str]:
@@ -13,9 +12,4 @@ def confined(folder: Path, membership: str, files: Mapping[str, object]) -> list
     for name, value in (contents | {"proc/self/cgroup": membership}).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(f"{value}\n")
-    return [
-        "env",
-        f"CGROUP_FILES={folder}",
-        f"LD_PRELOAD={BUILD}/lib/libcgroup_files.so",
-        f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0",
-    ]
+    return preloading("cgroup_files", CGROUP_FILES=folder)

@@ -47,6 +47,16 @@ def environment() -> dict[str, str]:
     return kept | {"TSAN_OPTIONS": f"{kept.get('TSAN_OPTIONS', '')} {suppressions}"}
 
 
+def preloading(library: str, **variables: object) -> list[str]:
+    """A wrapper that runs a program with these variables, and with one of this folder's libraries."""
+    return [
+        "env",
+        *(f"{name}={value}" for name, value in variables.items()),
+        f"LD_PRELOAD={BUILD}/lib/lib{library}.so",
+        f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0",
+    ]
+
+
 def fovea(
     *arguments: object, code: int | None = 0, wrapper: Sequence[str] = (), **options: Any
 ) -> "subprocess.CompletedProcess[str]":

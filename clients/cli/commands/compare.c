@@ -105,7 +105,7 @@ static fovea_status compare(const fv_invocation *call, fv_request_flags *request
         return fv_fail(
             err, FOVEA_BAD_REQUEST,
             "compare takes each file alone, and both outputs: leave out --type frames and --output");
-    FV_TRY(fv_files_list(&call->operands, NULL, files, err));
+    FV_TRY(fv_files_list(&call->operands, files, err));
     const fv_comparison plan = {fv_options_for(&call->config, request),
                                 request,
                                 files->at,

@@ -13,22 +13,14 @@
 
 static struct {
     const char *out;
-    int64_t concurrency, shard_files;
-    bool as_json, parts, retry_skipped;
-} given = {.concurrency = 4, .shard_files = 16384};
+    bool as_json, parts;
+} given;
 
 static const fv_flag flags[] = {
     {"out", "PATH", "X.npy, a folder, or - for a line of JSON for each input", .text = &given.out},
     {"json", NULL, "X.npy: print its shape and fingerprint, and a video's times and frames",
      .on = &given.as_json},
     {"parts", NULL, "X.npy: write a long video's rows as the server finishes them", .on = &given.parts},
-    {"retry-skipped", NULL, "folder: try again the files that earlier runs skipped",
-     .on = &given.retry_skipped},
-    {"concurrency", "N", "folder: requests in flight, of up to 64 files each (default 4)",
-     .integer = &given.concurrency, .allowed = {FV_WHOLE, 1, FV_INDEXER_MAX_CONCURRENCY}},
-    {"shard-files", "N",
-     "folder: files in a shard, which also ends at 256 MiB or after a minute (default 16384)",
-     .integer = &given.shard_files, .allowed = {FV_WHOLE, 1, 1 << 20}},
     {0},
 };
 
@@ -188,25 +180,20 @@ static fovea_status print_lines(embed *self, fovea_error *err)
 
 /* ---- A folder of shards ---- */
 
-static fovea_status write_index(embed *self, fovea_error *err)
+static fovea_status write_index(embed *self, const fv_invocation *call, bool remote, fovea_error *err)
 {
     const fv_index_plan plan = {
-        .provider = &self->provider,
-        .files = &self->files,
-        .store = {.folder = given.out,
-                  .request = &self->request,
-                  .shard_files = given.shard_files,
-                  .retry_skipped = given.retry_skipped},
-        .concurrency = (int)given.concurrency,
-    };
-    const size_t total = self->files.count;
+        .call = call, .request = &self->request, .remote = remote, .folder = given.out};
     const double start = fv_now_ms();
-    FV_TRY(fv_index(&plan, &self->skipped, err));
-    if (self->skipped == total)
+    fv_tally tally;
+    FV_TRY(fv_index(&plan, &tally, err));
+    const size_t embedded = tally.embedded + tally.reused + tally.unchanged;
+    self->skipped = tally.skipped + tally.not_media;
+    if (!embedded)
         return fv_fail(err, FOVEA_BAD_MEDIA,
                        "no file could be embedded: the reasons are in %s/manifest.jsonl", given.out);
-    fprintf(stderr, "embedded %zu of %zu files into %s in %.1f s\n", total - self->skipped, total, given.out,
-            (fv_now_ms() - start) / 1e3);
+    fv_say("embedded %zu of %zu files into %s in %.1f s", embedded, embedded + self->skipped, given.out,
+           (fv_now_ms() - start) / 1e3);
     return FOVEA_OK;
 }
 
@@ -224,10 +211,9 @@ static fovea_status check_paths(embed *self, const fv_words *paths, fovea_error 
         return fv_fail(err, FOVEA_BAD_REQUEST, "--text goes with --out X.npy or --out -");
     if (to == TO_LINES && given.parts)
         return fv_fail(err, FOVEA_BAD_REQUEST, "--parts goes with --out X.npy");
-    FV_TRY(
-        fv_request_flags_list(&self->request, paths, to == TO_LINES ? NULL : given.out, &self->files, err));
     if (to == TO_INDEX)
-        return fv_store_check(given.out, err);
+        return FOVEA_OK;
+    FV_TRY(fv_request_flags_list(&self->request, paths, &self->files, err));
     if (to == TO_ARRAY && !self->request.one_clip && paths->count &&
         (paths->count > 1 || fv_is_folder(paths->at[0])))
         return fv_fail(err, FOVEA_BAD_REQUEST,
@@ -242,14 +228,12 @@ static fovea_status embed_files(embed *self, const fv_invocation *call, fovea_er
     FV_TRY(fv_remote_or_model(call, &remote, err));
     FV_TRY(fv_request_flags_read(&self->request, err));
     FV_TRY(check_paths(self, &call->operands, err));
-    self->provider.server = fv_remote_options(FV_OUTAGE_S, FV_TIMEOUT_S);
-    if (!remote)
-        FV_TRY(fv_open_engine(fv_options_for(&call->config, &self->request), &self->provider.engine, err));
     const destination to = destination_of(given.out);
     if (to != TO_ARRAY && !self->request.query.output)
         self->request.query.output = self->request.query.layer_count ? "tokens" : "pooled";
     if (to == TO_INDEX)
-        return write_index(self, err);
+        return write_index(self, call, remote, err);
+    FV_TRY(fv_provider_open(&self->provider, remote, fv_options_for(&call->config, &self->request), err));
     FV_TRY(fv_embedder_open(&self->provider, &self->embedder, err));
     return to == TO_ARRAY ? write_array(self, err) : print_lines(self, err);
 }
@@ -279,7 +263,7 @@ const fv_command fv_embed_command = {
         "each path's rows or error. There and with -, --output defaults to pooled. Folders are searched to "
         "any "
         "depth, and files are recognised by content. The same command resumes a run that was stopped, and "
-        "adds new files.\n"
+        "takes in new and edited files. It drops nothing: `fovea index` does.\n"
         "With --server, --model chooses among the server's models.\n"
         "Exits 0 if every file was embedded, 3 if some were skipped, 1 if none was or the run failed.",
     .examples =
@@ -289,6 +273,7 @@ const fv_command fv_embed_command = {
          "fovea embed --model facebook/dinov2-small clip.mp4 --fps 1 --end 60 --out clip.npy --json",
          "fovea embed --server 127.0.0.1:5555 frame.yuv --format nv12 --size 1280x720 --out frame.npy"},
     .groups = {{"Options", flags},
+               {"With a folder", fv_indexer_flags},
                {"Text", fv_text_flags},
                {"Request", .make = fv_make_request_flag},
                {"Video and raw frames", .make = fv_make_item_flag},

@@ -88,7 +88,7 @@ static fovea_status complete_plan(load *self, fovea_error *err)
 /* The files are read and encoded first, so that the test measures neither. */
 static fovea_status prepare_inputs(load *self, const fv_words *paths, fovea_error *err)
 {
-    FV_TRY(fv_request_flags_list(&self->request, paths, NULL, &self->files, err));
+    FV_TRY(fv_request_flags_list(&self->request, paths, &self->files, err));
     FV_TRY(fv_request_flags_load(&self->request, &self->files, MAX_INPUT_BYTES, &self->contents, err));
     for (size_t i = 0; self->plan.transport->encode && i < self->contents.count; i++)
         if (self->plan.transport->encode(&self->contents.at[i], self->request.item.type, err) != FOVEA_OK)

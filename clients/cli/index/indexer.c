@@ -1,248 +1,183 @@
 #include "clients/cli/index/indexer.h"
 
-#include <assert.h>
-#include <pthread.h>
-#include <stdio.h>
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
-#include "base/clock.h"
-#include "base/log.h"
-#include "clients/cli/interrupt.h"
-#include "clients/cli/output/progress.h"
+#include <sodium.h>
 
-/* A request grows until it takes about this long, or until its files or its answer take this many bytes. */
-enum { AIM_MS = 1000, AIM_BYTES = 32 << 20 };
+#include "clients/cli/index/absence.h"
+#include "clients/cli/index/workers.h"
+#include "clients/cli/output/print.h"
+#include "clients/cli/request/model.h"
 
-typedef struct index_run {
+enum { MAX_CONCURRENCY = 64 };
+
+static struct {
+    int64_t concurrency, shard_files;
+    bool retry_skipped, verify;
+} given = {.concurrency = 4, .shard_files = 16384};
+
+const fv_flag fv_indexer_flags[] = {
+    {"retry-skipped", NULL, "try again the files that earlier runs skipped, even if they have not changed",
+     .on = &given.retry_skipped},
+    {"verify", NULL, "trust no timestamp: read every file and row, and compare it with its checksum",
+     .on = &given.verify},
+    {"concurrency", "N", "requests in flight, of up to 64 files each (default 4)",
+     .integer = &given.concurrency, .allowed = {FV_WHOLE, 1, MAX_CONCURRENCY}},
+    {"shard-files", "N", "files in a shard, which also ends at 256 MiB or after a minute (default 16384)",
+     .integer = &given.shard_files, .allowed = {FV_WHOLE, 1, 1 << 20}},
+    {0},
+};
+
+typedef struct indexer {
     const fv_index_plan *plan;
-    double start_ms;
+    fv_request_flags request;
+    fv_places places;
+    fv_store store;
+    fv_listing listing;
+    fv_survey survey;
+    json_t *header; /* of the vectors that this run would make */
 
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t advanced;
-    size_t claimed, stored, skipped; /* files */
-    fv_store *store;
-    fv_progress progress;
-    fovea_error error;
-    bool store_failed;
-} index_run;
+    fv_provider provider;
+    fv_embedder *embedders[MAX_CONCURRENCY];
+    int embedder_count;
+} indexer;
 
-typedef struct worker {
-    index_run *shared;
-    fv_embedder *embedder;
-    pthread_t thread;
-    size_t files_per_request; /* files in its next request */
-    size_t first, count;      /* the files that it has claimed */
-    fovea_error unread[FV_EMBEDDER_MAX_ITEMS];
-} worker;
+/* ---- The model ---- */
 
-static bool claim(worker *self)
+static fovea_status make_header(indexer *self, const fv_origin *origin, fovea_error *err)
 {
-    index_run *shared = self->shared;
-    const fv_files *files = shared->plan->files;
-    const uint64_t limit = FV_MIN(fv_embedder_describe(self->embedder)->max_bytes, AIM_BYTES);
-    pthread_mutex_lock(&shared->lock);
-    const bool going = shared->error.status == FOVEA_OK && !fv_interrupted();
-    uint64_t bytes = 0;
-    self->first = shared->claimed;
-    for (self->count = 0; going && self->count < self->files_per_request && shared->claimed < files->count;
-         self->count++) {
-        bytes += files->at[shared->claimed].bytes;
-        if (self->count && bytes > limit)
-            break;
-        shared->claimed++;
-    }
-    pthread_mutex_unlock(&shared->lock);
-    return self->count > 0;
+    json_decref(self->header);
+    self->header = fv_header_make(&self->request, origin, self->places.cwd);
+    return self->header ? FOVEA_OK : fv_fail_memory(err);
 }
 
-static void adapt(worker *self, const fovea_reply *reply, double ms)
+static fovea_status open_embedders(indexer *self, int64_t count, fovea_error *err)
 {
-    size_t bytes = 1;
-    for (size_t i = 0; i < reply->count; i++)
-        bytes += reply->items[i].error.status == FOVEA_OK ? reply->items[i].bytes : 0;
-    const double room = FV_MIN(AIM_MS / (ms + 1), AIM_BYTES / (double)bytes);
-    const size_t wanted = (size_t)((double)reply->count * FV_MIN(room, 2));
-    self->files_per_request = FV_CLAMP(wanted, 1, fv_embedder_describe(self->embedder)->max_items);
-}
-
-/* *reply covers the files that could be read, and stays null if there were none. */
-static fovea_status embed_files(worker *self, size_t first, size_t count, const fovea_reply **reply,
-                                fovea_error *err)
-{
-    const fv_index_plan *plan = self->shared->plan;
-    const uint64_t limit = fv_embedder_describe(self->embedder)->max_bytes;
-    fovea_file contents[FV_EMBEDDER_MAX_ITEMS];
-    fovea_query_item items[FV_EMBEDDER_MAX_ITEMS];
-    size_t read = 0;
-    for (size_t i = 0; i < count; i++) {
-        self->unread[i].status = FOVEA_OK;
-        if (fv_file_read(plan->files->at[first + i].path, limit, &contents[read], &self->unread[i]) ==
-            FOVEA_OK)
-            read++;
-    }
-    if (!read)
-        return FOVEA_OK;
-    const fovea_query query = fv_request_flags_apply(plan->store.request, contents, read, items);
-    const double start = fv_now_ms();
-    const fovea_status status = fv_embedder_run(self->embedder, &query, NULL, NULL, reply, err);
-    if (status == FOVEA_OK)
-        adapt(self, *reply, fv_now_ms() - start);
-    for (size_t i = 0; i < read; i++)
-        free((void *)contents[i].data);
-    return status;
-}
-
-static void show_progress(index_run *self)
-{
-    const size_t total = self->plan->files->count;
-    const double rate = (double)self->stored * 1e3 / (fv_now_ms() - self->start_ms);
-    const long left_s = (long)((double)(total - self->stored) / rate);
-    fv_progress_show(&self->progress, (double)self->stored / (double)total,
-                     "%zu of %zu files, %.1f/s, %ld:%02ld:%02ld left", self->stored, total, rate,
-                     left_s / 3600, left_s / 60 % 60, left_s % 60);
-}
-
-static fovea_status store_one(index_run *self, const fovea_array *item, fovea_error *err)
-{
-    const char *path = self->plan->files->at[self->stored].path;
-    const fovea_status status = item->error.status;
-    if (status == FOVEA_DEADLINE || status == FOVEA_CANCELLED) /* no fault of the file's */
-        return fv_fail(err, status, "%s: %s", path, item->error.message);
-    if (status != FOVEA_OK) {
-        fv_progress_clear(&self->progress);
-        fv_log(FV_LOG_WARNING, "skipped %s: %s", path, item->error.message);
-        self->skipped++;
-    }
-    self->store_failed = fv_store_add(self->store, path, item, err) != FOVEA_OK;
-    if (self->store_failed)
-        return err->status;
-    self->stored++;
+    for (; self->embedder_count < count; self->embedder_count++)
+        FV_TRY(fv_embedder_open(&self->provider, &self->embedders[self->embedder_count], err));
     return FOVEA_OK;
-}
-
-static fovea_status store_files(const worker *self, size_t count, const fovea_reply *reply, fovea_error *err)
-{
-    if (reply)
-        FV_TRY(fv_store_expect(self->shared->store, reply->fingerprint, err));
-    for (size_t i = 0, answered = 0; i < count; i++) {
-        const fovea_array unread = {.error = self->unread[i]};
-        const bool sent = reply && unread.error.status == FOVEA_OK;
-        FV_TRY(store_one(self->shared, sent ? &reply->items[answered++] : &unread, err));
-    }
-    show_progress(self->shared);
-    return FOVEA_OK;
-}
-
-/* Embeds the files, and stores them when their turn comes. False if they are too large to go together. */
-static bool process(worker *self, size_t first, size_t count)
-{
-    index_run *shared = self->shared;
-    const fovea_reply *reply = NULL;
-    fovea_error err;
-    fovea_status status = embed_files(self, first, count, &reply, &err);
-    if (status == FOVEA_TOO_LARGE && count > 1)
-        return false;
-    if (status == FOVEA_TOO_LARGE) {
-        self->unread[0] = err;
-        status = FOVEA_OK;
-    }
-    pthread_mutex_lock(&shared->lock);
-    while (shared->stored != first && shared->error.status == FOVEA_OK)
-        pthread_cond_wait(&shared->advanced, &shared->lock);
-    if (shared->error.status == FOVEA_OK &&
-        (status != FOVEA_OK || store_files(self, count, reply, &err) != FOVEA_OK))
-        shared->error = err;
-    pthread_cond_broadcast(&shared->advanced);
-    pthread_mutex_unlock(&shared->lock);
-    return true;
-}
-
-static void *work(void *argument)
-{
-    worker *self = argument;
-    while (claim(self)) {
-        if (process(self, self->first, self->count))
-            continue;
-        for (size_t i = 0; i < self->count; i++)
-            process(self, self->first + i, 1);
-    }
-    return NULL;
-}
-
-static fovea_status run_workers(index_run *self, worker *workers, int count, fovea_error *err)
-{
-    /* The calling thread is the first worker, so the job gets done even if no other starts. */
-    int started = 1;
-    while (started < count && !pthread_create(&workers[started].thread, NULL, work, &workers[started]))
-        started++;
-    work(&workers[0]);
-    while (--started)
-        pthread_join(workers[started].thread, NULL);
-    fv_progress_clear(&self->progress);
-
-    if (self->store_failed)
-        return fv_fail(err, self->error.status, "%s", self->error.message);
-    FV_TRY(fv_store_flush(self->store, err));
-    const size_t left = self->plan->files->count - self->stored;
-    if (!left)
-        return FOVEA_OK;
-    const bool failed = self->error.status != FOVEA_OK;
-    return fv_fail(err, failed ? self->error.status : FOVEA_CANCELLED,
-                   "%s; %zu files are left, and the same command resumes",
-                   failed ? self->error.message : "interrupted", left);
 }
 
 /* A plan for an empty file, or for one word, checks the options and gives their fingerprint, before anything
  * is written. */
-static fovea_status open_store(index_run *self, fv_embedder *embedder, fovea_error *err)
+static fovea_status ask_the_model(indexer *self, fovea_error *err)
 {
-    fv_store_options options = self->plan->store;
-    const bool text = fv_request_is_text(options.request);
+    FV_TRY(fv_provider_open(&self->provider, self->plan->remote,
+                            fv_options_for(&self->plan->call->config, &self->request), err));
+    FV_TRY(open_embedders(self, 1, err));
+    const bool text = fv_request_is_text(&self->request);
     const fovea_file trial = {"a", text ? 1 : 0};
     fovea_query_item item;
-    fovea_query query = fv_request_flags_apply(options.request, &trial, 1, &item);
+    fovea_query query = fv_request_flags_apply(&self->request, &trial, 1, &item);
     query.plan = true;
     const fovea_reply *reply;
-    FV_TRY(fv_embedder_run(embedder, &query, NULL, NULL, &reply, err));
+    FV_TRY(fv_embedder_run(*self->embedders, &query, NULL, NULL, &reply, err));
     const fovea_error *error = &reply->items->error;
     if (error->status == FOVEA_BAD_REQUEST || (text && error->status != FOVEA_OK))
         return fv_fail(err, error->status, "%s", error->message);
-    options.model = fv_embedder_describe(embedder)->model;
-    options.fingerprint = reply->fingerprint;
-    options.numerics = reply->numerics;
-
-    fv_files *files = self->plan->files;
-    const size_t total = files->count;
-    FV_TRY(fv_store_open(&options, files, &self->skipped, &self->store, err));
-    if (files->count < total)
-        fprintf(stderr, "resuming: %zu of %zu files are left\n", files->count, total);
-    return FOVEA_OK;
+    const fv_origin origin = {fv_embedder_describe(*self->embedders)->model, reply->fingerprint,
+                              reply->numerics};
+    return make_header(self, &origin, err);
 }
 
-fovea_status fv_index(const fv_index_plan *plan, size_t *skipped, fovea_error *err)
+/* Most reruns find nothing to read, and loading the model would be most of their time. */
+static bool model_can_wait(const indexer *self)
 {
-    assert(plan->concurrency > 0);
-    index_run self = {.plan = plan, .lock = PTHREAD_MUTEX_INITIALIZER, .advanced = PTHREAD_COND_INITIALIZER};
-    worker *workers = calloc((size_t)plan->concurrency, sizeof *workers);
-    if (!workers)
-        return fv_fail_memory(err);
-    fovea_status status = FOVEA_OK;
-    for (int i = 0; i < plan->concurrency && status == FOVEA_OK; i++) {
-        workers[i].shared = &self;
-        workers[i].files_per_request = 1;
-        status = fv_embedder_open(plan->provider, &workers[i].embedder, err);
+    const fv_config *config = &self->plan->call->config;
+    const json_t *header = self->store.manifest.header;
+    return self->plan->follow && !self->plan->remote && !config->precision &&
+           !self->request.query.fingerprint && !strcmp(config->model, fv_header_text(header, "model"));
+}
+
+static fovea_status settle_the_kind(indexer *self, fovea_error *err)
+{
+    const json_t *stored = self->store.manifest.header;
+    if (self->plan->follow && !json_is_false(json_object_get(stored, "normalize")))
+        self->request.query.normalize = true;
+    if (model_can_wait(self))
+        FV_TRY(make_header(self, &(fv_origin){"", fv_header_text(stored, "fingerprint"), ""}, err));
+    else
+        FV_TRY(ask_the_model(self, err));
+    return fv_store_adopt(&self->store, self->header, given.verify, err);
+}
+
+static fovea_status get_ready(indexer *self, fovea_error *err)
+{
+    if (!self->embedder_count && (self->survey.task_count || self->store.lost)) {
+        FV_TRY(ask_the_model(self, err));
+        FV_TRY(fv_header_compare(self->store.manifest.header, self->header, self->plan->folder, err));
     }
+    return open_embedders(self, FV_MIN(given.concurrency, (int64_t)self->survey.task_count), err);
+}
+
+/* ---- The run ---- */
+
+/* The lock comes before the listing, which is then no older than any record. */
+static fovea_status look(indexer *self, fovea_error *err)
+{
+    const fv_index_plan *plan = self->plan;
+    const fv_words *paths = &plan->call->operands;
+    FV_TRY(fv_store_open(&self->store, plan->folder, plan->follow, err));
+    if (!getcwd(self->places.cwd, sizeof self->places.cwd))
+        return fv_fail(err, FOVEA_INTERNAL, "cannot tell the current folder: %s", strerror(errno));
+    fv_walk_rules rules = plan->rules;
+    rules.once = true;
+    rules.output = plan->folder;
+    FV_TRY(fv_walk(paths, &rules, &self->listing, err));
+    if (!plan->follow || !self->store.manifest.header)
+        FV_TRY(fv_files_expect_some(&self->listing.files, paths, err));
+    FV_TRY(settle_the_kind(self, err));
+    FV_TRY(fv_places_find_base(&self->places, &self->store.manifest, paths, err));
+
+    self->survey = (fv_survey){&self->listing,
+                               &self->places,
+                               &self->store.manifest,
+                               .follow = plan->follow,
+                               .retry_skipped = given.retry_skipped,
+                               .verify = given.verify};
+    FV_TRY(fv_survey_run(&self->survey, err));
+    if (plan->follow)
+        FV_TRY(fv_absence_judge(&self->survey, plan->drop_missing, err));
+    return plan->drop_missing ? FOVEA_OK : fv_files_expect_some(&self->listing.files, paths, err);
+}
+
+static fovea_status update(indexer *self, fovea_error *err)
+{
+    fv_survey *survey = &self->survey;
+    FV_TRY(get_ready(self, err));
+    FV_TRY(fv_store_begin(&self->store, given.shard_files, err));
+    const fv_tally *so_far = &survey->tally;
+    const size_t done = so_far->unchanged + so_far->reused + so_far->skipped + so_far->not_media;
+    if (done && !survey->follow)
+        fv_say("resuming: %zu of %zu files are left", survey->task_count, survey->task_count + done);
+    if (self->listing.clutter)
+        fv_say("left out %zu hidden or thumbnail folders, which --all takes", self->listing.clutter);
+    if (survey->task_count)
+        FV_TRY(fv_work_through(survey, &self->store, &self->request, self->embedders, self->embedder_count,
+                               err));
+    if (survey->follow)
+        FV_TRY(fv_absence_drop(survey, self->plan->drop_missing, err));
+    return fv_store_finish(&self->store, err);
+}
+
+fovea_status fv_index(const fv_index_plan *plan, fv_tally *tally, fovea_error *err)
+{
+    if (sodium_init() < 0) /* which picks the fastest hash */
+        return fv_fail(err, FOVEA_INTERNAL, "cannot start libsodium");
+    indexer self = {.plan = plan, .request = *plan->request};
+    fovea_status status = look(&self, err);
     if (status == FOVEA_OK)
-        status = open_store(&self, workers[0].embedder, err);
-    if (status == FOVEA_OK) {
-        fv_interrupt_catch();
-        self.start_ms = fv_now_ms();
-        status = run_workers(&self, workers, plan->concurrency, err);
-    }
-    *skipped = self.skipped;
-    fv_store_close(self.store);
-    for (int i = 0; i < plan->concurrency; i++)
-        fv_embedder_close(workers[i].embedder);
-    free(workers);
+        status = update(&self, err);
+    *tally = self.survey.tally;
+    for (int i = 0; i < self.embedder_count; i++)
+        fv_embedder_close(self.embedders[i]);
+    fovea_close(self.provider.engine);
+    json_decref(self.header);
+    free(self.survey.tasks);
+    fv_listing_free(&self.listing);
+    fv_store_close(&self.store);
     return status;
 }

@@ -1,21 +1,32 @@
-/* Embeds a list of files into a store, several requests at a time, in order and in bounded memory. */
+/* Brings an index up to date with files and folders. Both `index` and `embed` do it this way.
+ *
+ *     walk.c       lists the files
+ *     survey.c     pairs them with the index's records
+ *     workers.c    reads those that are new or changed, and embeds those whose contents have no rows yet
+ *     absence.c    drops the records of files that are gone
+ *     compact.c    removes the rows that no record names */
 #ifndef FV_CLI_INDEXER_H
 #define FV_CLI_INDEXER_H
 
-#include "clients/cli/index/store.h"
-#include "clients/cli/request/embedder.h"
+#include "clients/cli/index/survey.h"
+#include "clients/cli/usage/command.h"
 
-enum { FV_INDEXER_MAX_CONCURRENCY = 64 };
+extern const fv_flag fv_indexer_flags[];
 
 typedef struct fv_index_plan {
-    const fv_provider *provider;
-    fv_files *files;        /* those that an earlier run did are removed from the list */
-    fv_store_options store; /* but for what the model says of itself */
-    int concurrency;
+    const fv_invocation *call; /* its operands are the sources */
+    const fv_request_flags *request;
+    bool remote;
+    const char *folder;
+
+    /* For `index`. It drops what is gone, passes over what is no media, and asks for vectors of unit length
+     * unless the index has others. */
+    bool follow;
+    bool drop_missing;
+    fv_walk_rules rules;
 } fv_index_plan;
 
-/* A bad file is logged, recorded and counted in *skipped, as are those of earlier runs. Any other failure, or
- * Ctrl-C, stops the run and keeps what was done. */
-fovea_status fv_index(const fv_index_plan *plan, size_t *skipped, fovea_error *err);
+/* The tally counts each of the sources' files once. A failure keeps what was done. */
+fovea_status fv_index(const fv_index_plan *plan, fv_tally *tally, fovea_error *err);
 
 #endif

@@ -12,8 +12,11 @@
 #include "base/choice.h"
 #include "protocol/request.h"
 
-/* Room for any shape, so that the header can be written last. */
-enum { HEADER_BYTES = 192, MAGIC_BYTES = 10 };
+enum { HEADER_BYTES = FV_NPY_HEADER_BYTES, MAGIC_BYTES = 10, LENGTH_AT = 8 };
+
+static const uint8_t magic[MAGIC_BYTES] = {0x93, 'N', 'U', 'M', 'P', 'Y', 1, 0, HEADER_BYTES - MAGIC_BYTES};
+static const char *const types[] = {[FOVEA_F32] = "'<f4'",  [FOVEA_F16] = "'<f2'", [FOVEA_BF16] = "'<u2'",
+                                    [FOVEA_INT8] = "'|i1'", [FOVEA_FP8] = "'|u1'", [FOVEA_BINARY] = "'|u1'"};
 
 struct fv_npy {
     FILE *file;
@@ -52,11 +55,6 @@ fovea_status fv_npy_append(fv_npy *npy, const void *data, size_t bytes, fovea_er
 
 static bool write_header(FILE *file, fovea_dtype dtype, int rank, const int64_t *shape)
 {
-    static const char *const types[] = {
-        [FOVEA_F32] = "'<f4'",  [FOVEA_F16] = "'<f2'", [FOVEA_BF16] = "'<u2'",
-        [FOVEA_INT8] = "'|i1'", [FOVEA_FP8] = "'|u1'", [FOVEA_BINARY] = "'|u1'"};
-    static const uint8_t magic[MAGIC_BYTES] = {
-        0x93, 'N', 'U', 'M', 'P', 'Y', 1, 0, HEADER_BYTES - MAGIC_BYTES};
     if (fseek(file, 0, SEEK_SET) || fwrite(magic, sizeof magic, 1, file) != 1)
         return false;
     const bool records = dtype == FOVEA_INT8 || dtype == FOVEA_FP8;
@@ -98,14 +96,44 @@ void fv_npy_close(fv_npy *npy)
     free(npy);
 }
 
-int64_t fv_npy_rows(const char *path)
+/* Matches `pattern` at *text, where '#' stands for the next of `numbers`. Spaces and commas do not count. */
+static bool match(const char **text, const char *pattern, int64_t *const *numbers)
 {
-    static const char key[] = "'shape': (";
+    for (; *pattern; pattern++) {
+        *text += strspn(*text, " ,");
+        if (*pattern == '#') {
+            char *end;
+            **numbers++ = strtoll(*text, &end, 10);
+            *text = end;
+        } else if (**text == *pattern) {
+            ++*text;
+        } else {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool fv_npy_read_header(int file, const char *dtype, fv_npy_matrix *matrix)
+{
+    const int type = fv_choice_index(FV_WIRE_DTYPES, dtype);
     char header[HEADER_BYTES + 1] = "";
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return -1;
-    const char *shape = fread(header, HEADER_BYTES, 1, file) == 1 ? strstr(header + MAGIC_BYTES, key) : NULL;
-    fclose(file);
-    return shape ? strtoll(shape + strlen(key), NULL, 10) : -1;
+    if (type < 0 || pread(file, header, HEADER_BYTES, 0) < MAGIC_BYTES ||
+        memcmp(header, magic, LENGTH_AT) != 0)
+        return false;
+    *matrix = (fv_npy_matrix){.offset = MAGIC_BYTES + (uint8_t)header[LENGTH_AT]};
+    const bool records = type == FOVEA_INT8 || type == FOVEA_FP8;
+    const char *text = header + MAGIC_BYTES;
+    int64_t *const shape[] = {&matrix->rows, &matrix->columns};
+    if (header[LENGTH_AT + 1] || !match(&text, records ? "{'descr':[('values'" : "{'descr':", shape) ||
+        !match(&text, types[type], shape) || (records && !match(&text, "(#))('scale''<f4')]", shape + 1)) ||
+        !match(&text, "'fortran_order':False'shape':", shape) ||
+        !match(&text, records ? "(#)}" : "(##)}", shape))
+        return false;
+    text += strspn(text, " ");
+    if (*text != '\n' || text + 1 != header + matrix->offset || matrix->rows < 0 ||
+        matrix->rows > INT32_MAX || matrix->columns < 1 || matrix->columns > FV_NPY_MAX_COLUMNS)
+        return false;
+    matrix->columns *= type == FOVEA_BINARY ? 8 : 1;
+    return true;
 }

@@ -1,4 +1,5 @@
-/* Writes a NumPy .npy file, version 1.0, a few rows at a time. It appears under its name only once whole. */
+/* Writes a NumPy .npy file, version 1.0, a few rows at a time. It appears under its name only once whole.
+ * Reads the header of one. */
 #ifndef FV_CLI_NPY_H
 #define FV_CLI_NPY_H
 
@@ -16,7 +17,15 @@ fovea_status fv_npy_commit(fv_npy *npy, const char *dtype, int rank, const int64
 /* Removes the file unless it was committed. Accepts null. */
 void fv_npy_close(fv_npy *npy);
 
-/* The length of the first axis of a file that was written here, or -1. */
-int64_t fv_npy_rows(const char *path);
+enum { FV_NPY_HEADER_BYTES = 192 }; /* room for any shape, so that the header can be written last */
+
+enum { FV_NPY_MAX_COLUMNS = 1 << 24 };
+
+typedef struct fv_npy_matrix {
+    int64_t offset, rows, columns; /* of binary, eight columns for each byte */
+} fv_npy_matrix;
+
+/* Reads a header, written here or by NumPy. False unless it is that of a matrix of `dtype`. */
+bool fv_npy_read_header(int file, const char *dtype, fv_npy_matrix *matrix);
 
 #endif

@@ -1,5 +1,6 @@
 #include "clients/cli/output/print.h"
 
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -55,11 +56,19 @@ json_t *fv_json_result(const fovea_reply *reply, const fovea_array *array)
     return object;
 }
 
+void fv_say(const char *format, ...)
+{
+    char line[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    fv_sanitize_text(line);
+    fprintf(stderr, "%s\n", line);
+}
+
 void fv_warn_if_cut(const char *name, const fovea_array *array)
 {
-    if (!array->truncated)
-        return;
-    fovea_error warning; /* its message is safe for a terminal */
-    fv_error_set(&warning, FOVEA_TOO_LARGE, "%s was cut to the model's %d tokens", name, array->text_tokens);
-    fprintf(stderr, "warning: %s\n", warning.message);
+    if (array->truncated)
+        fv_say("warning: %s was cut to the model's %d tokens", name, array->text_tokens);
 }

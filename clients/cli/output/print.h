@@ -23,6 +23,8 @@ json_t *fv_json_array(const fovea_array *array);
 /* The same, with its type and the reply's fingerprint and numerics. */
 json_t *fv_json_result(const fovea_reply *reply, const fovea_array *array);
 
+/* Prints a line on standard error, in which users' text cannot drive the terminal. */
+void fv_say(const char *format, ...) FV_PRINTF(1, 2);
 /* Says on standard error that the text called `name` was cut, if it was. */
 void fv_warn_if_cut(const char *name, const fovea_array *array);
 

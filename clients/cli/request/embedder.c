@@ -7,8 +7,6 @@
 #include "protocol/encode.h"
 #include "protocol/parse.h"
 
-#define LOCAL_MAX_BYTES (UINT64_C(4) << 30)
-
 struct fv_embedder {
     fv_embedder_info info;
 
@@ -29,7 +27,7 @@ fovea_status fv_embedder_open(const fv_provider *provider, fv_embedder **embedde
     self->engine = provider->engine;
     if (self->engine) {
         self->info = (fv_embedder_info){fovea_describe(self->engine)->model, FV_EMBEDDER_MAX_ITEMS,
-                                        LOCAL_MAX_BYTES, fovea_describe(self->engine)->patch};
+                                        FV_EMBEDDER_MAX_BYTES, fovea_describe(self->engine)->patch};
     } else {
         const fovea_status status = fovea_client_open(&provider->server, &self->client, err);
         if (status != FOVEA_OK) {

@@ -8,6 +8,7 @@
 #include "base/error.h"
 
 enum { FV_EMBEDDER_MAX_ITEMS = 64 };
+#define FV_EMBEDDER_MAX_BYTES (UINT64_C(4) << 30) /* without a server, which has a limit of its own */
 
 /* Where the model is: in `engine`, or else at server.endpoint. */
 typedef struct fv_provider {

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include "clients/cli/grow.h"
 
 bool fv_is_folder(const char *path)
 {
@@ -16,64 +16,14 @@ bool fv_is_folder(const char *path)
     return !stat(path, &info) && S_ISDIR(info.st_mode);
 }
 
-static fovea_status add(fv_files *files, const char *path, uint64_t bytes, fovea_error *err)
+fovea_status fv_files_add(fv_files *files, const char *path, fv_input input, fovea_error *err)
 {
-    if (files->count == files->capacity) {
-        const size_t capacity = FV_MAX(2 * files->capacity, 64);
-        fv_input *grown = reallocarray(files->at, capacity, sizeof *grown);
-        if (!grown)
-            return fv_fail_memory(err);
+    fv_input *grown = fv_grow(files->at, files->count, sizeof *grown);
+    if (grown)
         files->at = grown;
-        files->capacity = capacity;
-    }
-    char *copy = strdup(path);
-    if (!copy)
+    if (!grown || !(input.path = strdup(path)))
         return fv_fail_memory(err);
-    files->at[files->count++] = (fv_input){.path = copy, .bytes = bytes};
-    return FOVEA_OK;
-}
-
-static int by_name(const FTSENT **a, const FTSENT **b)
-{
-    return strverscmp((*a)->fts_name, (*b)->fts_name);
-}
-
-static fovea_status walk(const char *path, const struct stat *exclude, fv_files *files, fovea_error *err)
-{
-    FTS *tree = access(path, F_OK) ? NULL : fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, by_name);
-    if (!tree)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "%s: %s", path, strerror(errno));
-    fovea_status status = FOVEA_OK;
-    for (FTSENT *entry; status == FOVEA_OK && (entry = fts_read(tree));) {
-        const struct stat *info = entry->fts_statp;
-        switch (entry->fts_info) {
-        case FTS_D:
-            if (exclude && info->st_dev == exclude->st_dev && info->st_ino == exclude->st_ino)
-                fts_set(tree, entry, FTS_SKIP);
-            break;
-        case FTS_DP: /* a folder's end */
-        case FTS_DC: /* a link to a folder that is being listed */ break;
-        case FTS_F: status = add(files, entry->fts_path, (uint64_t)info->st_size, err); break;
-        default: status = add(files, entry->fts_path, 0, err);
-        }
-    }
-    if (status == FOVEA_OK && errno) /* fts_read clears it at the end of the tree */
-        status = fv_fail(err, FOVEA_INTERNAL, "cannot list %s: %s", path, strerror(errno));
-    fts_close(tree);
-    return status;
-}
-
-fovea_status fv_files_list(const fv_words *paths, const char *exclude, fv_files *files, fovea_error *err)
-{
-    if (!paths->count)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "name at least one file or folder");
-    struct stat excluded;
-    const bool excluding = exclude && !stat(exclude, &excluded);
-    for (int i = 0; i < paths->count; i++)
-        FV_TRY(walk(paths->at[i], excluding ? &excluded : NULL, files, err));
-    if (!files->count)
-        return fv_fail(err, FOVEA_BAD_REQUEST, "found no files in %s%s", paths->at[0],
-                       paths->count > 1 ? " or the other folders" : "");
+    files->at[files->count++] = input;
     return FOVEA_OK;
 }
 
@@ -82,8 +32,8 @@ fovea_status fv_files_list_texts(const fv_words *texts, fv_files *files, fovea_e
     for (int i = 0; i < texts->count; i++) {
         char name[32];
         snprintf(name, sizeof name, "text %d", i + 1);
-        FV_TRY(add(files, name, strlen(texts->at[i]), err));
-        files->at[files->count - 1].text = texts->at[i];
+        FV_TRY(
+            fv_files_add(files, name, (fv_input){.text = texts->at[i], .bytes = strlen(texts->at[i])}, err));
     }
     return FOVEA_OK;
 }
@@ -94,6 +44,17 @@ void fv_files_free(fv_files *files)
         free(files->at[i].path);
     free(files->at);
     *files = (fv_files){0};
+}
+
+ssize_t fv_read_at(int file, void *data, size_t bytes, off_t offset)
+{
+    size_t done = 0;
+    for (ssize_t got = 1; done < bytes && got; done += (size_t)got) {
+        got = TEMP_FAILURE_RETRY(pread(file, (char *)data + done, bytes - done, offset + (off_t)done));
+        if (got < 0)
+            return -1;
+    }
+    return (ssize_t)done;
 }
 
 static fovea_status read_all(int file, uint64_t limit, fovea_file *contents, fovea_error *err)
@@ -107,16 +68,13 @@ static fovea_status read_all(int file, uint64_t limit, fovea_file *contents, fov
     char *data = malloc(bytes + 1);
     if (!data)
         return fv_fail_memory(err);
-    size_t done = 0;
-    for (ssize_t got = 1; done < bytes && got; done += (size_t)got) {
-        got = TEMP_FAILURE_RETRY(read(file, data + done, bytes - done));
-        if (got < 0) {
-            fv_error_set(err, FOVEA_BAD_MEDIA, "cannot read the file: %s", strerror(errno));
-            free(data);
-            return FOVEA_BAD_MEDIA;
-        }
+    const ssize_t got = fv_read_at(file, data, bytes, 0);
+    if (got < 0) {
+        fv_error_set(err, FOVEA_BAD_MEDIA, "cannot read the file: %s", strerror(errno));
+        free(data);
+        return FOVEA_BAD_MEDIA;
     }
-    *contents = (fovea_file){data, done};
+    *contents = (fovea_file){data, (size_t)got};
     return FOVEA_OK;
 }
 

@@ -1,30 +1,37 @@
-/* The inputs of `embed` and `load`. */
+/* The inputs of a command, and their contents. */
 #ifndef FV_CLI_FILES_H
 #define FV_CLI_FILES_H
 
 #include <fovea/client.h>
 
+#include "clients/cli/request/stamp.h"
 #include "config/flags.h"
 
 typedef struct fv_input {
     char *path;       /* for a text, what messages call it */
-    uint64_t bytes;   /* when it was listed */
     const char *text; /* if it was given on the command line, and is in no file */
+
+    /* As it was listed. */
+    uint64_t bytes;
+    fv_stamp stamp;
+    dev_t device;
+    bool regular;
+    int error; /* errno, for a folder that could not be listed or a link that could not be followed */
 } fv_input;
 
 typedef struct fv_files {
     fv_input *at;
-    size_t count, capacity;
+    size_t count;
 } fv_files;
 
-/* Lists `paths` in the order given, and what folders hold by name (2 before 10), following links.
- * Leaves out the folder `exclude`, which may be null. A missing path is an error; trouble further down is
- * listed, for fv_file_read to report. The caller frees `files`, even after a failure. */
-fovea_status fv_files_list(const fv_words *paths, const char *exclude, fv_files *files, fovea_error *err);
+/* Adds `input`, with a copy of `path`. */
+fovea_status fv_files_add(fv_files *files, const char *path, fv_input input, fovea_error *err);
 /* Lists each of `texts`, which must outlive the list, as an input. */
 fovea_status fv_files_list_texts(const fv_words *texts, fv_files *files, fovea_error *err);
 void fv_files_free(fv_files *files);
 
+/* Reads from `offset` until it has `bytes`, or the file ends. Returns how many it has, or -1. */
+ssize_t fv_read_at(int file, void *data, size_t bytes, off_t offset);
 /* Reads a regular file of at most `limit` bytes. The caller frees contents->data. */
 fovea_status fv_file_read(const char *path, uint64_t limit, fovea_file *contents, fovea_error *err);
 

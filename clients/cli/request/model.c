@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "clients/cli/output/progress.h"
+#include "clients/cli/request/remote.h"
 
 fovea_options fv_options_for(const fv_config *config, const fv_request_flags *request)
 {
@@ -25,4 +26,10 @@ fovea_status fv_open_engine(fovea_options options, fovea_engine **engine, fovea_
     if (status == FOVEA_OK)
         fprintf(stderr, "device: %s\n", fovea_describe(*engine)->device_choice);
     return status;
+}
+
+fovea_status fv_provider_open(fv_provider *provider, bool remote, fovea_options options, fovea_error *err)
+{
+    *provider = (fv_provider){.server = fv_remote_options(FV_OUTAGE_S, FV_TIMEOUT_S)};
+    return remote ? FOVEA_OK : fv_open_engine(options, &provider->engine, err);
 }

@@ -4,6 +4,7 @@
 
 #include <fovea/fovea.h>
 
+#include "clients/cli/request/embedder.h"
 #include "clients/cli/request/request_flags.h"
 #include "config/config.h"
 
@@ -13,5 +14,9 @@ fovea_options fv_options_for(const fv_config *config, const fv_request_flags *re
 
 /* Shows a download's progress, and says on standard error which device was chosen. */
 fovea_status fv_open_engine(fovea_options options, fovea_engine **engine, fovea_error *err);
+
+/* Takes the server that the flags name if `remote`, and otherwise opens an engine, which the caller closes.
+ */
+fovea_status fv_provider_open(fv_provider *provider, bool remote, fovea_options options, fovea_error *err);
 
 #endif

@@ -210,11 +210,11 @@ bool fv_request_is_text(const fv_request_flags *request)
     return request->item.type && !strcmp(request->item.type, "text");
 }
 
-fovea_status fv_request_flags_list(const fv_request_flags *request, const fv_words *paths,
-                                   const char *exclude, fv_files *files, fovea_error *err)
+fovea_status fv_request_flags_list(const fv_request_flags *request, const fv_words *paths, fv_files *files,
+                                   fovea_error *err)
 {
     if (!request->texts.count)
-        return fv_files_list(paths, exclude, files, err);
+        return fv_files_list(paths, files, err);
     if (paths->count)
         return fv_fail(err, FOVEA_BAD_REQUEST,
                        "give --text or paths, not both, and quote a text of several words: \"%.80s\" was "

@@ -4,7 +4,7 @@
 
 #include <fovea/client.h>
 
-#include "clients/cli/request/files.h"
+#include "clients/cli/request/walk.h"
 
 /* Flag groups' `make`: a flag for each field of a request, and of an item, that has help in
  * protocol/fields.c. */
@@ -29,8 +29,8 @@ void fv_request_flags_free(fv_request_flags *request);
 
 bool fv_request_is_text(const fv_request_flags *request);
 /* Lists the texts, or else the paths as fv_files_list does. */
-fovea_status fv_request_flags_list(const fv_request_flags *request, const fv_words *paths,
-                                   const char *exclude, fv_files *files, fovea_error *err);
+fovea_status fv_request_flags_list(const fv_request_flags *request, const fv_words *paths, fv_files *files,
+                                   fovea_error *err);
 /* Reads all the files as the request's payloads; see fv_contents_read. */
 fovea_status fv_request_flags_load(const fv_request_flags *request, const fv_files *files, uint64_t limit,
                                    fv_contents *contents, fovea_error *err);

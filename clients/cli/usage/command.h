@@ -17,7 +17,7 @@ typedef struct fv_invocation {
     bool other_settings;    /* more of `config` came from flags */
 } fv_invocation;
 
-enum { FV_COMMAND_GROUPS = 5 };
+enum { FV_COMMAND_GROUPS = 6 };
 
 struct fv_command {
     const char *name, *summary;

@@ -1,3 +1,5 @@
+"""`fovea embed` with a folder for --out. test_cli_library.py has what it shares with `fovea index`."""
+
 import os
 import shutil
 import signal
@@ -27,9 +29,14 @@ from tests.support.program import (
 from tests.support.waiting import PATIENCE, wait_until
 
 
+def copies(files, folder):
+    folder.mkdir()
+    return [shutil.copy(file, folder) for file in files]
+
+
 @pytest.mark.parametrize("output", ["pooled", "tokens"])
 def test_a_folder_becomes_shards_in_order(source, output, server, tmp_path):
-    pictures = sorted(PICTURES.glob("*.*")) * 3
+    pictures = [copy for n in range(3) for copy in copies(sorted(PICTURES.glob("*.*")), tmp_path / str(n))]
     flags = ["--shard-files", 6] + (["--output", output] if output == "tokens" else [])
     out = tmp_path / "new" / "out"
     fovea("embed", *source, *pictures, *flags, "--out", out)
@@ -64,7 +71,7 @@ def test_bad_files_are_skipped_with_reasons(source, tmp_path):
 def test_embedding_nothing_is_a_failure(tmp_path):
     (tmp_path / "notes").write_text("no picture")
     fovea("embed", *on_cpu(DINO), tmp_path / "notes", "--out", tmp_path / "out", code=1)
-    assert [set(line) for line in read_store(tmp_path / "out")[1]] == [{"path", "error"}]
+    assert [line["error"]["code"] for line in read_store(tmp_path / "out")[1]] == ["bad_media"]
 
 
 def test_any_file_name_works(tmp_path):
@@ -117,13 +124,14 @@ def test_a_folder_may_hold_streams_and_damaged_videos(serve, tmp_path):
 def test_a_file_that_is_too_large_costs_only_itself(serve, tmp_path):
     server = serve(max_request_bytes=PHOTO.stat().st_size + 2000)
     (tmp_path / "large").write_bytes(PHOTO.read_bytes() * 3)
+    *first, last = (shutil.copy(PHOTO, tmp_path / str(number)) for number in range(10))
     fovea(
         "embed",
         "--server",
         server.endpoint,
-        *[PHOTO] * 9,
+        *first,
         tmp_path / "large",
-        PHOTO,
+        last,
         "--out",
         tmp_path / "o",
         code=3,
@@ -192,8 +200,7 @@ def test_stopped_runs_add_up_to_an_unbroken_one(album, serve, tmp_path):
             with start(*command, "--server", relay.endpoint, "--no-shm") as process:
                 relay.pass_on_until(milestone.exists)
                 process.send_signal(ending)
-                relay.pass_on_until(lambda: process.poll() is not None)
-                message = process.communicate()[1]
+                message = process.communicate(timeout=PATIENCE)[1]  # though no more answers come
             assert process.returncode == (1 if ending == signal.SIGINT else -ending), message
             if ending == signal.SIGINT:
                 assert (
@@ -227,20 +234,22 @@ def test_new_files_are_added_however_the_folder_is_spelt(tmp_path):
     assert add("a", home, "./photos/") == ["photos/b", "./photos/a"]
     home = home.rename(tmp_path / "moved")
     assert add("c", home, "photos")[2:] == ["photos/c"]
-    home = home.rename(tmp_path / "home")
-    assert add("d", home / "photos", "../photos")[3:] == [f"{home}/photos/../photos/d"]
+    assert read_store(home / "out")[0]["directory"] == str(home)
+    assert add("d", home / "photos", "../photos")[3:] == [f"{home}/photos/d"]
     assert add("e", tmp_path, home / "photos")[4:] == [f"{home}/photos/e"]
 
 
-def test_skipped_files_are_tried_again_only_when_asked(tmp_path):
+def test_skipped_files_are_tried_again_when_changed_or_asked(serve, tmp_path):
     (tmp_path / "late").touch()
-    command = ["embed", *on_cpu(DINO), tmp_path / "late", PHOTO, "--out", tmp_path / "out"]
-    fovea(*command, code=3)
-    shutil.copy(PHOTO, tmp_path / "late")
+    paths = [tmp_path / "late", PHOTO, "--out", tmp_path / "out"]
+    strict = serve("dinov2", max_source_pixels=1000)
+    fovea("embed", "--server", strict.endpoint, *paths, code=1)
     before = snapshot(tmp_path / "out")
-    fovea(*command, code=3)
+    fovea("embed", *on_cpu(DINO), *paths, code=1)
     assert snapshot(tmp_path / "out") == before
-    fovea(*command, "--retry-skipped")
+    fovea("embed", *on_cpu(DINO), *paths, "--retry-skipped", code=3)
+    shutil.copy(PICTURES / "odd.png", tmp_path / "late")
+    fovea("embed", *on_cpu(DINO), *paths)
     assert contents(tmp_path / "out")[0] == [str(PHOTO), str(tmp_path / "late")]
 
 
@@ -268,13 +277,10 @@ def test_other_vectors_are_refused(change, word, tmp_path):
     [
         (b'"version":1', b'"version":2', "format version 2"),
         (b"fovea-embeddings", b"other", "is not fovea's"),
-        (b'"row":1', b'"row":', "line 3 of"),
-        (b'"row":1', b'"row":5', "line 3 of"),
-        (b'"row":1,"rows":1', b'"row":1,"rows":2', "shard-00000.npy is missing, or lacks"),
     ],
 )
-def test_a_damaged_index_is_left_alone(old, new, message, tmp_path):
-    command = ["embed", *on_cpu(DINO), PHOTO, PHOTO, PHOTO, "--shard-files", 2, "--out", tmp_path]
+def test_an_index_of_another_format_is_left_alone(old, new, message, tmp_path):
+    command = ["embed", *on_cpu(DINO), PHOTO, "--out", tmp_path]
     fovea(*command)
     manifest = tmp_path / "manifest.jsonl"
     manifest.write_bytes(manifest.read_bytes().replace(old, new))
