@@ -14,6 +14,7 @@ add_executable(fovea_program
     commands/manual.c
     commands/pull.c
     commands/quantize.c
+    commands/search.c
     commands/serve.c
     commands/watch.c
     compare/comparison.c
@@ -48,6 +49,14 @@ add_executable(fovea_program
     request/remote.c
     request/request_flags.c
     request/walk.c
+    search/hits.c
+    search/lines.c
+    search/query.c
+    search/ranking.c
+    search/scan.c
+    search/sheet.c
+    search/snapshot.c
+    search/vectors.c
     store/check.c
     store/compact.c
     store/header.c
@@ -76,6 +85,7 @@ target_link_libraries(fovea_module_api_client PRIVATE PkgConfig::CURL PkgConfig:
 add_dependencies(fovea_program fovea_module_api_client)
 
 fovea_embed_file(load/report.html load/report_html.c)
+fovea_embed_file(search/sheet.html search/sheet.c)
 
 # The program writes its own man page and completions, under share/ as they are installed.
 function(fovea_manual format path)

@@ -10,7 +10,7 @@
 
 static const fv_command *const commands[] = {
     &fv_serve_command,   &fv_embed_command,
-    &fv_index_command,
+    &fv_index_command,   &fv_search_command,
     &fv_watch_command,   &fv_load_command,
     &fv_bench_command,   &fv_pull_command,
     &fv_info_command,    &fv_quantize_command,

@@ -1,0 +1,15 @@
+/* Exact searches, which read every row, a few at a time and on all the cores. A score is a cosine. */
+#ifndef FV_CLI_SCAN_H
+#define FV_CLI_SCAN_H
+
+#include "clients/cli/search/ranking.h"
+
+/* These fill `ranking`, and settle it. They note in the snapshot if they come across damage. */
+
+/* `query` has the snapshot's columns, and unit length. */
+fovea_status fv_scan_nearest(fv_snapshot *snapshot, const float *query, int threads, fv_ranking *ranking,
+                             fovea_error *err);
+/* Pairs of files. In each, `other` is the one that comes first in the manifest. */
+fovea_status fv_scan_pairs(fv_snapshot *snapshot, int threads, fv_ranking *ranking, fovea_error *err);
+
+#endif

@@ -1,0 +1,140 @@
+#include "clients/cli/search/snapshot.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "clients/cli/grow.h"
+#include "clients/cli/store/header.h"
+#include "clients/cli/store/path.h"
+
+enum { ATTEMPTS = 100 };
+
+/* ---- Opening ---- */
+
+static fovea_status add_shard(fv_snapshot *self, int number, fovea_error *err)
+{
+    fv_snapshot_shard *grown = fv_grow(self->shards, self->shard_count, sizeof *grown);
+    if (!grown)
+        return fv_fail_memory(err);
+    self->shards = grown;
+    fv_snapshot_shard *added = &grown[self->shard_count];
+    FV_TRY(fv_shard_open(&added->shard, self->folder, number, self->dtype, err));
+    self->shard_count++;
+    const fv_npy_matrix *matrix = &added->shard.matrix;
+    const bool fits =
+        added->shard.has_header && fovea_row_bytes(self->dtype, matrix->columns) == self->row_bytes;
+    const int64_t present = FV_MAX(added->shard.stamp.size - matrix->offset, 0) / (int64_t)self->row_bytes;
+    added->first_row = self->rows;
+    added->rows = fits ? FV_MIN(matrix->rows, present) : 0;
+    self->rows += added->rows;
+    self->damaged |= !fits || !added->shard.intact;
+    return FOVEA_OK;
+}
+
+static fovea_status open_files(fv_snapshot *self, const char *path, struct stat *opened, fovea_error *err)
+{
+    fv_lines *lines = &self->lines;
+    lines->file = open(path, O_RDONLY | O_CLOEXEC);
+    if (lines->file < 0 || fstat(lines->file, opened))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "%s is no index: cannot read %s: %s", self->folder, path,
+                       strerror(errno));
+    lines->end = opened->st_size;
+    lines->first = (off_t)fv_lines_read(lines, 0);
+    FV_TRY(fv_header_parse(lines->text, (size_t)lines->first, self->folder, &self->header, err));
+    if (!(self->directory = fv_json_get_path(self->header, "directory")))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "the directory in %s is damaged", path);
+    self->dtype = fv_header_text(self->header, "dtype");
+
+    for (int shard = 0; fv_lines_seek(lines, shard, 0) && lines->record.shard >= shard; shard++) {
+        if (!self->columns) {
+            self->columns = FV_MIN(lines->record.columns, FV_NPY_MAX_COLUMNS);
+            self->row_bytes = fovea_row_bytes(self->dtype, self->columns);
+        }
+        shard = lines->record.shard;
+        FV_TRY(add_shard(self, shard, err));
+    }
+    if (lines->error.status != FOVEA_OK)
+        return fv_fail(err, lines->error.status, "%s", lines->error.message);
+    return FOVEA_OK;
+}
+
+/* A run gives a shard's name to other rows only after it has replaced the manifest that used the name. So if
+ * the manifest is still the same file once the shards are open, they are the ones that it means. */
+fovea_status fv_snapshot_open(fv_snapshot *snapshot, const char *folder, fovea_error *err)
+{
+    fv_path path;
+    snprintf(path.text, sizeof path.text, "%s/" FV_MANIFEST_NAME, folder);
+    *snapshot = (fv_snapshot){.lines.file = -1};
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        fv_snapshot_close(snapshot);
+        *snapshot = (fv_snapshot){.folder = folder};
+        struct stat opened, now;
+        FV_TRY(open_files(snapshot, path.text, &opened, err));
+        if (!stat(path.text, &now) && now.st_ino == opened.st_ino)
+            return FOVEA_OK;
+    }
+    return fv_fail(err, FOVEA_BUSY, "%s changes faster than it can be opened: try again", folder);
+}
+
+void fv_snapshot_close(fv_snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->shard_count; i++)
+        fv_shard_close(&snapshot->shards[i].shard);
+    if (snapshot->lines.file >= 0)
+        close(snapshot->lines.file);
+    fv_lines_free(&snapshot->lines);
+    json_decref(snapshot->header);
+    free(snapshot->shards);
+    free(snapshot->directory);
+}
+
+/* ---- Reading ---- */
+
+fv_lines fv_snapshot_lines(const fv_snapshot *snapshot)
+{
+    return (fv_lines){
+        .file = snapshot->lines.file, .first = snapshot->lines.first, .end = snapshot->lines.end};
+}
+
+static int row_against(const void *row, const void *shard)
+{
+    const fv_snapshot_shard *part = shard;
+    const int64_t within = *(const int64_t *)row - part->first_row;
+    return within < 0 ? -1 : within >= part->rows;
+}
+
+static const fv_snapshot_shard *shard_of(const fv_snapshot *self, int64_t row)
+{
+    return bsearch(&row, self->shards, self->shard_count, sizeof *self->shards, row_against);
+}
+
+fovea_status fv_snapshot_read(const fv_snapshot *snapshot, int64_t first, int64_t count, void *rows,
+                              fovea_error *err)
+{
+    const int64_t row_bytes = (int64_t)snapshot->row_bytes;
+    for (int64_t done = 0, taken; done < count; done += taken) {
+        const fv_snapshot_shard *part = shard_of(snapshot, first + done);
+        const int64_t within = first + done - part->first_row;
+        taken = FV_MIN(count - done, part->rows - within);
+        const ssize_t got =
+            fv_read_at(part->shard.file, (char *)rows + done * row_bytes, (size_t)(taken * row_bytes),
+                       part->shard.matrix.offset + within * row_bytes);
+        if (got != taken * row_bytes)
+            return fv_fail(err, FOVEA_INTERNAL, "cannot read %s/" FV_SHARD_NAME ": %s", snapshot->folder,
+                           part->shard.number, got < 0 ? strerror(errno) : "it was cut short");
+    }
+    return FOVEA_OK;
+}
+
+bool fv_snapshot_owner(const fv_snapshot *snapshot, fv_lines *lines, int64_t row, fv_row_owner *owner)
+{
+    const fv_snapshot_shard *part = shard_of(snapshot, row);
+    const int64_t within = row - part->first_row;
+    if (!fv_lines_seek(lines, part->shard.number, within) ||
+        !fv_record_names(&lines->record, part->shard.number, within))
+        return false;
+    *owner = (fv_row_owner){lines->offset, (int)(within - lines->record.row)};
+    return true;
+}
