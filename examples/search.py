@@ -1,14 +1,16 @@
-"""Searches a folder from `fovea embed --normalize` with FAISS, by picture or by words.
+"""Hands an index to FAISS, and searches it by picture or by words.
 
-    fovea embed --model google/siglip-base-patch16-224 --normalize photos --out index
+    fovea index --model google/siglip-base-patch16-224 photos --out index
     python search.py index --like photos/fox.jpg
-    python search.py index --words "a fox in the snow"
+    python search.py index --words "a fox in the snow" --kind HNSW32
 
-Words need a CLIP or SigLIP index, whose text tower runs here through transformers.
+`fovea search` gives the same hits without Python. This is where to start for a collection that is too large
+to scan: a real program would build its FAISS index once, and keep it with faiss.write_index.
 """
 
 import argparse
 import sys
+from contextlib import ExitStack
 from typing import Any
 
 import faiss
@@ -18,32 +20,12 @@ import fovea
 import fovea.index
 
 
-def embed_picture(path: str, endpoint: str, header: dict[str, Any]) -> Any:
+def embed(query: fovea.Picture | fovea.Text, endpoint: str, header: dict[str, Any]) -> Any:
     """Uses the index's options, and has the server check that the vector's fingerprint is the index's."""
     options = {key: value for key, value in header["options"].items() if key in fovea.Options.__annotations__}
+    options |= {"output": "pooled", "normalize": True, "fingerprint": header["fingerprint"]}
     with fovea.Client(endpoint) as client:
-        query = fovea.Picture(path)
-        return client.embed(query, output="pooled", fingerprint=header["fingerprint"], **options).numpy()
-
-
-def embed_words(words: str, name: str) -> Any:
-    import torch
-    import transformers
-
-    name, _, revision = name.partition("@")
-    source = {"pretrained_model_name_or_path": name, "revision": revision or "main"}
-    config = transformers.AutoConfig.from_pretrained(**source)
-    if config.model_type not in ("clip", "siglip", "siglip2"):
-        sys.exit(f"{name} has no text tower: index with a CLIP or SigLIP model to search by words")
-    # SigLIP pools the last position, so it must be padded as it was in training: to the full length.
-    length = config.text_config.max_position_embeddings
-    tokenizer = transformers.AutoTokenizer.from_pretrained(**source)
-    tokens = tokenizer(
-        words.lower(), padding="max_length", max_length=length, truncation=True, return_tensors="pt"
-    )
-    model = transformers.AutoModel.from_pretrained(**source, dtype=torch.float32)
-    with torch.inference_mode():
-        return model.get_text_features(**tokens).pooler_output[0].numpy()
+        return client.embed(query, **options).numpy()
 
 
 def main() -> None:
@@ -52,32 +34,32 @@ def main() -> None:
     query = parser.add_mutually_exclusive_group(required=True)
     query.add_argument("--like", metavar="PICTURE")
     query.add_argument("--words")
-    parser.add_argument("--server", help="embeds the picture; default: one started for the purpose")
+    parser.add_argument("--server", help="embeds the query; default: one started for the purpose")
     parser.add_argument("--model", help="default: the one that the index names")
+    parser.add_argument("--kind", default="Flat", help="as faiss.index_factory takes it; Flat is exact")
     parser.add_argument("--top", type=int, default=5)
     args = parser.parse_args()
 
     index = fovea.index.read(args.index)
-    header = index.header
-    if not index.paths or header["output"] != "pooled" or header["dtype"] not in ("f32", "f16"):
-        sys.exit(f"{args.index} must hold pooled vectors, in f32 or f16")
-    vectors = index.vectors.astype(np.float32)
+    if not index.paths or index.header["output"] != "pooled":
+        sys.exit(f"{args.index} must hold pooled vectors")
+    vectors = index.floats()
     faiss.normalize_L2(vectors)
-    searcher = faiss.IndexFlatIP(vectors.shape[1])  # exact search; faiss.index_factory has faster kinds
+    searcher = faiss.index_factory(vectors.shape[1], args.kind, faiss.METRIC_INNER_PRODUCT)
+    searcher.train(vectors)
     searcher.add(vectors)
 
-    model = args.model or header["model"]
-    if args.words is not None:
-        vector = embed_words(args.words, model)
-    elif args.server:
-        vector = embed_picture(args.like, args.server, header)
-    else:
-        with fovea.Server(model) as server:
-            vector = embed_picture(args.like, server.endpoint, header)
+    with ExitStack() as stack:
+        model, by_words = args.model or index.header["model"], args.words is not None
+        endpoint = args.server or stack.enter_context(fovea.Server(model, text_tower=by_words)).endpoint
+        vector = embed(
+            fovea.Text(args.words) if by_words else fovea.Picture(args.like), endpoint, index.header
+        )
 
-    cosines, rows = searcher.search(vector[None] / np.linalg.norm(vector), min(args.top, len(vectors)))
+    cosines, rows = searcher.search(np.array([vector]), min(args.top, len(vectors)))
     for cosine, row in zip(cosines[0], rows[0], strict=True):
-        print(f"{cosine:6.3f}  " + "".join(c if c.isprintable() else "?" for c in index.paths[row]))
+        if row >= 0:  # an approximate index may find fewer
+            print(f"{cosine:6.3f}  " + "".join(c if c.isprintable() else "?" for c in index.paths[row]))
 
 
 if __name__ == "__main__":

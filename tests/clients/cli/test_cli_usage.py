@@ -7,7 +7,20 @@ import pytest
 
 from tests.support.program import DINO, PHOTO, QWEN, ROOT, environment, fovea, info, on_cpu
 
-COMMANDS = ["serve", "embed", "load", "bench", "pull", "info", "quantize", "compare", "keygen", "manual"]
+COMMANDS = [
+    "serve",
+    "embed",
+    "index",
+    "search",
+    "load",
+    "bench",
+    "pull",
+    "info",
+    "quantize",
+    "compare",
+    "keygen",
+    "manual",
+]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -19,7 +32,9 @@ def test_each_command_explains_itself(command):
     assert fovea("help", command).stdout == text
 
 
-@pytest.mark.parametrize("command", ["embed", "load", "bench", "info", "quantize", "compare"])
+@pytest.mark.parametrize(
+    "command", ["embed", "index", "search", "load", "bench", "info", "quantize", "compare"]
+)
 def test_the_manual_has_every_option(command):
     own = fovea(command, "--help").stdout.partition("Settings:")[0]
     flags = re.findall(r"^  (--[a-z-]+)", own, re.MULTILINE)
