@@ -12,7 +12,7 @@ from tests.support.package import noise, serve
 from tests.support.program import DINO, ROOT
 
 
-@pytest.mark.parametrize("page", ["precision.md", "python.md", "fleet.md", "install.md"])
+@pytest.mark.parametrize("page", ["precision.md", "python.md", "index-format.md", "fleet.md", "install.md"])
 def test_a_page_runs(page, tmp_path):
     assert pages.run(ROOT / "docs" / page, tmp_path) > 0
 

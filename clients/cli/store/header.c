@@ -104,20 +104,25 @@ uint32_t fv_header_crc(const json_t *header)
     return (uint32_t)crc;
 }
 
-static bool set_option(const fv_field *field, const json_t *value, void *base)
+static bool set_option(const fv_field *field, json_t *value, void *base)
 {
     if (!field || !field->sent.size)
         return false;
     void *member = fv_member_at(field->sent, base);
-    if (field->kind == FV_FIELD_SWITCH)
-        *(bool *)member = json_is_true(value);
-    else if (field->kind == FV_FIELD_NUMBER && fv_is_within(&field->allowed, json_number_value(value)))
+    switch (field->kind) {
+    case FV_FIELD_SWITCH: *(bool *)member = json_is_true(value); return true;
+    case FV_FIELD_NUMBER:
+        if (!fv_is_within(&field->allowed, json_number_value(value)))
+            return false;
         fv_field_store(field, field->sent, base, json_number_value(value));
-    else if (field->kind == FV_FIELD_TEXT || field->kind == FV_FIELD_CHOICE)
-        *(const char **)member = json_string_value(value);
-    else
-        return false;
-    return true;
+        return true;
+    case FV_FIELD_TEXT:
+    case FV_FIELD_CHOICE: return (*(const char **)member = json_string_value(value));
+    case FV_FIELD_SIZE: return !json_unpack(value, "[ii]", (int *)member, (int *)member + 1);
+    case FV_FIELD_TIMES:
+    case FV_FIELD_LIST: return true; /* these belong to the files of the index, as crops do */
+    }
+    return false;
 }
 
 fovea_status fv_header_request(const json_t *header, fv_request_flags *request, fovea_error *err)

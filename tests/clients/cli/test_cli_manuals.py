@@ -19,7 +19,7 @@ def shortened(page):
     return re.sub(r"--duration \d+", "--duration 0.1", (ROOT / "docs" / page).read_text())
 
 
-@pytest.mark.parametrize("page", ["cli.md", "indexing.md", "index-format.md", "load-testing.md"])
+@pytest.mark.parametrize("page", ["cli.md", "indexing.md", "load-testing.md"])
 def test_the_examples_run(page, video, tmp_path, monkeypatch):
     monkeypatch.setenv("TSAN_OPTIONS", environment()["TSAN_OPTIONS"])
     text = SWEEP.sub("", shortened(page))  # it has a test of its own

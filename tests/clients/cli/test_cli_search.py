@@ -154,6 +154,7 @@ def test_a_video_is_found_at_its_frame(video):
     [
         (QWEN, ["--max-pixels", 4096, "--min-pixels", 2048]),
         (DINO, ["--fit", "stretch", "--precision", "int8"]),
+        (DINO, ["--size", "56x28"]),
     ],
 )
 def test_the_query_is_embedded_as_the_index_was(model, flags, tmp_path, monkeypatch):
@@ -163,7 +164,7 @@ def test_the_query_is_embedded_as_the_index_was(model, flags, tmp_path, monkeypa
     monkeypatch.chdir("photos")
     table = fovea("search", "../ix", "--device", "cpu", "--like", PHOTO, "--top", 1).stdout
     assert table == f" 1.000  {PHOTO.name}\n"
-    other = GOLDEN / "models" / "qwen3_5" if model == QWEN else GOLDEN / "models" / "vit"
+    other = GOLDEN / "models" / "qwen3_5" if model == QWEN else GOLDEN / "models" / "dinov2_registers"
     assert "this one differs" in fovea("search", "../ix", *on_cpu(other), "--like", PHOTO, code=1).stderr
 
 
