@@ -10,9 +10,9 @@
 
 enum { DATA_ALIGNMENT = 64 };
 
-fv_side fv_side_of(const char *name)
+fv_side fv_side_of(const char *tensor)
 {
-    return strstr(name, "visual") || strstr(name, "vision") ? FV_VISION_SIDE : FV_TEXT_SIDE;
+    return strstr(tensor, "visual") || strstr(tensor, "vision") ? FV_VISION_SIDE : FV_TEXT_SIDE;
 }
 
 void fv_extract_free(fv_extract *extract)

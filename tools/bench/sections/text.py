@@ -60,6 +60,8 @@ def _query_ms(build: Path, folder: Path, place: str) -> float:
 
 def _run(context: Context) -> Iterator[Row]:
     for place in _places(context.suite):
+        if place == "gpu" and context.fovea.device != "cuda":
+            continue
         for model in context.suite.text_models:
             name = f"{model.label}, {LABELS[place]}"
             with context.attempt(name):
