@@ -17,6 +17,7 @@
 #define ITEM(name, kind) #name, MEMBER(fovea_query_item, name), MEMBER(fovea_item, name), FV_FIELD_##kind
 
 #define VIDEOS (1U << FOVEA_ITEM_AUTO | 1U << FOVEA_ITEM_VIDEO)
+#define PICTURES (1U << FOVEA_ITEM_AUTO | 1U << FOVEA_ITEM_IMAGE | 1U << FOVEA_ITEM_RAW)
 #define LISTS (1U << FOVEA_ITEM_FRAMES)
 #define RAW_PIXELS .item_types = 1U << FOVEA_ITEM_RAW | LISTS, .pixel_layout = true
 
@@ -80,6 +81,10 @@ const fv_field fv_item_fields[] = {
      .allowed = {FV_WHOLE, 1, FV_WIRE_MAX_PAYLOADS}, .item_types = LISTS, .required = true},
     {ITEM(timestamps, TIMES), "S,S,...", "the time of each frame in a list",
      .allowed = {FV_SECONDS, 0, 1e16}, .item_types = LISTS},
+
+    /* Whether a crop lies within its picture is the engine's to say. */
+    {ITEM(crops, LIST), "X,Y,W,H", "embed this part of each picture, along a further axis; repeat it for several",
+     .allowed = {FV_WHOLE, INT_MIN, INT_MAX}, .longest = FOVEA_MAX_CROPS, .columns = 4, .item_types = PICTURES, .feature = true},
 
     {ITEM(format, TEXT), "rgb|bgr|rgba|bgra|gray|nv12|nv21|i420|yuyv|uyvy", "the files hold raw pixels",
      RAW_PIXELS, .required = true},

@@ -200,8 +200,10 @@ fovea_status fv_wire_request_parse(fv_wire_request *request, const void *text, s
 void fv_wire_request_free(fv_wire_request *request)
 {
     json_decref(request->header);
-    for (size_t i = 0; i < request->embed.item_count; i++)
+    for (size_t i = 0; i < request->embed.item_count; i++) {
         free((void *)request->embed.items[i].timestamps);
+        free((void *)request->embed.items[i].crops);
+    }
     free((void *)request->embed.items);
     free((void *)request->embed.layers);
     *request = (fv_wire_request){0};

@@ -1,6 +1,7 @@
 add_library(fovea_engine OBJECT
     api.c
     released.c
+    decode/crops.c
     decode/decode.c
     decode/readers.c
     decode/session.c
@@ -19,6 +20,7 @@ add_library(fovea_engine OBJECT
     measure/losses.c
     measure/timing.c
     plan/bounds.c
+    plan/crops.c
     plan/decoding.c
     plan/form.c
     plan/item.c

@@ -66,6 +66,8 @@ void fv_metrics_read_engine(fv_metrics *metrics, size_t model, fovea_engine *eng
     m->queued_patches = (uint64_t)stats.queued_patches;
     m->patches = stats.patches;
     m->batches = stats.batches;
+    m->decoded_pictures = stats.decoded_pictures;
+    m->uploaded_bytes = stats.uploaded_bytes;
     m->device_jpegs = stats.device_jpegs;
     m->returned_jpegs = stats.returned_jpegs;
     m->device_frames = stats.device_frames;
@@ -159,6 +161,10 @@ static void print_counters(const fv_metrics *m, FILE *out)
         print_code(out, "items_total", "", status, total(m, &m->models->items[status]));
 
     print_one(out, "patches_total", "counter", "Patches encoded.", total(m, &m->models->patches));
+    print_one(out, "decoded_pictures_total", "counter", "Picture files decoded, once for all their crops.",
+              total(m, &m->models->decoded_pictures));
+    print_one(out, "uploaded_bytes_total", "counter", "Bytes that batches sent to the GPU.",
+              total(m, &m->models->uploaded_bytes));
     print_one(out, "device_jpegs_total", "counter", "JPEGs given to the GPU's decoder.",
               total(m, &m->models->device_jpegs));
     print_one(out, "returned_jpegs_total", "counter", "JPEGs that it returned to the host.",

@@ -39,6 +39,7 @@ typedef struct fv_model_metrics {
     /* Copies of its engine's statistics, which fv_metrics_read_engine refreshes. */
     fv_count queued_patches, patches, batches, compute_us;
     fv_count device_jpegs, returned_jpegs, device_frames, returned_videos;
+    fv_count decoded_pictures, uploaded_bytes;
     fv_count batch_fill[FOVEA_FILL_BUCKETS];
 } fv_model_metrics;
 

@@ -20,7 +20,7 @@ from .errors import (
     Unavailable,
     Unsupported,
 )
-from .media import Frames, Media, Picture, Raw, Text, Video
+from .media import Crops, Frames, Media, Picture, Raw, Text, Video
 from .options import Connection, Options
 from .server import Server
 
@@ -32,6 +32,7 @@ __all__ = [
     "Cancelled",
     "Client",
     "Connection",
+    "Crops",
     "Deadline",
     "Embedding",
     "Error",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
@@ -76,7 +77,18 @@ class Frames:
     fps: float | None = None
 
 
-Media: TypeAlias = Union[Still, Picture, Video, Frames, Text]  # noqa: UP007 (Still holds a forward reference)
+@dataclass(frozen=True)
+class Crops:
+    """Parts of one picture, which is sent and decoded once. The array has an entry for each.
+
+    A box is (x, y, width, height), in whole pixels of the upright picture.
+    """
+
+    picture: Still | Picture
+    boxes: Iterable[Sequence[int]]
+
+
+Media: TypeAlias = Union[Still, Picture, Crops, Video, Frames, Text]  # noqa: UP007 (a forward reference)
 
 
 @dataclass(frozen=True)
@@ -170,6 +182,19 @@ def _encode_frames(clip: Frames, max_bytes: int) -> Item:
     return Item(fields, [payload for _, payload in stills])
 
 
+def _encode_crops(crops: Crops, max_bytes: int) -> Item:
+    try:
+        boxes = [[operator.index(number) for number in box] for box in crops.boxes]
+    except TypeError:
+        raise BadRequest(
+            f"boxes is {crops.boxes!r:.80}: each must be (x, y, width, height), in integers"
+        ) from None
+    whole = encode(as_picture(crops.picture), max_bytes)
+    if not whole.fields or whole.fields["type"] not in ("image", "raw") or "crops" in whole.fields:
+        raise TypeError(f"Crops takes one picture, not a {type(crops.picture).__name__}")
+    return Item(whole.fields | {"crops": boxes}, whole.payloads)
+
+
 def _encode_text(text: Text) -> Item:
     if not isinstance(text.words, str):
         raise TypeError(f"Text takes one string, not a {type(text.words).__name__}")
@@ -185,6 +210,8 @@ def encode(media: Media, max_bytes: int) -> Item:
         return _encode_text(media)
     if isinstance(media, Picture):
         return Item({"type": "image"}, [read(media.file, max_bytes)])
+    if isinstance(media, Crops):
+        return _encode_crops(media, max_bytes)
     if isinstance(media, Video):
         sampling = _given(fps=media.fps, num_frames=media.num_frames, start=media.start, end=media.end)
         return Item({"type": "video", **sampling}, [read(media.file, max_bytes)])

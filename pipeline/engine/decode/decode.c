@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "pipeline/engine/decode/crops.h"
 #include "pipeline/engine/decode/readers.h"
 #include "pipeline/engine/device/usage.h"
 #include "pipeline/media/jpeg_scan.h"
@@ -16,11 +17,10 @@ typedef struct decoding {
 
 size_t fv_decode_need(const fv_job_segment *segment)
 {
-    const fv_geometry *geometry = &segment->geometry;
-    size_t pixels = 0, decoder = 0;
+    size_t pixels = fv_upright_copy_bytes(segment), decoder = 0;
     for (const fv_frame *frame = segment->frames; frame < segment->frames + segment->frame_count; frame++) {
         const bool ends_resized = !fv_device_resizes(segment, frame);
-        pixels += fv_source_bytes(frame, geometry) + (ends_resized ? fv_resized_bytes(geometry) : 0);
+        pixels += fv_source_bytes(segment, frame) + (ends_resized ? fv_frame_resized_bytes(segment) : 0);
         decoder = FV_MAX(decoder, frame->picture.decoding_bytes);
     }
     return pixels + decoder;
@@ -38,12 +38,18 @@ static fv_buffer *take(const decoding *d, size_t bytes)
 }
 
 /* Computing the resize's taps takes time in proportion to the picture's sides, which would delay a launch. */
-static void write_taps(fv_frame *frame, const fv_geometry *geometry, size_t after_bytes)
+static void write_taps(const decoding *d, size_t after_bytes)
 {
+    fv_frame *frame = d->frame;
+    const fv_geometry *geometry = &d->segment->geometry;
     uint8_t *taps = frame->buffer->data + fv_staging_size(after_bytes);
-    fv_staging staging = {taps, taps, 0, fv_resize_taps_bytes(geometry)};
-    frame->resize.x = fv_pixel_taps(&geometry->x, geometry->filter, &staging);
-    frame->resize.y = fv_pixel_taps(&geometry->y, geometry->filter, &staging);
+    fv_staging staging = {taps, taps, 0, fv_frame_taps_bytes(d->segment)};
+    if (d->segment->crop_count) {
+        fv_write_crop_taps(d->segment, &staging);
+    } else {
+        frame->resize.x = fv_pixel_taps(&geometry->x, geometry->filter, &staging);
+        frame->resize.y = fv_pixel_taps(&geometry->y, geometry->filter, &staging);
+    }
     frame->resize.floats = geometry->sample_bytes > 1;
     frame->input_bytes = fv_staging_size(after_bytes) + staging.capacity;
 }
@@ -54,14 +60,22 @@ static void adopt(const decoding *d, fv_buffer *resized)
     if (resized != d->frame->buffer)
         fv_buffer_return(d->decoder->budget, d->frame->buffer);
     d->frame->buffer = resized;
-    d->frame->input_bytes = fv_resized_bytes(&d->segment->geometry);
     d->frame->form = FV_FRAME_RESIZED;
 }
 
-static fovea_status resize_on_host(fv_frame *frame, fv_buffer *resized, fovea_error *err)
+static fovea_status resize_on_host(const decoding *d, fv_buffer *resized, fovea_error *err)
 {
-    frame->resize.out = resized->data;
-    return fv_cpu_resize(&frame->resize, err);
+    if (!d->segment->crop_count) {
+        d->frame->resize.out = resized->data;
+        return fv_cpu_resize(&d->frame->resize, err);
+    }
+    const size_t copy_bytes = fv_upright_copy_bytes(d->segment);
+    fv_buffer *copy = copy_bytes ? take(d, copy_bytes) : NULL;
+    if (copy_bytes && !copy)
+        return fv_fail_memory(err);
+    const fovea_status status = fv_resize_crops(d->segment, copy ? copy->data : NULL, resized->data, err);
+    fv_buffer_return(d->decoder->budget, copy);
+    return status;
 }
 
 static bool is_unchanged(const fv_axis *axis)
@@ -87,22 +101,21 @@ static void fetch_raw(const decoding *d)
 
 static fovea_status prepare(const decoding *d, fovea_error *err)
 {
-    const fv_geometry *geometry = &d->segment->geometry;
-    if (needs_no_resize(&d->frame->resize.source, geometry)) {
+    if (!d->segment->crop_count && needs_no_resize(&d->frame->resize.source, &d->segment->geometry)) {
         fetch_raw(d);
         adopt(d, d->frame->buffer);
         return FOVEA_OK;
     }
-    write_taps(d->frame, geometry, d->frame->picture.pixel_bytes);
+    write_taps(d, d->frame->picture.pixel_bytes);
     d->frame->form = FV_FRAME_SOURCE;
     if (fv_device_resizes(d->segment, d->frame)) {
         fetch_raw(d);
         return FOVEA_OK;
     }
-    fv_buffer *resized = take(d, fv_resized_bytes(geometry));
+    fv_buffer *resized = take(d, fv_frame_resized_bytes(d->segment));
     if (!resized)
         return fv_fail_memory(err);
-    const fovea_status status = resize_on_host(d->frame, resized, err);
+    const fovea_status status = resize_on_host(d, resized, err);
     adopt(d, resized);
     return status;
 }
@@ -132,14 +145,13 @@ static bool is_for_the_device(const decoding *d)
 static fovea_status offer_to_device(const decoding *d, bool *taken, fovea_error *err)
 {
     fv_frame *frame = d->frame;
-    const fv_geometry *geometry = &d->segment->geometry;
     fv_jpeg_scan scan;
     if (!is_for_the_device(d) ||
         !fv_jpeg_scan_read(frame->payload.data, frame->payload.bytes, &frame->picture, &scan))
         return FOVEA_OK;
-    const size_t bytes = fv_staging_size(scan.input_bytes) + fv_resize_taps_bytes(geometry);
+    const size_t bytes = fv_staging_size(scan.input_bytes) + fv_frame_taps_bytes(d->segment);
     const size_t reserved =
-        fv_source_bytes(frame, geometry) + frame->picture.decoding_bytes / (size_t)d->segment->frame_count;
+        fv_source_bytes(d->segment, frame) + frame->picture.decoding_bytes / (size_t)d->segment->frame_count;
     *taken = bytes <= reserved && fv_device_decodes(d->segment, &scan.job, bytes);
     if (!*taken)
         return FOVEA_OK;
@@ -147,11 +159,13 @@ static fovea_status offer_to_device(const decoding *d, bool *taken, fovea_error 
         return fv_fail_memory(err);
 
     fv_jpeg_scan_write(&scan, frame->buffer->data);
-    write_taps(frame, geometry, scan.input_bytes);
+    write_taps(d, scan.input_bytes);
     frame->form = FV_FRAME_JPEG;
     frame->jpeg = scan.job;
     const fv_pixels stored = fv_stored_size(frame);
-    fv_jpeg_want(&frame->jpeg, fv_stored_rectangle(&stored, fv_resize_reach(&frame->resize)));
+    const fv_rectangle reach =
+        d->segment->crop_count ? fv_crops_reach(d->segment) : fv_resize_reach(&frame->resize);
+    fv_jpeg_want(&frame->jpeg, fv_stored_rectangle(&stored, reach));
     return FOVEA_OK;
 }
 
@@ -161,7 +175,7 @@ static fovea_status decode_frame(const decoding *d, fovea_error *err)
     FV_TRY(offer_to_device(d, &taken, err));
     if (taken)
         return FOVEA_OK;
-    if (!(d->frame->buffer = take(d, fv_source_bytes(d->frame, &d->segment->geometry))))
+    if (!(d->frame->buffer = take(d, fv_source_bytes(d->segment, d->frame))))
         return fv_fail_memory(err);
     if (d->segment->source == FV_SOURCE_FILE)
         FV_TRY(decode_file(d->frame, err));

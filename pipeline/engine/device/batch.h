@@ -31,6 +31,8 @@ typedef struct fv_batch {
     uint8_t *input;         /* position tables, then the frames' buffers */
     fv_copy_range *results; /* where they go: the flags, then arrays by segment, picture and layer */
     int result_count;
+    size_t uploaded_bytes;
+    uint64_t input_version; /* rises whenever work is queued that writes `input` */
     fv_event *uploaded, *started, *computed;
 } fv_batch;
 

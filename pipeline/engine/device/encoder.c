@@ -161,6 +161,7 @@ fv_batch *fv_encoder_batch(fv_encoder *encoder, uint64_t number)
 fovea_status fv_encoder_upload(fv_encoder *encoder, fv_batch *batch, fovea_error *err)
 {
     fv_batch_input *input = &encoder->input;
+    batch->input_version++;
     fv_batch_input_lay_out(input, batch, fv_encoder_tower(encoder, batch->tower));
     fv_batch_lay_out_results(batch);
     if (encoder->backend->host_memory)
@@ -170,6 +171,11 @@ fovea_status fv_encoder_upload(fv_encoder *encoder, fv_batch *batch, fovea_error
     fv_stream *stream = fv_pinned_transfer_stream(encoder->up);
     ops->copy(stream, batch->output, encoder->zeros, batch->results[0].bytes);
     FV_TRY(fv_pinned_transfer_upload(encoder->up, batch->input, input->uploads, input->upload_count, err));
+    for (const fv_device_copy *copy = input->copies; copy < input->copies + input->copy_count; copy++)
+        ops->copy(stream, copy->to, copy->from, copy->bytes);
+    batch->uploaded_bytes = input->uploaded_bytes;
+    batch->input_version +=
+        batch->usage.output > encoder->settings->output_bytes; /* the results will run on into it */
     ops->event_record(stream, batch->uploaded);
     ops->stream_follow(encoder->stream, batch->uploaded);
     return FOVEA_OK;

@@ -4,16 +4,24 @@
 
 #include "pipeline/engine/device/batch.h"
 
+typedef struct fv_device_copy {
+    void *to;
+    const void *from;
+    size_t bytes;
+} fv_device_copy;
+
 typedef struct fv_batch_input {
     /* On the device, and set by the owner. Only the compute stream uses them, so all batches share them. */
     uint8_t *scratch, *resized;
 
     uint8_t *tables;        /* on the host: position tables, or the embeddings of texts' tokens */
     fv_copy_range *uploads; /* the tables, then each frame's buffer */
+    fv_device_copy *copies; /* from the inputs of earlier batches */
     fv_jpeg_job *jpegs;
     fv_resize_job *resizes;
     fv_segment *tower_segments;
-    int upload_count, jpeg_count, resize_count;
+    int upload_count, copy_count, jpeg_count, resize_count;
+    size_t uploaded_bytes;
 } fv_batch_input;
 
 /* Allocates the lists of a zeroed input. Free them even if this fails. */

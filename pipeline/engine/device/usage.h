@@ -16,6 +16,10 @@ size_t fv_tables_bytes(const fv_job_segment *segment);
 /* Fails if a picture of the segment would not fit a batch even alone. */
 fovea_status fv_check_batch_fit(const fv_job_segment *segment, const fv_geometry *geometry, fovea_error *err);
 
+/* The usage of the segment's first crops: as many as fit a batch if the host decodes. There is at least one.
+ */
+fv_batch_usage fv_crops_that_fit(const fv_job_segment *segment);
+
 /* Adds a decoded segment to the usage of a batch of its tower, unless the batch is too full for it. An empty
  * one never is. */
 bool fv_batch_usage_add(fv_batch_usage *usage, const fv_job_segment *segment);

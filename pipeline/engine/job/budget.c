@@ -197,14 +197,21 @@ fv_buffer *fv_buffer_take(fv_budget *budget, size_t bytes)
     pthread_mutex_unlock(&budget->lock);
     if (!buffer)
         buffer = map_buffer(bytes);
-    if (!buffer)
+    if (buffer)
+        buffer->holders = 1;
+    else
         fv_budget_release(budget, bytes);
     return buffer;
 }
 
+void fv_buffer_share(fv_buffer *buffer)
+{
+    buffer->holders++;
+}
+
 void fv_buffer_return(fv_budget *budget, fv_buffer *buffer)
 {
-    if (!buffer)
+    if (!buffer || --buffer->holders)
         return;
     buffer->returned_ms = fv_now_ms();
     pthread_mutex_lock(&budget->lock);

@@ -3,6 +3,8 @@
 #ifndef FV_PIPELINE_ENGINE_JOB_BUDGET_H
 #define FV_PIPELINE_ENGINE_JOB_BUDGET_H
 
+#include <stdatomic.h>
+
 #include "base/common.h"
 
 typedef struct fv_budget fv_budget;
@@ -10,6 +12,7 @@ typedef struct fv_budget fv_budget;
 typedef struct fv_buffer {
     uint8_t *data;
     size_t capacity;
+    atomic_int holders;
     struct fv_buffer *next; /* in the cache */
     double returned_ms;     /* when it went there */
 } fv_buffer;
@@ -28,7 +31,9 @@ void fv_budget_release(fv_budget *budget, size_t bytes);
 
 /* Makes a buffer of `bytes` that the caller reserved. If memory runs out, releases them and gives null. */
 fv_buffer *fv_buffer_take(fv_budget *budget, size_t bytes);
-/* Releases the buffer and its reservation. Accepts null. */
+/* Adds a holder, who returns it too. */
+void fv_buffer_share(fv_buffer *buffer);
+/* Releases the buffer and its reservation, unless it has another holder. Accepts null. */
 void fv_buffer_return(fv_budget *budget, fv_buffer *buffer);
 
 /* Frees cached buffers until they fit beside the reservations. Call it before using reserved memory. */

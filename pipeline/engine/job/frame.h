@@ -12,7 +12,7 @@
 typedef enum fv_frame_form {
     FV_FRAME_JPEG,      /* the input of `jpeg`, then the taps of `resize` */
     FV_FRAME_SOURCE,    /* the source's pixels, then the taps of `resize` */
-    FV_FRAME_RESIZED,   /* the resized picture */
+    FV_FRAME_RESIZED,   /* the resized picture, or each of its crops */
     FV_FRAME_ON_DEVICE, /* no buffer: the resized picture is at `resize.out`, in the frame pool */
 } fv_frame_form;
 
@@ -24,7 +24,7 @@ typedef struct fv_frame {
      * their payload. */
     fv_frame_form form;
     fv_buffer *buffer;
-    size_t input_bytes; /* of the buffer, in use */
+    size_t input_bytes; /* of the buffer, in use; only with taps */
     fv_jpeg_job jpeg;
     fv_resize_job resize;
 } fv_frame;
@@ -55,12 +55,6 @@ static inline size_t fv_resize_taps_bytes(const fv_geometry *geometry)
 {
     return fv_staging_size(fv_pixel_taps_size(&geometry->x, geometry->filter)) +
            fv_staging_size(fv_pixel_taps_size(&geometry->y, geometry->filter));
-}
-
-/* The size of a buffer for the source's pixels and taps. */
-static inline size_t fv_source_bytes(const fv_frame *frame, const fv_geometry *geometry)
-{
-    return fv_staging_size(frame->picture.pixel_bytes) + fv_resize_taps_bytes(geometry);
 }
 
 /* These two take pointers into the memory at `from`, and give the same pointers into its copy at `to`. */

@@ -49,6 +49,7 @@ void fv_job_item_clear(fv_job_item *item)
     fv_video_close(item->video);
     fv_frame_choice_free(&item->choice);
     free(item->tokens);
+    free(item->crops.at);
     free(item->ranges);
     free(item->means);
     free(item->timestamps);

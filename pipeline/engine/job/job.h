@@ -1,6 +1,6 @@
 /* The records that travel through the engine. A job is a request, an item is one of its pictures, videos
  * or texts, and a segment is one picture, temporal patch or text on its way from a payload to its rows of a
- * result.
+ * result. A picture with crops has a segment for each batch of them.
  *
  * Once a job is submitted, the scheduler's lock guards all three. The exceptions are the members that only
  * the completer uses, and a segment that a thread has taken out of its queue: its frames, its times and its
@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+#include "pipeline/engine/job/crop.h"
 #include "pipeline/engine/job/frame.h"
 #include "pipeline/engine/settings/fault.h"
 #include "pipeline/engine/settings/settings.h"
@@ -60,8 +61,11 @@ typedef struct fv_job_segment {
     fv_source source;
     fv_decode_range *range; /* with FV_SOURCE_VIDEO */
     fv_frame frames[FV_MAX_TEMPORAL];
-    int frame_count; /* 0 for a text; the last frame fills the rest of a temporal patch */
-    fv_geometry geometry;
+    int frame_count;      /* 0 for a text; the last frame fills the rest of a temporal patch */
+    fv_geometry geometry; /* with crops, that of the first */
+    fv_crop *crops;       /* its share of the item's */
+    int crop_count, crop_patches;
+    bool follows; /* it waits for the item's first segment to be decoded, and is never decoded itself */
     fv_output_form form;
     size_t out_bytes;         /* of each of its arrays */
     fv_jpeg_place jpeg_place; /* the host, once the device has returned the segment */
@@ -86,6 +90,7 @@ struct fv_job_item {
     fv_job_segment *segments;
     int segment_count;
     fv_tokens *tokens; /* of a text */
+    fv_crops crops;
 
     /* Videos and lists of frames. */
     fv_frame_choice choice;
@@ -175,10 +180,21 @@ static inline int fv_arrays_each(const fv_output_form *form)
     return FV_MAX(form->layer_count, 1);
 }
 
+/* A segment's pictures are its crops, or else it is one. Each is a segment to the tower. */
 static inline int fv_picture_count(const fv_job_segment *segment)
 {
-    (void)segment;
-    return 1;
+    return FV_MAX(segment->crop_count, 1);
+}
+
+static inline const fv_geometry *fv_geometry_at(const fv_job_segment *segment, int picture)
+{
+    return segment->crop_count ? &segment->crops[picture].geometry : &segment->geometry;
+}
+
+static inline size_t fv_scratch_bytes_at(const fv_job_segment *segment, int picture)
+{
+    return segment->crop_count ? segment->crops[picture].scratch_bytes
+                               : fv_resize_scratch_bytes(&segment->geometry);
 }
 
 static inline int fv_array_count(const fv_job_segment *segment)
@@ -190,6 +206,38 @@ static inline int fv_array_count(const fv_job_segment *segment)
 static inline int fv_patch_count(const fv_geometry *geometry)
 {
     return geometry->grid_width * geometry->grid_height;
+}
+
+static inline int fv_segment_patches(const fv_job_segment *segment)
+{
+    return segment->crop_count ? segment->crop_patches : fv_patch_count(&segment->geometry);
+}
+
+/* ---- The sizes of a frame's buffers, which with crops serve all of the item's segments ---- */
+
+static inline size_t fv_frame_taps_bytes(const fv_job_segment *segment)
+{
+    return segment->crop_count ? segment->item->crops.taps_bytes : fv_resize_taps_bytes(&segment->geometry);
+}
+
+/* For the source's pixels and the taps. */
+static inline size_t fv_source_bytes(const fv_job_segment *segment, const fv_frame *frame)
+{
+    return fv_staging_size(frame->picture.pixel_bytes) + fv_frame_taps_bytes(segment);
+}
+
+static inline size_t fv_frame_resized_bytes(const fv_job_segment *segment)
+{
+    return segment->crop_count ? segment->item->crops.resized_bytes : fv_resized_bytes(&segment->geometry);
+}
+
+/* Floats are resampled in stored order, and a crop that is sent alone is stored upright. For the same bits,
+ * the host turns such a picture upright before it resizes the crops. Any other needs no copy, and gives 0. */
+static inline size_t fv_upright_copy_bytes(const fv_job_segment *segment)
+{
+    const fv_picture_info *picture = &segment->frames->picture;
+    const bool needed = segment->crop_count && segment->geometry.sample_bytes > 1 && picture->orientation > 1;
+    return needed ? (size_t)picture->width * (size_t)picture->height * 3 : 0;
 }
 
 #endif

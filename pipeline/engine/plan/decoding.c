@@ -38,6 +38,7 @@ void fv_plan_decoding(const fovea_request *request, fv_job_segment *segment)
 {
     for (int i = 0; i < segment->frame_count; i++)
         segment->frames[i].picture.salvage = request->salvage;
-    if (request->decode == FOVEA_DECODE_FAST)
+    if (request->decode == FOVEA_DECODE_FAST &&
+        !segment->crop_count) /* crops are in the picture's own pixels */
         reduce(segment);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "pipeline/engine/plan/crops.h"
 #include "pipeline/engine/plan/form.h"
 #include "pipeline/engine/plan/text.h"
 #include "pipeline/engine/plan/video.h"
@@ -29,6 +30,7 @@ static fovea_status check_item(const fovea_item *item, fovea_error *err)
         {"start", item->start != 0, video},
         {"end", item->end != 0, video},
         {"timestamps", item->timestamps, list},
+        {"crops", item->crop_count, !list && type != FOVEA_ITEM_VIDEO && type != FOVEA_ITEM_TEXT},
         {"format", item->format, raw},
         {"width", item->width, raw},
         {"height", item->height, raw},
@@ -55,6 +57,8 @@ static fovea_status plan_picture(const fv_item_planning *p, fovea_error *err)
     const fv_source source = p->given->type == FOVEA_ITEM_RAW ? FV_SOURCE_RAW : FV_SOURCE_FILE;
     FV_TRY(fv_create_segments(p, (fv_job_segment){.source = source}, 1, err));
     FV_TRY(fv_probe_frame(p->given, 0, source, p->item->segments->frames, err));
+    if (p->given->crop_count)
+        return fv_plan_crops(p, err);
     return fv_plan_segment(p->settings, p->item->segments, p->bounds->picture, err);
 }
 
@@ -67,6 +71,8 @@ static void shape_array(const fv_item_planning *p, fovea_result *result)
     const bool frame_by_frame = first->is_video && p->settings->model_info->temporal == 1;
     const int64_t rows = fv_form_rows(model, form, &first->geometry);
     int64_t axes[1 + FV_COUNT(result->shape)], *axis = axes;
+    if (item->crops.count)
+        *axis++ = item->crops.count;
     if (form->layer_count)
         *axis++ = form->layer_count;
     if (frame_by_frame)
@@ -89,7 +95,7 @@ static void shape_result(const fv_item_planning *p, fovea_result *result)
     const fv_job_item *item = p->item;
     const fv_job_segment *first = item->segments;
     shape_array(p, result);
-    result->grid_thw[0] = item->segment_count;
+    result->grid_thw[0] = first->is_video ? item->segment_count : 1;
     result->grid_thw[1] = first->geometry.grid_height;
     result->grid_thw[2] = first->geometry.grid_width;
     result->timestamps = item->timestamps;
@@ -104,6 +110,8 @@ fovea_status fv_plan_item(const fv_item_planning *p, fovea_error *err)
     FV_TRY(check_item(p->given, err));
     if (p->given->type == FOVEA_ITEM_TEXT)
         return fv_plan_text(p, err);
+    if (p->given->crop_count && is_video_file(p->given))
+        return fv_fail(err, FOVEA_BAD_REQUEST, "crops does not apply to a video");
     FV_TRY(p->given->type == FOVEA_ITEM_FRAMES ? fv_plan_frame_list(p, err)
            : is_video_file(p->given)           ? fv_plan_video_file(p, err)
                                                : plan_picture(p, err));

@@ -28,8 +28,8 @@ static void add_to_totals(fv_job *job, const fv_job_item *item)
 {
     job->segment_count += (size_t)item->segment_count;
     FV_FOR_EACH_SEGMENT (segment, item) {
-        job->base.patches += fv_patch_count(&segment->geometry);
-        for (int i = 0; i < segment->frame_count; i++)
+        job->base.patches += fv_segment_patches(segment);
+        for (int i = 0; i < segment->frame_count && !segment->follows; i++)
             job->base.decoded_bytes += segment->frames[i].picture.pixel_bytes;
     }
 }

@@ -57,8 +57,8 @@ fovea_status fv_probe_frame(const fovea_item *given, size_t index, fv_source sou
     return fv_picture_probe(frame->payload.data, frame->payload.bytes, &frame->picture, err);
 }
 
-static fovea_status check_memory(const fv_model_settings *settings, const fv_job_segment *segment,
-                                 fovea_error *err)
+fovea_status fv_check_decoding_memory(const fv_model_settings *settings, const fv_job_segment *segment,
+                                      fovea_error *err)
 {
     const fv_picture_info *picture = &segment->frames[0].picture;
     const uint64_t limit = settings->options.decode_bytes;
@@ -70,14 +70,22 @@ static fovea_status check_memory(const fv_model_settings *settings, const fv_job
     return FOVEA_OK;
 }
 
-fovea_status fv_plan_segment(const fv_model_settings *settings, fv_job_segment *segment, fv_sizing bounds,
-                             fovea_error *err)
+fovea_status fv_check_source_size(const fv_model_settings *settings, const fv_job_segment *segment,
+                                  fovea_error *err)
 {
     const fv_pixels stored = fv_stored_size(&segment->frames[0]);
     const int64_t limit = settings->options.max_source_pixels;
     if ((int64_t)stored.width * stored.height > limit)
         return fv_fail(err, FOVEA_TOO_LARGE, "the picture is %d x %d: max_source_pixels is %" PRId64,
                        stored.width, stored.height, limit);
+    return FOVEA_OK;
+}
+
+fovea_status fv_plan_segment(const fv_model_settings *settings, fv_job_segment *segment, fv_sizing bounds,
+                             fovea_error *err)
+{
+    const fv_pixels stored = fv_stored_size(&segment->frames[0]);
+    FV_TRY(fv_check_source_size(settings, segment, err));
     segment->tower = &settings->vision_tower;
     bounds.width = fv_upright_width(&stored);
     bounds.height = fv_upright_height(&stored);
@@ -86,5 +94,5 @@ fovea_status fv_plan_segment(const fv_model_settings *settings, fv_job_segment *
         fv_plan_decoding(&segment->job->request, segment);
     segment->out_bytes = fv_form_bytes(settings->model, &segment->form, &segment->geometry);
     FV_TRY(fv_check_batch_fit(segment, &segment->geometry, err));
-    return check_memory(settings, segment, err);
+    return fv_check_decoding_memory(settings, segment, err);
 }

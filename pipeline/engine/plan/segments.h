@@ -27,4 +27,10 @@ fovea_status fv_probe_frame(const fovea_item *given, size_t index, fv_source sou
 fovea_status fv_plan_segment(const fv_model_settings *settings, fv_job_segment *segment, fv_sizing bounds,
                              fovea_error *err);
 
+/* The first and the last of its checks. */
+fovea_status fv_check_source_size(const fv_model_settings *settings, const fv_job_segment *segment,
+                                  fovea_error *err);
+fovea_status fv_check_decoding_memory(const fv_model_settings *settings, const fv_job_segment *segment,
+                                      fovea_error *err);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "pipeline/engine/decode/crops.h"
 #include "pipeline/engine/decode/decode.h"
 #include "pipeline/engine/decode/readers.h"
 #include "pipeline/engine/schedule/lanes.h"
@@ -113,7 +114,7 @@ static fv_job_segment *first_available(const fv_backlog *backlog, const fv_lane 
     const bool has_sessions = lane->is_video && backlog->settings->sessions;
     for (fv_job_segment *segment = fv_queue_first(&lane->waiting); segment && (host_is_free || has_sessions);
          segment = next_after_range(segment)) {
-        if (segment->range && segment->range->busy)
+        if (segment->follows || (segment->range && segment->range->busy))
             continue;
         if (segment->range && fv_sessions_can_take(backlog->sessions, segment))
             return segment;
@@ -251,7 +252,14 @@ void fv_backlog_decline(fv_backlog *backlog, fv_job_segment *segment)
 
 void fv_backlog_add_decoded(fv_backlog *backlog, fv_job_segment *segment)
 {
-    fv_queue_add(&backlog_of(backlog, segment)->decoded, segment);
+    fv_queue *decoded = &backlog_of(backlog, segment)->decoded;
+    fv_queue_add(decoded, segment);
+    const fv_job_segment *end = segment->item->segments + segment->item->segment_count;
+    for (fv_job_segment *next = segment + 1; next < end && next->follows; next++) {
+        fv_share_frame(segment, next);
+        fv_lane_take(next, fv_lane_offer(next, segment->tower->capacity.rows));
+        fv_queue_add(decoded, next);
+    }
 }
 
 const fv_queue *fv_backlog_decoded(const fv_backlog *backlog, const fv_tower_settings *tower)

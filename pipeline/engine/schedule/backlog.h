@@ -36,6 +36,7 @@ void fv_backlog_decline(fv_backlog *backlog, fv_job_segment *segment);
 /* Takes the next text out of its lane, or gives null if enough of them are ahead of it. */
 fv_job_segment *fv_backlog_claim_text(fv_backlog *backlog);
 
+/* The segments that follow it come along, each with the tag that its lane's share gives it. */
 void fv_backlog_add_decoded(fv_backlog *backlog, fv_job_segment *segment);
 const fv_queue *fv_backlog_decoded(const fv_backlog *backlog, const fv_tower_settings *tower);
 

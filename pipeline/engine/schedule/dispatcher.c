@@ -35,7 +35,7 @@ static bool has_full_batch(const fv_backlog *backlog, const fv_tower_settings *t
     for (const fv_job_segment *segment = fv_queue_first(decoded); segment; segment = fv_queue_next(segment))
         if (!fv_batch_usage_add(&usage, segment))
             return true;
-    return usage.segments == tower->capacity.segments;
+    return usage.pictures == tower->capacity.segments;
 }
 
 /* The first decoded segment of the preferred tower, or null. Counts the towers that have one. */
@@ -78,8 +78,7 @@ static void fill(const fv_stage_modules *with, fv_batch *batch)
     const fv_queue *decoded = fv_backlog_decoded(with->backlog, batch->tower);
     fv_batch_usage *usage = &batch->usage;
     for (fv_job_segment *segment; (segment = fv_queue_first(decoded));) {
-        const bool too_long =
-            usage->segments && usage->patches + fv_patch_count(&segment->geometry) > most_patches;
+        const bool too_long = usage->segments && usage->patches + fv_segment_patches(segment) > most_patches;
         if (too_long || !fv_batch_usage_add(usage, segment))
             break;
         fv_backlog_take(with->backlog, segment);

@@ -88,7 +88,7 @@ static void end_segment(fv_jobs *jobs, fv_job_segment *segment)
         record_timing(job, segment); /* the last to get here is the slowest */
     if (fv_backlog_leave(jobs->backlog, segment))
         fv_lock_signal(jobs->lock, FV_CAN_DECODE);
-    jobs->queued_patches[job->model_index] -= fv_patch_count(&segment->geometry);
+    jobs->queued_patches[job->model_index] -= fv_segment_patches(segment);
     if (!--job->unended)
         finish(jobs, job);
 }
@@ -257,7 +257,7 @@ static void enqueue(fv_jobs *jobs, fv_job *job)
     fovea_error refusal = jobs->device_failure;
     for (fv_job_item *item = job->items; item < end; item++) {
         FV_FOR_EACH_SEGMENT (segment, item) {
-            jobs->queued_patches[job->model_index] += fv_patch_count(&segment->geometry);
+            jobs->queued_patches[job->model_index] += fv_segment_patches(segment);
             if (!refusal.status && !fv_backlog_join(jobs->backlog, segment))
                 refusal.status = fv_fail_memory(&refusal);
         }

@@ -44,7 +44,7 @@ void fv_lane_leave(fv_job_segment *segment)
         return;
     segment->lane = NULL;
     if (segment->tag != FV_NO_TAG && !segment->encode_started)
-        lane->next_tag -= fv_patch_count(&segment->geometry);
+        lane->next_tag -= fv_segment_patches(segment);
     if (--lane->members)
         return;
     LIST_REMOVE(lane, link);
@@ -65,12 +65,12 @@ void fv_lane_take(fv_job_segment *segment, int64_t tag)
     segment->tag = tag;
     if (segment->serial == 0)
         segment->job->first_tag = tag;
-    segment->lane->next_tag = FV_MAX(segment->lane->next_tag, tag) + fv_patch_count(&segment->geometry);
+    segment->lane->next_tag = FV_MAX(segment->lane->next_tag, tag) + fv_segment_patches(segment);
 }
 
 void fv_lanes_advance(fv_lanes *lanes, const fv_job_segment *segment)
 {
-    const int64_t end = segment->tag + fv_patch_count(&segment->geometry);
+    const int64_t end = segment->tag + fv_segment_patches(segment);
     if (end <= segment->lane->virtual_time)
         return;
     fv_lane *lane;

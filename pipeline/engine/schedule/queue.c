@@ -30,7 +30,7 @@ void fv_queue_add(fv_queue *queue, fv_job_segment *segment)
         TAILQ_INSERT_HEAD(&queue->segments, segment, link);
     segment->queue = queue;
     queue->count++;
-    queue->patches += fv_patch_count(&segment->geometry);
+    queue->patches += fv_segment_patches(segment);
 }
 
 void fv_queue_remove(fv_job_segment *segment)
@@ -39,5 +39,5 @@ void fv_queue_remove(fv_job_segment *segment)
     TAILQ_REMOVE(&queue->segments, segment, link);
     segment->queue = NULL;
     queue->count--;
-    queue->patches -= fv_patch_count(&segment->geometry);
+    queue->patches -= fv_segment_patches(segment);
 }

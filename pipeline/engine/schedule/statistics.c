@@ -23,7 +23,10 @@ static fovea_stats *totals_of(fv_statistics *statistics, const fv_tower_settings
 
 void fv_statistics_count_decoding(fv_statistics *statistics, const fv_job_segment *segment)
 {
-    totals_of(statistics, segment->tower)->decode_ms += segment->decode_ended - segment->decode_started;
+    fovea_stats *totals = totals_of(statistics, segment->tower);
+    totals->decode_ms += segment->decode_ended - segment->decode_started;
+    if (segment->source == FV_SOURCE_FILE)
+        totals->decoded_pictures += (uint64_t)segment->frame_count;
 }
 
 void fv_statistics_count_session(fv_statistics *statistics, const fv_job_segment *segment, bool declined)
@@ -47,7 +50,8 @@ void fv_statistics_count_batch(fv_statistics *statistics, const fv_batch *batch,
     const int64_t eighths =
         FV_DIV_UP((int64_t)usage->patches * FOVEA_FILL_BUCKETS, batch->tower->capacity.patches);
     totals->batches++;
-    totals->segments += (uint64_t)usage->segments;
+    totals->segments += (uint64_t)usage->pictures;
+    totals->uploaded_bytes += batch->uploaded_bytes;
     totals->patches += (uint64_t)usage->patches;
     totals->device_jpegs += (uint64_t)usage->jpegs;
     totals->batch_fill[FV_MIN(eighths, FOVEA_FILL_BUCKETS) - 1]++;

@@ -179,6 +179,8 @@ typedef struct fovea_stats {
     uint64_t device_jpegs, returned_jpegs;
     /* Sampled frames that the device decoded, and videos that it began and then left to the host. */
     uint64_t device_frames, returned_videos;
+    uint64_t decoded_pictures; /* picture files, by either decoder; all the crops of one count once */
+    uint64_t uploaded_bytes;   /* of batches, to a GPU */
 } fovea_stats;
 
 FOVEA_API void fovea_statistics_sized(fovea_engine *engine, fovea_stats *stats, size_t stats_size);
@@ -254,6 +256,11 @@ typedef struct fovea_item {
     int64_t stride;     /* bytes per row of the first plane */
     const char *matrix; /* YUV: "bt601" (the default), "bt709" or "bt2020" */
     const char *range;  /* YUV: "limited" (the default) or "full" */
+
+    /* One picture or raw frame: x, y, width and height of each crop, in pixels of the upright picture. The
+     * result gains a first axis, whose entries are what those crops would give alone. */
+    const int *crops;
+    size_t crop_count;
 } fovea_item;
 
 typedef struct fovea_request {
@@ -291,7 +298,7 @@ typedef struct fovea_result {
      * about: with `crops`, or for a video's frames. */
     int outer_axis;
     int64_t shape[3];
-    int grid_thw[3]; /* zeros for a text */
+    int grid_thw[3]; /* zeros for a text; with crops, the first one's */
     int text_tokens; /* of a text, with its special tokens but not its padding; otherwise 0 */
     size_t bytes;
     void *data; /* row-major, little-endian; see fovea_submit */

@@ -3,7 +3,7 @@ pkg_check_modules(JPEG REQUIRED IMPORTED_TARGET libjpeg)
 add_library(engine_fixture STATIC fixture.c)
 target_link_libraries(engine_fixture PUBLIC mock_gpu PRIVATE PkgConfig::JPEG)
 target_compile_definitions(engine_fixture PRIVATE FOVEA_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests")
-foreach(name engine_clips engine_dense engine_device engine_faults engine_jpeg engine_models engine_queue engine_requests
+foreach(name engine_clips engine_crops engine_dense engine_device engine_faults engine_jpeg engine_models engine_queue engine_requests
         engine_shares engine_text)
     fovea_unit_test(${name} engine_fixture)
 endforeach()

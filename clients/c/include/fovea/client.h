@@ -99,6 +99,10 @@ typedef struct fovea_query_item {
     const char *format; /* of raw pixels, such as "rgb" or "nv12" */
     int64_t width, height, stride;
     const char *matrix, *range;
+
+    const int
+        *crops; /* of a picture or raw frame: x, y, width and height of each; the array gains a first axis */
+    size_t crop_count;
 } fovea_query_item;
 
 typedef struct fovea_query {
