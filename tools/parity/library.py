@@ -11,7 +11,7 @@ from tools.parity.header import CONSTANTS, TYPES
 from tools.reference import pictures
 from tools.reference.tensorfile import Floats
 
-TOKENS, POOLED = CONSTANTS["FOVEA_OUTPUT_TOKENS"], CONSTANTS["FOVEA_OUTPUT_POOLED"]
+TOKENS, POOLED, LOGITS = (CONSTANTS[f"FOVEA_OUTPUT_{name}"] for name in ("TOKENS", "POOLED", "LOGITS"))
 FRAMES, TEXT = CONSTANTS["FOVEA_ITEM_FRAMES"], CONSTANTS["FOVEA_ITEM_TEXT"]
 Error, Options, Payload, Item, Request, Result, Job = (
     TYPES[f"fovea_{name}"] for name in ("error", "options", "payload", "item", "request", "result", "job")
@@ -45,6 +45,10 @@ def _payloads(files: Sequence[bytes]) -> Any:
     )
 
 
+def _integers(values: Any) -> Any:
+    return np.ascontiguousarray(values, np.intc)
+
+
 def _type_of(path: Path) -> int:
     return FRAMES if path.is_dir() else TEXT if path.suffix == ".txt" else 0
 
@@ -70,12 +74,29 @@ class Engine:
     def close(self) -> None:
         self._library.fovea_close(self._handle)
 
+    @property
+    def info(self) -> Any:
+        self._library.fovea_describe.restype = c.POINTER(TYPES["fovea_info"])
+        return self._library.fovea_describe(self._handle).contents
+
+    def statistics(self) -> Any:
+        stats = TYPES["fovea_stats"]()
+        self._library.fovea_statistics_sized(self._handle, c.byref(stats), *sizes(type(stats)))
+        return stats
+
     def time_encoder(self, width: int, height: int, batch: int, runs: int) -> list[float]:
         ms, patches = (c.c_double * runs)(), c.c_int64()
         call(self._library.fovea_time_encoder, self._handle, width, height, batch, runs, ms, c.byref(patches))
         return list(ms)
 
-    def embed(self, paths: Sequence[Path], output: int) -> list[Floats]:
+    def embed(
+        self,
+        paths: Sequence[Path],
+        output: int,
+        size: tuple[int, int] | None = None,
+        layers: Sequence[int] = (),
+        crops: Sequence[Sequence[int]] = (),
+    ) -> list[Floats]:
         """They go in one request. A folder is a clip, and a .txt file is a text."""
         files = [[file.read_bytes() for file in pictures.files_of(path)] for path in paths]
         payloads = [_payloads(group) for group in files]
@@ -83,7 +104,11 @@ class Engine:
             Item(type=_type_of(path), payloads=c.addressof(group), payload_count=len(group))
             for path, group in zip(paths, payloads, strict=True)
         ]
-        return self._run(items, [path.name for path in paths], output)
+        boxes, states = _integers(crops), _integers(layers)
+        for item in items:
+            item.crops, item.crop_count = boxes.ctypes.data, len(boxes)
+        fields = {"size": size or (0, 0), "layers": states.ctypes.data, "layer_count": len(states)}
+        return self._run(items, [path.name for path in paths], output, **fields)
 
     def embed_text(self, text: str) -> Floats:
         data = [text.encode()]
@@ -92,9 +117,9 @@ class Engine:
             0
         ]
 
-    def _run(self, items: list[Any], names: list[str], output: int) -> list[Floats]:
+    def _run(self, items: list[Any], names: list[str], output: int, **fields: Any) -> list[Floats]:
         array, job = (Item * len(items))(*items), c.POINTER(Job)()
-        request = Request(items=c.addressof(array), item_count=len(items), output=output)
+        request = Request(items=c.addressof(array), item_count=len(items), output=output, **fields)
         call(
             self._library.fovea_embed_sized,
             self._handle,
