@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support import pages
 from tests.support.needs import need_module
@@ -32,6 +33,14 @@ def test_the_api_page_runs(tmp_path, capfd):
 def test_the_camera_page_runs(tmp_path):
     need_module("live")
     assert pages.run(ROOT / "docs" / "camera.md", tmp_path) == 6
+
+
+def test_the_page_on_patch_features_runs(tmp_path):
+    assert pages.run(ROOT / "docs" / "dense-features.md", tmp_path) == 8
+    assert (
+        Image.open(tmp_path / "features.png").size == Image.open(tmp_path / "anomalies.png").size == (37, 37)
+    )
+    assert len(np.load(tmp_path / "crops.npy")) == 2
 
 
 def test_the_recipe_for_another_size_gives_that_size(tmp_path):
