@@ -8,6 +8,7 @@
 
 enum { INSTANT_PAYLOADS = 32, INSTANT_BYTES = 4 << 20, SHORT_PAYLOADS = 256, SHORT_BYTES = 128 << 20 };
 enum { INSTANT_TEXT_BYTES = 1 << 10, SHORT_TEXT_BYTES = 256 << 10 }; /* tokenizing reads every byte */
+enum { INSTANT_CROPS = 64, SHORT_CROPS = 4096 };                     /* each has filters to size */
 
 static bool is_jpeg_or_png(const fovea_payload *payload)
 {
@@ -18,11 +19,12 @@ static bool is_jpeg_or_png(const fovea_payload *payload)
 
 fv_plan_cost fv_estimate_plan(const fovea_request *request, bool hashed)
 {
-    size_t payloads = 0, bytes = 0, text_bytes = 0;
+    size_t payloads = 0, bytes = 0, text_bytes = 0, crops = 0;
     bool simple = true;
     for (const fovea_item *item = request->items; item < request->items + request->item_count; item++) {
         payloads += item->payload_count;
-        if (item->type == FOVEA_ITEM_VIDEO || payloads > SHORT_PAYLOADS)
+        crops += item->crop_count;
+        if (item->type == FOVEA_ITEM_VIDEO || payloads > SHORT_PAYLOADS || crops > SHORT_CROPS)
             return FV_PLAN_LONG;
         for (size_t i = 0; i < item->payload_count; i++) {
             const fovea_payload *payload = &item->payloads[i];
@@ -38,7 +40,7 @@ fv_plan_cost fv_estimate_plan(const fovea_request *request, bool hashed)
     }
     if (bytes > SHORT_BYTES || text_bytes > SHORT_TEXT_BYTES)
         return FV_PLAN_LONG;
-    simple = simple && text_bytes <= INSTANT_TEXT_BYTES;
+    simple = simple && text_bytes <= INSTANT_TEXT_BYTES && crops <= INSTANT_CROPS;
     return simple && payloads <= INSTANT_PAYLOADS && bytes <= INSTANT_BYTES ? FV_PLAN_INSTANT : FV_PLAN_SHORT;
 }
 

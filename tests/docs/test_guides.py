@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from tests.support import pages
-from tests.support.needs import need_module
+from tests.support.needs import need_module, need_tool
 from tests.support.package import noise, serve
 from tests.support.program import DINO, ROOT
 

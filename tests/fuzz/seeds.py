@@ -107,10 +107,11 @@ def requests() -> Iterator[bytes]:
     items = [
         {"type": "image"},
         {"type": "video", "num_frames": 4, "start": 1, "end": 2.5},
-        {"type": "raw", "format": "rgb", "width": 4, "height": 4},
+        {"type": "raw", "format": "rgb", "width": 4, "height": 4, "crops": [[0, 1, 2, 3], [1, 1, 1, 1]]},
         {"type": "frames", "count": 2, "timestamps": [0, 0.5], "fps": 2, **layout},
     ]
     options = {"output": "pooled", "dtype": "int8", "normalize": True, "fit": "stretch", "max_pixels": 4096}
+    options |= {"size": [28, 14], "layers": [0, -1]}
     steering = {
         "deadline_ms": 5,
         "priority": -1,

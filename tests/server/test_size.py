@@ -27,6 +27,9 @@ def test_each_size_has_a_fingerprint_whatever_the_fit(serve):
     asked = [{}, {"fit": "stretch"}, {"size": [56, 56]}, {"size": [70, 56]}, {"size": [56, 70]}]
     replies = [client.ask(WIDE, **fields) for fields in asked]
     assert len({reply.header["fingerprint"] for reply in replies}) == len(asked)
+    assert (
+        replies[3].header["fingerprint"] == "7978edef87de4171c75913baef2b49f9"
+    )  # users store it, so it must stay
     assert replies[1].frames == replies[2].frames != replies[0].frames
     again = client.ask(WIDE, size=[70, 56], fit="stretch", fingerprint=replies[3].header["fingerprint"])
     assert again.frames == replies[3].frames

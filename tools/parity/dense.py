@@ -137,7 +137,7 @@ def check_crops(engine: Engine, work: Path) -> tuple[bool, str]:
 
 def check_model(model: Path, args: argparse.Namespace) -> Iterator[tuple[str, str, tuple[bool, str]]]:
     torch_device = "cpu" if args.device == "cpu" else "cuda"
-    tower = cache(partial(DenseTower, model))
+    tower: Callable[[str, str], DenseTower] = cache(partial(DenseTower, model))
     photos = [p for p in inputs.synthetic_pictures(args.work, 0).paths if p.name != "full_hd.jpg"]
 
     def paths_for(size: Size | None) -> list[Path]:

@@ -47,15 +47,15 @@ class DenseTower(Tower):
         """DINOv2 and DINOv3 take any size unasked."""
         if size and "interpolate_pos_encoding" in inspect.signature(model.forward).parameters:
             options["interpolate_pos_encoding"] = True
-        return model(**inputs, **options)
+        with torch.inference_mode():
+            return model(**inputs, **options)
 
-    @torch.inference_mode()
     def results(self, path: Path, size: Size | None = None) -> dict[str, Floats]:
         """`layer 0`, `layer 1` and so on, `tokens` and `pooled` but for Qwen, and a classifier's `logits`."""
         inputs, found = self._inputs(path, size), {}
         if self._qwen:
-            grid = inputs["image_grid_thw"]
-            states = self._model(inputs["pixel_values"], grid, output_hidden_states=True).hidden_states
+            patches = {"hidden_states": inputs["pixel_values"], "grid_thw": inputs["image_grid_thw"]}
+            states = self._run(self._model, patches, None, output_hidden_states=True).hidden_states
         else:
             out = self._run(self._model, inputs, size, output_hidden_states=True)
             kept = inputs["pixel_attention_mask"][0].bool() if "pixel_attention_mask" in inputs else ...

@@ -146,7 +146,7 @@ const fv_command fv_compare_command = {
                  "fovea compare --model facebook/dinov2-small --precision fp32 --dtype binary ~/Pictures"},
     .groups = {{"Options", flags},
                {"Request", .make = fv_make_request_flag},
-               {"Video and raw frames", .make = fv_make_item_flag}},
+               {"Crops, video and raw frames", .make = fv_make_item_flag}},
     .settings = FV_ENGINE_SETTINGS,
     .takes_operands = true,
     .run = run,

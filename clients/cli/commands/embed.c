@@ -276,7 +276,7 @@ const fv_command fv_embed_command = {
                {"With a folder", fv_indexer_flags},
                {"Text", fv_text_flags},
                {"Request", .make = fv_make_request_flag},
-               {"Video and raw frames", .make = fv_make_item_flag},
+               {"Crops, video and raw frames", .make = fv_make_item_flag},
                {"Connection", fv_remote_flags}},
     .settings = FV_ENGINE_SETTINGS,
     .takes_operands = true,

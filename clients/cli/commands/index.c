@@ -95,7 +95,7 @@ const fv_command fv_index_command = {
     .groups = {{"Options", flags},
                {"Indexing", fv_indexer_flags},
                {"Request", .make = fv_make_request_flag},
-               {"Video and raw frames", .make = fv_make_item_flag},
+               {"Crops, video and raw frames", .make = fv_make_item_flag},
                {"Connection", fv_remote_flags}},
     .settings = FV_ENGINE_SETTINGS,
     .takes_operands = true,

@@ -181,7 +181,7 @@ const fv_command fv_load_command = {
                {"Connection", fv_remote_flags},
                {"Text", fv_text_flags},
                {"Request", .make = fv_make_request_flag},
-               {"Video and raw frames", .make = fv_make_item_flag}},
+               {"Crops, video and raw frames", .make = fv_make_item_flag}},
     .takes_operands = true,
     .run = run,
 };

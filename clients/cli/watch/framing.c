@@ -49,7 +49,7 @@ fovea_status fv_framing_choose(fv_embedder *embedder, const fovea_query *asked, 
 {
     *framing = (fv_framing){.query = *asked};
     if (!asked->output)
-        framing->query.output = "pooled";
+        framing->query.output = asked->layer_count ? "tokens" : "pooled";
     const bool ours_to_choose = !asked->fit && !asked->size[0];
     if (ours_to_choose)
         framing->query.fit = "stretch";

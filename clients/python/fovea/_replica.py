@@ -154,7 +154,11 @@ class Replica:
     def send(self, call: Call) -> None:
         assert self.info
         output = call.fields.get("output") or self.info.get("defaults", {}).get("output")
-        large = call.op == "embed" and output == "tokens" and "parts" not in call.fields
+        large = (
+            call.op == "embed"
+            and (output == "tokens" or "layers" in call.fields)
+            and "parts" not in call.fields
+        )
         region = self._regions.take() if large else None
         call.id = str(next(_serials))
         header = call.header(id=call.id, shm=region.name) if region else call.header(id=call.id)
