@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.support.api import ANY_PORT, encoded, uri
 from tests.support.server import ODD, WIDE
-from tests.support.waiting import PATIENCE, wait_until
+from tests.support.waiting import PATIENCE, growing_limits, wait_until
 
 URI = uri(WIDE)
 MIB = 1 << 20
@@ -138,8 +138,21 @@ def test_requests_in_a_row_on_one_connection(api):
         assert replies.read().count(b"HTTP/1.1 200 OK") == 3
 
 
-def test_the_drain_finishes_what_was_admitted_and_refuses_the_rest(serve):
-    server = serve(api=ANY_PORT, batch_wait_ms="1min", batch_patches=160, drain_timeout_ms="1min")
+def test_the_drain_finishes_what_was_admitted(holding):
+    for seconds in growing_limits(0.2):
+        server = holding(batch_wait_ms=seconds * 1000)
+        api = server.api()
+        api.submit(input=URI)
+        wait_until(lambda server=server: server.metric('requests_total{op="embed"}'))
+        server.process.send_signal(signal.SIGTERM)
+        response = api.receive()
+        assert response.status == 200 and server.process.wait(PATIENCE) == 0
+        if response.headers["Connection"] == "close":  # so the drain had begun
+            break
+
+
+def test_the_drain_refuses_new_requests_and_answers_those_that_it_gives_up(holding):
+    server = holding()
     admitted = held(server)
     slow = stalled(server, 100_000)
     server.process.send_signal(signal.SIGTERM)
