@@ -176,11 +176,11 @@ const fv_kernel_set *fv_select_kernels(const char *name, fv_dtype precision, fov
 /* The fastest INT8 GEMM that belongs to a set and runs on this CPU. */
 const fv_gemm_kernel *fv_select_int8(const fv_kernel_set *set);
 
-#define FV_DECLARE_KERNELS(isa)                          \
-    extern const fv_gemm_kernel fv_gemm_##isa;           \
-    extern const fv_attention_kernel fv_attention_##isa; \
-    extern const fv_resize_kernel fv_resize_##isa;       \
-    fv_norm_kernel fv_norm_##isa;                        \
+#define FV_DECLARE_KERNELS(isa)                                    \
+    extern const fv_gemm_kernel fv_gemm_##isa, fv_int8_gemm_##isa; \
+    extern const fv_attention_kernel fv_attention_##isa;           \
+    extern const fv_resize_kernel fv_resize_##isa;                 \
+    fv_norm_kernel fv_norm_##isa;                                  \
     fv_nvfp4_kernel fv_fake_nvfp4_##isa
 
 FV_DECLARE_KERNELS(scalar);
@@ -188,8 +188,8 @@ FV_DECLARE_KERNELS(avx2);
 FV_DECLARE_KERNELS(avx512);
 FV_DECLARE_KERNELS(neon);
 extern const fv_gemm_kernel fv_gemm_avx512_bf16, fv_gemm_amx;
-extern const fv_gemm_kernel fv_int8_gemm_scalar, fv_int8_gemm_avx2, fv_int8_gemm_avx2_vnni,
-    fv_int8_gemm_avx512_vnni, fv_int8_gemm_amx, fv_int8_gemm_neon, fv_int8_gemm_neon_dot;
+extern const fv_gemm_kernel fv_int8_gemm_avx2_vnni, fv_int8_gemm_avx512_vnni, fv_int8_gemm_amx,
+    fv_int8_gemm_neon_dot;
 
 #define FV_JOIN_(name, isa) name##_##isa
 #define FV_JOIN(name, isa) FV_JOIN_(name, isa)

@@ -31,11 +31,11 @@ typedef struct int8_candidate {
     const fv_gemm_kernel *kernel;
 } int8_candidate;
 
-/* The fastest of each set first. */
+/* The fastest of each set first. A set's kernels have vectors of one width, so they give the same bits. */
 static const int8_candidate INT8_CANDIDATES[] = {
 #if defined(__x86_64__)
     {"amx", NULL, &fv_int8_gemm_amx},       {"avx512", fv_has_avx512_vnni, &fv_int8_gemm_avx512_vnni},
-    {"avx512", NULL, &fv_int8_gemm_avx2},   {"avx2", fv_has_avx2_vnni, &fv_int8_gemm_avx2_vnni},
+    {"avx512", NULL, &fv_int8_gemm_avx512}, {"avx2", fv_has_avx2_vnni, &fv_int8_gemm_avx2_vnni},
     {"avx2", NULL, &fv_int8_gemm_avx2},
 #elif defined(__aarch64__)
     {"neon", fv_has_neon_dot, &fv_int8_gemm_neon_dot},

@@ -15,7 +15,7 @@ ALWAYS_INLINE vint vdot(vint sums, vint inputs, vint weights)
     return sums + ((vint)((vunsigned)pairs << 16) >> 16) + (pairs >> 16);
 }
 
-#elif FV_VECTOR_BYTES == 64
+#elif FV_VECTOR_BYTES == 64 && defined(FV_DOT)
 
 enum { INPUT_OFFSET = 128, TILE_SPEED = 4 };
 
@@ -44,6 +44,19 @@ ALWAYS_INLINE vint vdot(vint sums, vint inputs, vint weights)
     const __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)weights),
                                                _mm256_sign_epi8((__m256i)inputs, (__m256i)weights));
     return sums + (vint)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+}
+
+#elif FV_VECTOR_BYTES == 64
+
+enum { INPUT_OFFSET = 0, TILE_SPEED = 1 };
+
+/* Likewise. */
+ALWAYS_INLINE vint vdot(vint sums, vint inputs, vint weights)
+{
+    const __m512i a = (__m512i)inputs, b = (__m512i)weights;
+    const __m512i moved = _mm512_mask_sub_epi8(a, _mm512_movepi8_mask(b), _mm512_setzero_si512(), a);
+    return sums +
+           (vint)_mm512_madd_epi16(_mm512_maddubs_epi16(_mm512_abs_epi8(b), moved), _mm512_set1_epi16(1));
 }
 
 #elif defined(FV_DOT)

@@ -3,6 +3,9 @@
 
 #ifdef FV_AMX
 enum { GEMM_ROWS = 32, GEMM_VECTORS = 2, GEMM_WORDS = 256, GEMM_STREAMS = 0 };
+#elif defined(FV_INT8_OPERANDS) && \
+    !defined(FV_DOT) /* a dot product of several instructions needs registers */
+enum { GEMM_ROWS = 4, GEMM_VECTORS = 4, GEMM_WORDS = 512, GEMM_STREAMS = 1 };
 #else
 enum { GEMM_ROWS = 6, GEMM_VECTORS = 4, GEMM_WORDS = 512, GEMM_STREAMS = 1 };
 #endif

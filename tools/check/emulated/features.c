@@ -1,6 +1,8 @@
 /* The stand-ins need only AVX2. */
 #include "kernels/cpu/features.h"
 
+#include <stdlib.h>
+
 bool fv_has_avx2(void)
 {
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
@@ -8,12 +10,12 @@ bool fv_has_avx2(void)
 
 bool fv_has_avx2_vnni(void)
 {
-    return fv_has_avx2();
+    return fv_has_avx512_vnni();
 }
 
 bool fv_has_avx512_vnni(void)
 {
-    return fv_has_avx2();
+    return fv_has_avx2() && !getenv("FOVEA_WITHOUT_VNNI");
 }
 
 bool fv_has_avx512(void)
