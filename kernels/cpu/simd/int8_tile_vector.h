@@ -82,6 +82,19 @@ ALWAYS_INLINE vint vdot(vint sums, vint inputs, vint weights)
 
 enum { TILE_STEP = 4 }; /* words of depth, unrolled */
 
+/* Integer sums may be reordered, and GCC does so until the tile no longer fits the registers. It cannot move
+ * a sum across this. */
+ALWAYS_INLINE vint pinned(vint sum)
+{
+#if defined(__x86_64__) && \
+    (FV_VECTOR_BYTES < 64 || defined(__AVX512F__)) /* emulated vectors fit no register */
+    __asm__ volatile("" : "+v"(sum));
+#elif defined(__aarch64__)
+    __asm__ volatile("" : "+w"(sum));
+#endif
+    return sum;
+}
+
 ALWAYS_INLINE void multiply_step(vint sums[GEMM_ROWS][GEMM_VECTORS], const int32_t *a, const int32_t *b)
 {
     for_unrolled (int k = 0; k < TILE_STEP; k++) {
@@ -93,7 +106,7 @@ ALWAYS_INLINE void multiply_step(vint sums[GEMM_ROWS][GEMM_VECTORS], const int32
         for_unrolled (int i = 0; i < GEMM_ROWS; i++) {
             const vint inputs = (vint){0} + a[i * LINE_WORDS + k];
             for_unrolled (int j = 0; j < GEMM_VECTORS; j++)
-                sums[i][j] = vdot(sums[i][j], inputs, weights[j]);
+                sums[i][j] = pinned(vdot(sums[i][j], inputs, weights[j]));
         }
     }
 }
