@@ -61,7 +61,7 @@ typedef struct command {
     fv_request_flags request;
     fv_named_sources sources;
     fv_config publishing; /* owns only `bind` */
-    fv_watch watch;
+    fv_watch_run watch;
     fv_watcher watchers[MAX_SOURCES];
     int started;
 } command;
@@ -100,7 +100,7 @@ static fovea_status start_publishing(command *self, const fv_config *config, fov
 
 static fovea_status open_model(command *self, const fv_invocation *call, bool remote, fovea_error *err)
 {
-    fv_watch *watch = &self->watch;
+    fv_watch_run *watch = &self->watch;
     watch->provider.server = fv_remote_options(OUTAGE_S, TIMEOUT_S);
     if (!remote)
         FV_TRY(fv_open_engine(fv_options_for(&call->config, &self->request), &watch->provider.engine, err));
@@ -113,7 +113,7 @@ static fovea_status open_model(command *self, const fv_invocation *call, bool re
 
 static fovea_status start(command *self, const fv_invocation *call, fovea_error *err)
 {
-    fv_watch *watch = &self->watch;
+    fv_watch_run *watch = &self->watch;
     bool remote;
     FV_TRY(check_arguments(&call->operands, err));
     FV_TRY(fv_name_sources(&call->operands, &self->sources, err));
@@ -141,7 +141,7 @@ static fovea_status start(command *self, const fv_invocation *call, fovea_error 
 
 /* ---- Running and ending ---- */
 
-static void pause_briefly(fv_watch *watch)
+static void pause_briefly(fv_watch_run *watch)
 {
     if (watch->outlets.publisher)
         fv_publisher_serve(watch->outlets.publisher, CHECK_MS);
@@ -149,7 +149,7 @@ static void pause_briefly(fv_watch *watch)
         usleep(CHECK_MS * 1000);
 }
 
-static void wait_for_the_end(fv_watch *watch)
+static void wait_for_the_end(fv_watch_run *watch)
 {
     const double end_ms = fv_now_ms() + given.duration_s * 1e3;
     while (watch->running && !watch->has_failed && !watch->outlets.reader_left && !fv_interrupted() &&

@@ -41,7 +41,7 @@ static fovea_status pass_over(vigil *self, const fovea_error *why, fovea_error *
 static fovea_status take_frame(vigil *self, const fv_live_frame *frame, fovea_error *err)
 {
     fv_watcher *watcher = self->watcher;
-    fv_watch *watch = watcher->watch;
+    fv_watch_run *watch = watcher->watch;
     fv_sighting sighting = {.source = watcher->source->name, .frame = frame};
     fovea_error why;
     count_dropped(self, frame->dropped);
@@ -58,7 +58,7 @@ static fovea_status take_frame(vigil *self, const fv_live_frame *frame, fovea_er
     return fv_outlets_report(&watch->outlets, &sighting, err);
 }
 
-static void fail_all(fv_watch *watch, const fovea_error *why)
+static void fail_all(fv_watch_run *watch, const fovea_error *why)
 {
     if (!atomic_exchange(&watch->stop, true)) {
         watch->failure = *why;
@@ -68,7 +68,7 @@ static void fail_all(fv_watch *watch, const fovea_error *why)
 
 static void follow(fv_watcher *watcher, fv_live_source *source)
 {
-    fv_watch *watch = watcher->watch;
+    fv_watch_run *watch = watcher->watch;
     vigil self = {.watcher = watcher};
     fv_live_frame frame;
     fovea_error ending = {0}, why;
@@ -89,7 +89,7 @@ static void follow(fv_watcher *watcher, fv_live_source *source)
 static void *run(void *argument)
 {
     fv_watcher *watcher = argument;
-    fv_watch *watch = watcher->watch;
+    fv_watch_run *watch = watcher->watch;
     fv_live_options options = watch->source_options;
     options.address = watcher->source->address;
     options.stop = &watch->stop;

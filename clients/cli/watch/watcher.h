@@ -10,7 +10,7 @@
 #include "clients/cli/watch/outlets.h"
 
 /* What the watchers share. */
-typedef struct fv_watch {
+typedef struct fv_watch_run {
     const fv_live *live;
     fv_live_options source_options; /* those that all sources have in common */
     fv_provider provider;
@@ -22,10 +22,10 @@ typedef struct fv_watch {
     atomic_int running;     /* watchers */
     atomic_bool has_failed; /* the model or an outlet has, which stops every watcher */
     fovea_error failure;    /* set before `has_failed`, by the watcher that first sets `stop` */
-} fv_watch;
+} fv_watch_run;
 
 typedef struct fv_watcher {
-    fv_watch *watch;
+    fv_watch_run *watch;
     const fv_named_source *source;
     fv_embedder *embedder;
     pthread_t thread;

@@ -16,7 +16,7 @@ static const char *raw_yuv_format(enum AVPixelFormat format)
     }
 }
 
-static fovea_status make_room(fv_packer *p, size_t bytes, fv_live_frame *packed, fovea_error *err)
+static fovea_status make_room(fv_live_packer *p, size_t bytes, fv_live_frame *packed, fovea_error *err)
 {
     av_fast_malloc(&p->payload, &p->payload_room, bytes);
     packed->data = p->payload;
@@ -24,7 +24,8 @@ static fovea_status make_room(fv_packer *p, size_t bytes, fv_live_frame *packed,
     return p->payload ? FOVEA_OK : fv_fail_memory(err);
 }
 
-static fovea_status copy_samples(fv_packer *p, const AVFrame *frame, fv_live_frame *packed, fovea_error *err)
+static fovea_status copy_samples(fv_live_packer *p, const AVFrame *frame, fv_live_frame *packed,
+                                 fovea_error *err)
 {
     const int bytes = av_image_get_buffer_size(frame->format, frame->width, frame->height, 1);
     FV_TRY(make_room(p, (size_t)bytes, packed, err));
@@ -47,8 +48,8 @@ static void turn_upright(const fv_pixels *pixels, uint8_t *out)
     }
 }
 
-static fovea_status convert_to_rgb(fv_packer *p, const AVFrame *frame, int orientation, fv_live_frame *packed,
-                                   fovea_error *err)
+static fovea_status convert_to_rgb(fv_live_packer *p, const AVFrame *frame, int orientation,
+                                   fv_live_frame *packed, fovea_error *err)
 {
     if (frame->width != p->shape.width || frame->height != p->shape.height) {
         fv_converter_release(&p->converter);
@@ -73,8 +74,8 @@ static fovea_status convert_to_rgb(fv_packer *p, const AVFrame *frame, int orien
     return FOVEA_OK;
 }
 
-fovea_status fv_pack_frame(fv_packer *packer, const AVFrame *frame, int orientation, fv_live_frame *packed,
-                           fovea_error *err)
+fovea_status fv_live_packer_fill(fv_live_packer *packer, const AVFrame *frame, int orientation,
+                                 fv_live_frame *packed, fovea_error *err)
 {
     fv_yuv_standard standard;
     packed->format = raw_yuv_format(frame->format);
@@ -85,7 +86,7 @@ fovea_status fv_pack_frame(fv_packer *packer, const AVFrame *frame, int orientat
     return copy_samples(packer, frame, packed, err);
 }
 
-void fv_packer_release(fv_packer *packer)
+void fv_live_packer_release(fv_live_packer *packer)
 {
     fv_converter_release(&packer->converter);
     av_free(packer->payload);

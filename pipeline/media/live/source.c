@@ -30,7 +30,7 @@ struct fv_live_source {
     fovea_error failure;
 
     fv_live_decoder *decoder;
-    fv_packer packer;
+    fv_live_packer packer;
     double warned_ms;
 };
 
@@ -161,7 +161,7 @@ static bool next_frame(fv_live_source *self, fv_live_frame *frame, fovea_error *
             continue;
         frame->dropped += dropped;
         fovea_error why;
-        if (fv_pack_frame(&self->packer, newest, orientation, frame, &why) == FOVEA_OK)
+        if (fv_live_packer_fill(&self->packer, newest, orientation, frame, &why) == FOVEA_OK)
             return true;
         dropped = frame->dropped + 1;
         if (fv_is_time_to_warn(&self->warned_ms))
@@ -175,7 +175,7 @@ static void free_source(fv_live_source *self)
 {
     fv_live_backlog_free(&self->backlog);
     fv_live_decoder_free(self->decoder);
-    fv_packer_release(&self->packer);
+    fv_live_packer_release(&self->packer);
     free(self);
 }
 

@@ -12,6 +12,7 @@ COMMANDS = [
     "embed",
     "index",
     "search",
+    "watch",
     "load",
     "bench",
     "pull",
@@ -33,13 +34,13 @@ def test_each_command_explains_itself(command):
 
 
 @pytest.mark.parametrize(
-    "command", ["embed", "index", "search", "load", "bench", "info", "quantize", "compare"]
+    "command", ["embed", "watch", "index", "search", "load", "bench", "info", "quantize", "compare"]
 )
 def test_the_manual_has_every_option(command):
     own = fovea(command, "--help").stdout.partition("Settings:")[0]
     flags = re.findall(r"^  (--[a-z-]+)", own, re.MULTILINE)
     manual = "".join(
-        (ROOT / "docs" / f"{page}.md").read_text() for page in ("cli", "indexing", "load-testing")
+        (ROOT / "docs" / f"{page}.md").read_text() for page in ("cli", "camera", "indexing", "load-testing")
     )
     assert flags
     assert [flag for flag in flags if f"`{flag}" not in manual] == []
