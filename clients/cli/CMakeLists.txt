@@ -55,8 +55,8 @@ add_executable(fovea_program
     search/ranking.c
     search/scan.c
     search/sheet.c
-    search/snapshot.c
     search/vectors.c
+    search/view.c
     store/check.c
     store/compact.c
     store/header.c

@@ -11,13 +11,14 @@
 
 enum { QUALITY = 80, SAMPLES = 4 }; /* a pixel is the mean of SAMPLES x SAMPLES points */
 
-typedef struct source {
+typedef struct original {
     uint8_t *buffer;
     fv_pixels pixels;
     int width, height; /* upright, before any halving */
-} source;
+} original;
 
-static fovea_status decode_picture(const uint8_t *file, size_t bytes, int side, source *out, fovea_error *err)
+static fovea_status decode_picture(const uint8_t *file, size_t bytes, int side, original *out,
+                                   fovea_error *err)
 {
     fv_picture_info info;
     FV_TRY(fv_picture_probe(file, bytes, &info, err));
@@ -35,13 +36,13 @@ static fovea_status decode_picture(const uint8_t *file, size_t bytes, int side, 
                        : fv_fail_memory(err);
 }
 
-static fovea_status decode_frame(const fv_video *video, double seconds, source *out, fovea_error *err)
+static fovea_status decode_frame(const fv_video *video, double seconds, original *out, fovea_error *err)
 {
     const fv_video_info *info = fv_video_describe(video);
     int index = 0;
     while (index + 1 < info->frame_count && info->times[index] + info->times[index + 1] < 2 * seconds)
         index++;
-    *out = (source){malloc(info->frame_bytes), .width = info->width, .height = info->height};
+    *out = (original){malloc(info->frame_bytes), .width = info->width, .height = info->height};
     if (!out->buffer)
         return fv_fail_memory(err);
     fv_video_reader *reader;
@@ -51,7 +52,7 @@ static fovea_status decode_frame(const fv_video *video, double seconds, source *
     return status;
 }
 
-static fovea_status decode_video(const uint8_t *file, size_t bytes, double seconds, source *out,
+static fovea_status decode_video(const uint8_t *file, size_t bytes, double seconds, original *out,
                                  fovea_error *err)
 {
     fv_video *video;
@@ -114,7 +115,7 @@ static bool encode(struct jpeg_compress_struct *encoder, const fv_pixels *from, 
     return true;
 }
 
-static fovea_status write_jpeg(const source *from, int side, fv_thumbnail *thumbnail, fovea_error *err)
+static fovea_status write_jpeg(const original *from, int side, fv_thumbnail *thumbnail, fovea_error *err)
 {
     char *jpeg = NULL;
     size_t bytes;
@@ -138,7 +139,7 @@ static fovea_status write_jpeg(const source *from, int side, fv_thumbnail *thumb
 fovea_status fv_thumbnail_make(const uint8_t *file, size_t bytes, double seconds, int side,
                                fv_thumbnail *thumbnail, fovea_error *err)
 {
-    source from = {0};
+    original from = {0};
     fovea_status status = seconds >= 0 || fv_is_video(file, bytes)
                               ? decode_video(file, bytes, seconds, &from, err)
                               : decode_picture(file, bytes, side, &from, err);

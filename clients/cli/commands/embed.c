@@ -185,10 +185,10 @@ static fovea_status write_index(embed *self, const fv_invocation *call, bool rem
     const fv_index_plan plan = {
         .call = call, .request = &self->request, .remote = remote, .folder = given.out};
     const double start = fv_now_ms();
-    fv_tally tally;
-    FV_TRY(fv_index(&plan, &tally, err));
-    const size_t embedded = tally.embedded + tally.reused + tally.unchanged;
-    self->skipped = tally.skipped + tally.not_media;
+    fv_file_counts counts;
+    FV_TRY(fv_index(&plan, &counts, err));
+    const size_t embedded = counts.embedded + counts.reused + counts.unchanged;
+    self->skipped = counts.skipped + counts.not_media;
     if (!embedded)
         return fv_fail(err, FOVEA_BAD_MEDIA,
                        "no file could be embedded: the reasons are in %s/manifest.jsonl", given.out);

@@ -23,31 +23,31 @@ static const fv_flag flags[] = {
     {0},
 };
 
-static fovea_status report(const fv_tally *tally, double seconds, fovea_error *err)
+static fovea_status report(const fv_file_counts *counts, double seconds, fovea_error *err)
 {
-    const size_t held = tally->embedded + tally->reused + tally->unchanged;
+    const size_t held = counts->embedded + counts->reused + counts->unchanged;
     fv_say(
         "indexed %zu files into %s in %.1f s: %zu embedded, %zu moved or copied, %zu unchanged; %zu dropped",
-        held, given.out, seconds, tally->embedded, tally->reused, tally->unchanged, tally->dropped);
-    if (tally->not_media)
+        held, given.out, seconds, counts->embedded, counts->reused, counts->unchanged, counts->dropped);
+    if (counts->not_media)
         fv_say("passed over %zu files that are not media, or are in formats that fovea does not read",
-               tally->not_media);
-    if (tally->skipped)
+               counts->not_media);
+    if (counts->skipped)
         fv_say("skipped %zu files that are damaged, unreadable or too large: see %s/" FV_MANIFEST_NAME,
-               tally->skipped, given.out);
+               counts->skipped, given.out);
     if (given.as_json)
         FV_TRY(
-            fv_print_json(json_pack("{sI sI sI sI sI sI}", "embedded", (json_int_t)tally->embedded, "reused",
-                                    (json_int_t)tally->reused, "unchanged", (json_int_t)tally->unchanged,
-                                    "dropped", (json_int_t)tally->dropped, "passed_over",
-                                    (json_int_t)tally->not_media, "skipped", (json_int_t)tally->skipped),
+            fv_print_json(json_pack("{sI sI sI sI sI sI}", "embedded", (json_int_t)counts->embedded, "reused",
+                                    (json_int_t)counts->reused, "unchanged", (json_int_t)counts->unchanged,
+                                    "dropped", (json_int_t)counts->dropped, "passed_over",
+                                    (json_int_t)counts->not_media, "skipped", (json_int_t)counts->skipped),
                           err));
-    if (!held && !tally->dropped && !given.drop_missing)
+    if (!held && !counts->dropped && !given.drop_missing)
         return fv_fail(err, FOVEA_BAD_MEDIA, "found no picture or video that could be embedded");
     return FOVEA_OK;
 }
 
-static fovea_status index_files(const fv_invocation *call, fv_request_flags *request, fv_tally *tally,
+static fovea_status index_files(const fv_invocation *call, fv_request_flags *request, fv_file_counts *counts,
                                 fovea_error *err)
 {
     fv_index_plan plan = {call,
@@ -66,17 +66,17 @@ static fovea_status index_files(const fv_invocation *call, fv_request_flags *req
                        "`fovea embed`");
     request->query.output = "pooled";
     const double start = fv_now_ms();
-    FV_TRY(fv_index(&plan, tally, err));
-    return report(tally, (fv_now_ms() - start) / 1e3, err);
+    FV_TRY(fv_index(&plan, counts, err));
+    return report(counts, (fv_now_ms() - start) / 1e3, err);
 }
 
 static fv_exit run(const fv_invocation *call, fovea_error *err)
 {
     fv_request_flags request = {0};
-    fv_tally tally = {0};
-    const fovea_status status = index_files(call, &request, &tally, err);
+    fv_file_counts counts = {0};
+    const fovea_status status = index_files(call, &request, &counts, err);
     fv_request_flags_free(&request);
-    return status == FOVEA_OK && tally.skipped ? FV_EXIT_SKIPPED : fv_exit_for(status);
+    return status == FOVEA_OK && counts.skipped ? FV_EXIT_SKIPPED : fv_exit_for(status);
 }
 
 const fv_command fv_index_command = {

@@ -38,37 +38,37 @@ static const fv_flag flags[] = {
 };
 
 typedef struct search {
-    fv_snapshot snapshot;
+    fv_view view;
     fv_ranking ranking;
     json_t *hits; /* for the sheet */
 } search;
 
 static fovea_status find(search *self, const fv_invocation *call, fovea_error *err)
 {
-    fv_snapshot *snapshot = &self->snapshot;
-    const char *output = fv_header_text(snapshot->header, "output");
+    fv_view *view = &self->view;
+    const char *output = fv_header_text(view->header, "output");
     if (strcmp(output, "pooled") != 0)
         return fv_fail(err, FOVEA_UNSUPPORTED, "%s holds %s, and only pooled vectors can be searched",
-                       snapshot->folder, output);
+                       view->folder, output);
     const int threads = (int)call->config.threads;
     if (given.duplicates) {
         self->ranking =
             (fv_ranking){.top = (size_t)(given.top ? given.top : DEFAULT_PAIRS),
                          .floor = (float)(isinf(given.min_score) ? DUPLICATE_SCORE : given.min_score)};
-        return fv_scan_pairs(snapshot, threads, &self->ranking, err);
+        return fv_scan_pairs(view, threads, &self->ranking, err);
     }
-    if (!snapshot->rows)
+    if (!view->rows)
         return FOVEA_OK;
     self->ranking =
         (fv_ranking){.top = (size_t)(given.top ? given.top : DEFAULT_TOP), .floor = (float)given.min_score};
-    FV_TRY(fv_search_query_embed(&given.query, snapshot, call, err));
-    return fv_scan_nearest(snapshot, given.query.vector, threads, &self->ranking, err);
+    FV_TRY(fv_search_query_embed(&given.query, view, call, err));
+    return fv_scan_nearest(view, given.query.vector, threads, &self->ranking, err);
 }
 
 static fovea_status print_hits(search *self, fovea_error *err)
 {
     for (size_t i = 0; i < self->ranking.count; i++) {
-        json_t *hit = fv_hit_json(&self->snapshot, &self->ranking.hits[i]);
+        json_t *hit = fv_hit_json(&self->view, &self->ranking.hits[i]);
         if (!hit || (given.html && json_array_append(self->hits, hit))) {
             json_decref(hit);
             return fv_fail(err, FOVEA_INTERNAL, "cannot read a hit's line, or out of host memory");
@@ -91,7 +91,7 @@ static fovea_status write_sheet(const search *self, int threads, fovea_error *er
 {
     FILE *page = fopen(given.html, "we");
     const fovea_status status =
-        page ? fv_sheet_write(page, &self->snapshot, &given.query, self->hits, threads, err) : FOVEA_OK;
+        page ? fv_sheet_write(page, &self->view, &given.query, self->hits, threads, err) : FOVEA_OK;
     if (!page || (ferror(page) | fclose(page)))
         return fv_fail(err, FOVEA_INTERNAL, "cannot write %s: %s", given.html, strerror(errno));
     return status;
@@ -104,7 +104,7 @@ static fovea_status search_index(search *self, const fv_invocation *call, fovea_
                        call->operands.count);
     if (!!given.query.like + !!given.query.text + given.duplicates != 1)
         return fv_fail(err, FOVEA_BAD_REQUEST, "give one of --like FILE, --text WORDS and --duplicates");
-    FV_TRY(fv_snapshot_open(&self->snapshot, *call->operands.at, err));
+    FV_TRY(fv_view_open(&self->view, *call->operands.at, err));
     FV_TRY(find(self, call, err));
     FV_TRY(print_hits(self, err));
     return given.html ? write_sheet(self, (int)call->config.threads, err) : FOVEA_OK;
@@ -112,17 +112,17 @@ static fovea_status search_index(search *self, const fv_invocation *call, fovea_
 
 static fv_exit run(const fv_invocation *call, fovea_error *err)
 {
-    search self = {.snapshot.lines.file = -1, .hits = json_array()};
+    search self = {.view.lines.file = -1, .hits = json_array()};
     given.query.seconds = -1;
     const fovea_status status = search_index(&self, call, err);
-    const bool damaged = status == FOVEA_OK && (self.snapshot.damaged || self.snapshot.lines.damaged);
+    const bool damaged = status == FOVEA_OK && (self.view.damaged || self.view.lines.damaged);
     if (damaged)
         fv_log(FV_LOG_WARNING, "%s is damaged, so files may be missing here: `fovea index` repairs it",
-               self.snapshot.folder);
+               self.view.folder);
     json_decref(self.hits);
     free(self.ranking.hits);
     free(given.query.vector);
-    fv_snapshot_close(&self.snapshot);
+    fv_view_close(&self.view);
     return damaged ? FV_EXIT_SKIPPED : fv_exit_for(status);
 }
 

@@ -13,14 +13,14 @@ enum { OPEN_FOLDERS = 16 };
 
 static int is_a_file(const char *path, const struct stat *info, int kind, struct FTW *where)
 {
-    (void)info, (void)where;
-    return kind == FTW_F || (kind == FTW_SL && !access(path, F_OK));
+    (void)info;
+    return path[where->base] != '.' && (kind == FTW_F || (kind == FTW_SL && !access(path, F_OK)));
 }
 
-/* At any depth. The search ends at the first. */
+/* At any depth. A hidden file does not count, since a desktop may leave one in a bare mount point. */
 static bool holds_a_file(const char *folder)
 {
-    char inside[sizeof(fv_path) + 2];
+    char inside[sizeof(fv_path_buffer) + 2];
     snprintf(inside, sizeof inside, "%s/.", folder); /* it may be a link itself */
     return nftw(inside, is_a_file, OPEN_FOLDERS, FTW_PHYS) > 0;
 }
@@ -48,7 +48,7 @@ static fovea_status note_mounts(const fv_survey *survey, fovea_error *err)
 {
     json_t *header = survey->manifest->header;
     for (size_t i = 0; i < survey->listing->mounts.count; i++) {
-        fv_path path;
+        fv_path_buffer path;
         if (was_a_mount(survey, fv_path_join(&path, survey->places->cwd, survey->listing->mounts.at[i].path)))
             continue;
         if (!json_is_array(json_object_get(header, "mounts")))
@@ -66,16 +66,16 @@ static fovea_status note_mounts(const fv_survey *survey, fovea_error *err)
 
 /* Neighbouring records mostly share their folder, so the last one's is kept. */
 typedef struct surroundings {
-    fv_path folder;
-    bool covered;    /* the walk came to it, or to a folder above */
-    bool unreadable; /* the walk could not see all of the nearest such folder */
-    bool populated;  /* unless it is covered: it is there, with some file in it */
-    fv_path vacant;  /* a source above it that is missing or holds no file, or else empty */
+    fv_path_buffer folder;
+    bool covered;          /* the walk came to it, or to a folder above */
+    bool unreadable;       /* the walk could not see all of the nearest such folder */
+    bool populated;        /* unless it is covered: it is there, with some file in it */
+    fv_path_buffer vacant; /* a source above it that is missing or holds no file, or else empty */
 } surroundings;
 
 static void look_around(const fv_survey *survey, surroundings *around)
 {
-    fv_path above = around->folder;
+    fv_path_buffer above = around->folder;
     around->covered = around->unreadable = false;
     *around->vacant.text = '\0';
     do {
@@ -95,7 +95,7 @@ static void look_around(const fv_survey *survey, surroundings *around)
 
 static fv_presence presence_of(const fv_survey *survey, const fv_record *record, surroundings *around)
 {
-    fv_path path;
+    fv_path_buffer path;
     struct stat info;
     const bool there = !stat(fv_path_join(&path, survey->places->base, record->path), &info);
     if (!there && !is_absent(errno))
@@ -142,7 +142,7 @@ static void drop_absent(fv_survey *survey, const fv_known_contents *present, boo
         const bool moved = record->hashed && fv_known_contents_find(present, record->hash);
         if (record->presence == FV_GONE || !has_rows || moved || regardless) {
             fv_manifest_drop(survey->manifest, record);
-            survey->tally.dropped += has_rows && !moved;
+            survey->counts.dropped += has_rows && !moved;
         } else if (!kept++) {
             example = record;
         }

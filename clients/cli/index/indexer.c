@@ -149,7 +149,7 @@ static fovea_status update(indexer *self, fovea_error *err)
     fv_survey *survey = &self->survey;
     FV_TRY(get_ready(self, err));
     FV_TRY(fv_store_begin(&self->store, given.shard_files, err));
-    const fv_tally *so_far = &survey->tally;
+    const fv_file_counts *so_far = &survey->counts;
     const size_t done = so_far->unchanged + so_far->reused + so_far->skipped + so_far->not_media;
     if (done && !survey->follow)
         fv_say("resuming: %zu of %zu files are left", survey->task_count, survey->task_count + done);
@@ -160,10 +160,13 @@ static fovea_status update(indexer *self, fovea_error *err)
                                err));
     if (survey->follow)
         FV_TRY(fv_absence_drop(survey, self->plan->drop_missing, err));
-    return fv_store_finish(&self->store, err);
+    FV_TRY(fv_store_finish(&self->store, err));
+    return survey->counts.postponed
+               ? fv_fail_unfinished(&survey->first_postponed, survey->counts.postponed, err)
+               : FOVEA_OK;
 }
 
-fovea_status fv_index(const fv_index_plan *plan, fv_tally *tally, fovea_error *err)
+fovea_status fv_index(const fv_index_plan *plan, fv_file_counts *counts, fovea_error *err)
 {
     if (sodium_init() < 0) /* which picks the fastest hash */
         return fv_fail(err, FOVEA_INTERNAL, "cannot start libsodium");
@@ -171,7 +174,7 @@ fovea_status fv_index(const fv_index_plan *plan, fv_tally *tally, fovea_error *e
     fovea_status status = look(&self, err);
     if (status == FOVEA_OK)
         status = update(&self, err);
-    *tally = self.survey.tally;
+    *counts = self.survey.counts;
     for (int i = 0; i < self.embedder_count; i++)
         fv_embedder_close(self.embedders[i]);
     fovea_close(self.provider.engine);

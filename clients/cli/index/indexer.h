@@ -26,7 +26,7 @@ typedef struct fv_index_plan {
     fv_walk_rules rules;
 } fv_index_plan;
 
-/* The tally counts each of the sources' files once. A failure keeps what was done. */
-fovea_status fv_index(const fv_index_plan *plan, fv_tally *tally, fovea_error *err);
+/* Each of the sources' files is counted once. A failure keeps what was done. */
+fovea_status fv_index(const fv_index_plan *plan, fv_file_counts *counts, fovea_error *err);
 
 #endif

@@ -37,7 +37,7 @@ static bool is_same_file(const fv_record *record, char *path, const struct stat 
     fv_reading reading;
     fv_read_for_index(&(fv_input){.path = path, .regular = true}, LARGEST_SAMPLE, false, &reading);
     free((void *)reading.contents.data);
-    return reading.outcome == FV_READ && !memcmp(reading.hash, record->hash, FV_HASH_BYTES);
+    return reading.verdict == FV_READ && !memcmp(reading.hash, record->hash, FV_HASH_BYTES);
 }
 
 /* Names alone prove nothing, since every camera's card has the same ones. But they are all that a line from
@@ -46,7 +46,7 @@ static bool holds_sample(const char *folder, const sample *taken, bool by_name)
 {
     int same = 0, other = 0;
     for (int i = 0; i < taken->count; i++) {
-        fv_path path;
+        fv_path_buffer path;
         struct stat info;
         if (stat(fv_path_join(&path, folder, taken->at[i]->path), &info))
             continue;
@@ -57,7 +57,7 @@ static bool holds_sample(const char *folder, const sample *taken, bool by_name)
 
 static bool has_left(const char *folder, const sample *taken)
 {
-    fv_path path;
+    fv_path_buffer path;
     for (int i = 0; i < taken->count; i++)
         if (!access(fv_path_join(&path, folder, taken->at[i]->path), F_OK))
             return false;
@@ -101,12 +101,12 @@ fovea_status fv_places_find_base(fv_places *places, fv_manifest *manifest, const
 
 char *fv_places_stored_path(const fv_places *places, const char *found)
 {
-    fv_path path;
+    fv_path_buffer path;
     return strdup(strcmp(places->base, places->cwd) != 0 ? fv_path_join(&path, places->cwd, found) : found);
 }
 
 bool fv_places_same_path(const fv_places *places, const char *stored, const char *found)
 {
-    fv_path theirs, ours;
+    fv_path_buffer theirs, ours;
     return !strcmp(fv_path_join(&theirs, places->base, stored), fv_path_join(&ours, places->cwd, found));
 }

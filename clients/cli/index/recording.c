@@ -5,7 +5,7 @@
 
 #include "pipeline/media/kind.h"
 
-static fv_outcome outcome_of(const fovea_error *error)
+static fv_verdict verdict_of(const fovea_error *error)
 {
     switch (error->status) {
     case FOVEA_OK: return FV_READ;
@@ -24,7 +24,7 @@ void fv_result_answer(fv_result *result, const fovea_array *answer)
 {
     result->array = answer;
     result->reading.error = answer->error;
-    result->reading.outcome = outcome_of(&answer->error);
+    result->reading.verdict = verdict_of(&answer->error);
 }
 
 static fv_record new_record(const fv_result *result, const fv_task *task, const fv_survey *survey)
@@ -33,9 +33,9 @@ static fv_record new_record(const fv_result *result, const fv_task *task, const 
     fv_record record = {
         .path = task->earlier ? strdup(task->earlier->path)
                               : fv_places_stored_path(survey->places, task->file->path),
-        .stamped = reading->outcome != FV_UNUSABLE,
+        .stamped = reading->verdict != FV_UNUSABLE,
         .stamp = reading->stamp,
-        .hashed = reading->outcome == FV_READ,
+        .hashed = reading->verdict == FV_READ,
         .presence = FV_LISTED,
     };
     memcpy(record.hash, reading->hash, FV_HASH_BYTES);
@@ -45,13 +45,13 @@ static fv_record new_record(const fv_result *result, const fv_task *task, const 
 static fovea_status record_failure(const fv_result *result, const fv_task *task, fv_survey *survey,
                                    fv_store *store, fovea_error *err)
 {
-    const fv_outcome outcome = result->reading.outcome;
-    ++*(outcome == FV_OTHER_KIND ? &survey->tally.not_media : &survey->tally.skipped);
-    if (outcome == FV_UNUSABLE && task->earlier &&
+    const fv_verdict verdict = result->reading.verdict;
+    ++*(verdict == FV_OTHER_KIND ? &survey->counts.not_media : &survey->counts.skipped);
+    if (verdict == FV_UNUSABLE && task->earlier &&
         (task->earlier->kind == FV_EMBEDDED || !task->earlier->stamped))
         return FOVEA_OK;
     fv_record record = new_record(result, task, survey);
-    record.kind = outcome == FV_OTHER_KIND ? FV_NOT_MEDIA : FV_SKIPPED;
+    record.kind = verdict == FV_OTHER_KIND ? FV_NOT_MEDIA : FV_SKIPPED;
     record.details = fv_details_of_error(&result->reading.error);
     return fv_store_add(store, &record, NULL, task->earlier, err);
 }
@@ -91,17 +91,17 @@ static fovea_status copy_rows(const fv_result *result, const fv_task *task, cons
 fovea_status fv_result_record(const fv_result *result, const fv_task *task, fv_survey *survey,
                               fv_store *store, fovea_error *err)
 {
-    const fv_outcome outcome = result->reading.outcome;
-    if (outcome == FV_VANISHED || outcome == FV_POSTPONED)
+    const fv_verdict verdict = result->reading.verdict;
+    if (verdict == FV_VANISHED || verdict == FV_POSTPONED)
         return FOVEA_OK;
-    if (outcome != FV_READ)
+    if (verdict != FV_READ)
         return record_failure(result, task, survey, store, err);
     if (task->earlier && result->known == task->earlier) {
-        survey->tally.unchanged++;
+        survey->counts.unchanged++;
         renew_stamp(&result->reading, task->earlier, &store->manifest);
         return FOVEA_OK;
     }
-    ++*(result->known ? &survey->tally.reused : &survey->tally.embedded);
+    ++*(result->known ? &survey->counts.reused : &survey->counts.embedded);
     if (result->known)
         return copy_rows(result, task, survey, store, err);
 

@@ -13,10 +13,10 @@ typedef struct fv_result {
     const fovea_array *array;
 } fv_result;
 
-/* Sets the reading's outcome from the answer for its file. */
+/* Sets the reading's verdict from the answer for its file. */
 void fv_result_answer(fv_result *result, const fovea_array *answer);
 
-/* Updates the survey's tally too. A file that vanished or is postponed is left as it was. */
+/* Updates the survey's counts too. A file that vanished or is postponed is left as it was. */
 fovea_status fv_result_record(const fv_result *result, const fv_task *task, fv_survey *survey,
                               fv_store *store, fovea_error *err);
 

@@ -50,7 +50,7 @@ static void index_files(pairing *self)
     for (size_t i = 0; i < count; i++) {
         const fv_input *file = &self->files[self->slots[i].file];
         if (self->survey->follow && is_no_file(file)) {
-            self->survey->tally.not_media++;
+            self->survey->counts.not_media++;
         } else if (!repeats_a_slot(self, file)) {
             self->pairs[self->slots[i].file].file = file;
             self->slots[self->slot_count++] = self->slots[i];
@@ -110,7 +110,7 @@ static void pair_by_path(const pairing *self, fv_record *record)
 {
     fv_task *pair = record->stamped ? find(self, &record->stamp, NULL) : NULL;
     if (!pair || !has_its_name(self, record, pair->file)) {
-        fv_path path;
+        fv_path_buffer path;
         struct stat info;
         fv_path_join(&path, self->survey->places->base, record->path);
         if (stat(path.text, &info) && lstat(path.text, &info))
@@ -160,9 +160,9 @@ static fovea_status sort_out(const pairing *self, fovea_error *err)
         if (!pair.earlier || !is_current(pair.earlier, pair.file) || survey->verify)
             self->pairs[survey->task_count++] = pair;
         else if (pair.earlier->kind == FV_EMBEDDED)
-            ++*(renamed ? &survey->tally.reused : &survey->tally.unchanged);
+            ++*(renamed ? &survey->counts.reused : &survey->counts.unchanged);
         else
-            ++*(pair.earlier->kind == FV_SKIPPED ? &survey->tally.skipped : &survey->tally.not_media);
+            ++*(pair.earlier->kind == FV_SKIPPED ? &survey->counts.skipped : &survey->counts.not_media);
     }
     return FOVEA_OK;
 }

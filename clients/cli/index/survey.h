@@ -12,13 +12,13 @@ typedef struct fv_task {
 } fv_task;
 
 /* How many of a run's files ended in each way. */
-typedef struct fv_tally {
+typedef struct fv_file_counts {
     size_t embedded;  /* in this run */
     size_t unchanged; /* their rows were there */
     size_t reused;    /* their rows were there, under another name */
-    size_t skipped, not_media;
+    size_t skipped, not_media, postponed;
     size_t dropped; /* files that had rows, and are gone */
-} fv_tally;
+} fv_file_counts;
 
 typedef struct fv_survey {
     const fv_listing *listing;
@@ -30,7 +30,8 @@ typedef struct fv_survey {
 
     fv_task *tasks; /* in the listing's order; the caller frees them */
     size_t task_count;
-    fv_tally tally; /* of the other files */
+    fv_file_counts counts; /* of the other files, until the tasks are done */
+    fovea_error first_postponed;
 } fv_survey;
 
 /* Marks the records of listed files as FV_LISTED, and drops those that repeat another, in memory alone. */

@@ -29,10 +29,10 @@ typedef struct shift {
     pthread_cond_t advanced, ended;
     fv_survey *survey;
     fv_store *store;
-    size_t claimed, recorded, postponed, postponed_in_a_row; /* tasks */
+    size_t claimed, recorded, postponed_in_a_row; /* tasks */
     int working;
     fv_progress progress;
-    fovea_error error, first_postponed;
+    fovea_error error;
     bool store_failed;
 } shift;
 
@@ -102,7 +102,7 @@ static fovea_status embed_files(worker *self, size_t first, size_t count, const 
         fv_result *result = &self->results[i];
         fv_read_for_index(task->file, fv_embedder_describe(self->embedder)->max_bytes, shared->media_only,
                           &result->reading);
-        if (result->reading.outcome != FV_READ)
+        if (result->reading.verdict != FV_READ)
             continue;
         if ((result->known = find_rows(shared, task, &result->reading))) {
             free((void *)result->reading.contents.data);
@@ -141,9 +141,9 @@ static fovea_status record_one(shift *self, const fv_result *result, fovea_error
 {
     const fv_task *task = &self->survey->tasks[self->recorded];
     const fv_reading *reading = &result->reading;
-    const fv_outcome outcome = reading->outcome;
-    if (outcome == FV_REFUSED || outcome == FV_UNUSABLE ||
-        (outcome == FV_OTHER_KIND && !self->survey->follow)) {
+    const fv_verdict verdict = reading->verdict;
+    if (verdict == FV_REFUSED || verdict == FV_UNUSABLE ||
+        (verdict == FV_OTHER_KIND && !self->survey->follow)) {
         fv_progress_clear(&self->progress);
         fv_log(FV_LOG_WARNING, "skipped %s: %s", task->file->path, reading->error.message);
     }
@@ -152,10 +152,10 @@ static fovea_status record_one(shift *self, const fv_result *result, fovea_error
         return err->status;
     self->recorded++;
 
-    const bool postponed = outcome == FV_POSTPONED;
+    const bool postponed = verdict == FV_POSTPONED;
     self->postponed_in_a_row = postponed ? self->postponed_in_a_row + 1 : 0;
-    if (postponed && !self->postponed++)
-        fv_error_set(&self->first_postponed, FOVEA_INTERNAL, "%s: %s", task->file->path,
+    if (postponed && !self->survey->counts.postponed++)
+        fv_error_set(&self->survey->first_postponed, FOVEA_INTERNAL, "%s: %s", task->file->path,
                      reading->error.message);
     if (self->postponed_in_a_row < MOST_POSTPONED)
         return FOVEA_OK;
@@ -183,7 +183,7 @@ static bool process(worker *self, size_t first, size_t count)
     if (status == FOVEA_TOO_LARGE && count > 1)
         return false;
     if (status == FOVEA_TOO_LARGE) {
-        self->results->reading.outcome = FV_REFUSED;
+        self->results->reading.verdict = FV_REFUSED;
         self->results->reading.error = err;
         status = FOVEA_OK;
     }
@@ -216,18 +216,20 @@ static void *work(void *argument)
 
 /* ---- The calling thread, which holds the lock unless it is waiting ---- */
 
+fovea_status fv_fail_unfinished(const fovea_error *why, size_t left, fovea_error *err)
+{
+    return fv_fail(err, why->status, "%s; %zu files are left, and the same command resumes", why->message,
+                   left);
+}
+
 static fovea_status conclude(shift *self, fovea_error *err)
 {
     fv_progress_clear(&self->progress);
     if (self->store_failed)
         return fv_fail(err, self->error.status, "%s", self->error.message);
     FV_TRY(fv_store_commit(self->store, err));
-    const size_t left = self->survey->task_count - self->recorded + self->postponed;
-    const fovea_error *why = self->error.status != FOVEA_OK ? &self->error : &self->first_postponed;
-    if (why->status == FOVEA_OK)
-        return FOVEA_OK;
-    return fv_fail(err, why->status, "%s; %zu files are left, and the same command resumes", why->message,
-                   left);
+    const size_t left = self->survey->task_count - self->recorded + self->survey->counts.postponed;
+    return self->error.status == FOVEA_OK ? FOVEA_OK : fv_fail_unfinished(&self->error, left, err);
 }
 
 static void quit(shift *self)

@@ -10,30 +10,29 @@
 
 const fv_hit_side fv_hit_sides[2] = {{"path", "time"}, {"other", "other_time"}};
 
-static bool describe(fv_snapshot *snapshot, fv_row_owner owner, const fv_hit_side *side, json_t *hit)
+static bool describe(fv_view *view, fv_row_owner owner, const fv_hit_side *side, json_t *hit)
 {
-    if (!fv_lines_go_to(&snapshot->lines, owner.line))
+    if (!fv_lines_go_to(&view->lines, owner.line))
         return false;
-    const fv_record *record = &snapshot->lines.record;
-    fv_path path;
+    const fv_record *record = &view->lines.record;
+    fv_path_buffer path;
     json_t *details = fv_record_details(record);
     const json_t *times = json_object_get(details, "timestamps");
     /* A model that pools a whole video into one row has no best frame. */
     json_t *time =
         json_array_size(times) == (size_t)record->rows ? json_array_get(times, (size_t)owner.row) : NULL;
-    const bool done =
-        details &&
-        fv_json_set_path(hit, side->path, fv_path_join(&path, snapshot->directory, record->path)) &&
-        (!json_is_number(time) || !json_object_set(hit, side->time, time));
+    const bool done = details &&
+                      fv_json_set_path(hit, side->path, fv_path_join(&path, view->directory, record->path)) &&
+                      (!json_is_number(time) || !json_object_set(hit, side->time, time));
     json_decref(details);
     return done;
 }
 
-json_t *fv_hit_json(fv_snapshot *snapshot, const fv_hit *hit)
+json_t *fv_hit_json(fv_view *view, const fv_hit *hit)
 {
     json_t *object = json_pack("{sf}", "score", round(hit->score * 1e7) / 1e7);
-    if (describe(snapshot, hit->at, &fv_hit_sides[0], object) &&
-        (!hit->other.line || describe(snapshot, hit->other, &fv_hit_sides[1], object)))
+    if (describe(view, hit->at, &fv_hit_sides[0], object) &&
+        (!hit->other.line || describe(view, hit->other, &fv_hit_sides[1], object)))
         return object;
     json_decref(object);
     return NULL;
@@ -61,7 +60,7 @@ void fv_hit_print(const json_t *hit)
     printf("%6.3f", fv_json_number(hit, "score"));
     for (const fv_hit_side *side = fv_hit_sides; side < fv_hit_sides + 2 && json_object_get(hit, side->path);
          side++) {
-        fv_path shown;
+        fv_path_buffer shown;
         snprintf(shown.text, sizeof shown.text, "%s",
                  fv_short_path(json_string_value(json_object_get(hit, side->path))));
         fv_sanitize_text(shown.text);

@@ -6,7 +6,7 @@
 
 /* An object with `score`, the absolute `path`, and for a video's frame its `time`. A pair also has `other`
  * and `other_time`. Null on failure. */
-json_t *fv_hit_json(fv_snapshot *snapshot, const fv_hit *hit);
+json_t *fv_hit_json(fv_view *view, const fv_hit *hit);
 
 /* The names of the members for one file of such an object. */
 typedef struct fv_hit_side {

@@ -14,7 +14,7 @@ enum { VIDEO_FRAMES = 8 };
 
 typedef struct asker {
     fv_search_query *query;
-    const fv_snapshot *snapshot;
+    const fv_view *view;
     fv_request_flags request;
     fv_provider provider;
     fv_embedder *embedder;
@@ -25,7 +25,7 @@ typedef struct asker {
 static fovea_status shape_request(asker *self, fovea_error *err)
 {
     fv_request_flags *request = &self->request;
-    FV_TRY(fv_header_request(self->snapshot->header, request, err));
+    FV_TRY(fv_header_request(self->view->header, request, err));
     request->query.normalize = true;
     /* Floats score best, but only a picture's own signs give it a score of 1 in a binary index. */
     if (self->query->text || strcmp(request->query.dtype, "binary") != 0)
@@ -51,10 +51,10 @@ static const char *narrow_precision(const json_t *header)
 static fovea_status open_model(asker *self, const fv_invocation *call, fovea_error *err)
 {
     fv_invocation completed = *call;
-    fv_path folder;
+    fv_path_buffer folder;
     if (!call->config.model) {
-        const char *model = fv_header_text(self->snapshot->header, "model");
-        const bool is_folder = fv_is_folder(fv_path_join(&folder, self->snapshot->directory, model));
+        const char *model = fv_header_text(self->view->header, "model");
+        const bool is_folder = fv_is_folder(fv_path_join(&folder, self->view->directory, model));
         completed.config.model = is_folder ? folder.text : (char *)model;
     }
     bool remote;
@@ -62,7 +62,7 @@ static fovea_status open_model(asker *self, const fv_invocation *call, fovea_err
     self->may_choose_model = remote && !call->model_flag;
     fovea_options options = fv_options_for(&completed.config, &self->request);
     if (!options.precision && !call->config.model)
-        options.precision = narrow_precision(self->snapshot->header);
+        options.precision = narrow_precision(self->view->header);
     FV_TRY(fv_provider_open(&self->provider, remote, options, err));
     return fv_embedder_open(&self->provider, &self->embedder, err);
 }
@@ -74,18 +74,18 @@ static fovea_status ask(asker *self, const fovea_reply **reply, fovea_error *err
     const fovea_status status = fv_embedder_run(self->embedder, &query, NULL, NULL, reply, err);
     if (status != FOVEA_MISMATCH)
         return status;
-    query.model = fv_header_text(self->snapshot->header, "model");
+    query.model = fv_header_text(self->view->header, "model");
     fovea_error again;
     if (self->may_choose_model &&
         fv_embedder_run(self->embedder, &query, NULL, NULL, reply, &again) == FOVEA_OK)
         return FOVEA_OK;
-    return fv_fail(err, status, "%s was made with the model %s, and this one differs: %s",
-                   self->snapshot->folder, query.model, err->message);
+    return fv_fail(err, status, "%s was made with the model %s, and this one differs: %s", self->view->folder,
+                   query.model, err->message);
 }
 
 static fovea_status take_mean(asker *self, const fovea_array *array, fovea_error *err)
 {
-    const int64_t columns = self->snapshot->columns;
+    const int64_t columns = self->view->columns;
     if (array->shape[array->rank - 1] != columns)
         return fv_fail(err, FOVEA_MISMATCH, "the model gives %lld values, and the index's rows have %lld",
                        (long long)array->shape[array->rank - 1], (long long)columns);
@@ -121,10 +121,10 @@ static fovea_status embed(asker *self, const fv_invocation *call, fovea_error *e
     return take_mean(self, array, err);
 }
 
-fovea_status fv_search_query_embed(fv_search_query *query, const fv_snapshot *snapshot,
-                                   const fv_invocation *call, fovea_error *err)
+fovea_status fv_search_query_embed(fv_search_query *query, const fv_view *view, const fv_invocation *call,
+                                   fovea_error *err)
 {
-    asker self = {.query = query, .snapshot = snapshot};
+    asker self = {.query = query, .view = view};
     const fovea_status status = embed(&self, call, err);
     fv_embedder_close(self.embedder);
     fovea_close(self.provider.engine);

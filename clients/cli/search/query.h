@@ -2,7 +2,7 @@
 #ifndef FV_CLI_QUERY_H
 #define FV_CLI_QUERY_H
 
-#include "clients/cli/search/snapshot.h"
+#include "clients/cli/search/view.h"
 #include "clients/cli/usage/command.h"
 
 typedef struct fv_search_query {
@@ -15,7 +15,7 @@ typedef struct fv_search_query {
 } fv_search_query;
 
 /* The model is the one that the flags name, or else the index's. */
-fovea_status fv_search_query_embed(fv_search_query *query, const fv_snapshot *snapshot,
-                                   const fv_invocation *call, fovea_error *err);
+fovea_status fv_search_query_embed(fv_search_query *query, const fv_view *view, const fv_invocation *call,
+                                   fovea_error *err);
 
 #endif

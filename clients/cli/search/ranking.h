@@ -2,7 +2,7 @@
 #ifndef FV_CLI_RANKING_H
 #define FV_CLI_RANKING_H
 
-#include "clients/cli/search/snapshot.h"
+#include "clients/cli/search/view.h"
 
 typedef struct fv_hit {
     float score;

@@ -15,7 +15,7 @@ enum { READ_BYTES = 256 << 10, TILE_ROWS = 1024 };
 typedef struct scanner scanner;
 
 typedef struct scan {
-    fv_snapshot *snapshot;
+    fv_view *view;
     fv_row_decoder decoder;
     const float *query; /* null for pairs */
     int64_t read_rows, task_rows;
@@ -41,7 +41,7 @@ static fovea_status fetch(scanner *self, int64_t row, int64_t end, const float *
     if (row < self->first_stored || row >= self->end_stored) {
         self->first_stored = row;
         self->end_stored = FV_MIN(row + shared->read_rows, end);
-        FV_TRY(fv_snapshot_read(shared->snapshot, row, self->end_stored - row, self->stored, err));
+        FV_TRY(fv_view_read(shared->view, row, self->end_stored - row, self->stored, err));
     }
     const char *stored = self->stored + (size_t)(row - self->first_stored) * shared->decoder.row_bytes;
     *values = fv_row_decode(&shared->decoder, stored, self->decoded);
@@ -52,12 +52,12 @@ static fovea_status fetch(scanner *self, int64_t row, int64_t end, const float *
 
 static fovea_status score_rows(scanner *self, int64_t first, int64_t end, fovea_error *err)
 {
-    const fv_snapshot *snapshot = self->shared->snapshot;
+    const fv_view *view = self->shared->view;
     for (int64_t row = first; row < end; row++) {
         const float *values;
         FV_TRY(fetch(self, row, end, &values, err));
-        fv_hit hit = {.score = fv_cosine(values, self->shared->query, snapshot->columns)};
-        if (hit.score >= self->ranking.floor && fv_snapshot_owner(snapshot, &self->lines, row, &hit.at))
+        fv_hit hit = {.score = fv_cosine(values, self->shared->query, view->columns)};
+        if (hit.score >= self->ranking.floor && fv_view_owner(view, &self->lines, row, &hit.at))
             FV_TRY(fv_ranking_add(&self->ranking, hit, err));
     }
     return FOVEA_OK;
@@ -74,17 +74,17 @@ static void fill_with_nans(float *values, int64_t count)
 static fovea_status compare(scanner *self, int64_t group_row, int64_t panel_row, const float *panel,
                             fovea_error *err)
 {
-    const fv_snapshot *snapshot = self->shared->snapshot;
+    const fv_view *view = self->shared->view;
     float distances[FV_GROUP_ROWS][FV_PANEL_ROWS];
     const float limit = 2 * (1 - self->ranking.floor) + 1e-6f; /* more than a score's rounding */
-    if (!fv_near_distances(self->group, panel, snapshot->columns, limit, distances))
+    if (!fv_near_distances(self->group, panel, view->columns, limit, distances))
         return FOVEA_OK;
     for (int i = 0; i < FV_GROUP_ROWS; i++) {
         for (int j = 0; j < FV_PANEL_ROWS && panel_row + j < group_row + i; j++) {
             fv_hit hit = {.score = 1 - distances[i][j] / 2};
             if (hit.score >= self->ranking.floor &&
-                fv_snapshot_owner(snapshot, &self->lines, group_row + i, &hit.at) &&
-                fv_snapshot_owner(snapshot, &self->other_lines, panel_row + j, &hit.other) &&
+                fv_view_owner(view, &self->lines, group_row + i, &hit.at) &&
+                fv_view_owner(view, &self->other_lines, panel_row + j, &hit.other) &&
                 hit.at.line != hit.other.line)
                 FV_TRY(fv_ranking_add(&self->ranking, hit, err));
         }
@@ -94,7 +94,7 @@ static fovea_status compare(scanner *self, int64_t group_row, int64_t panel_row,
 
 static fovea_status pair_rows(scanner *self, int64_t first, int64_t end, fovea_error *err)
 {
-    const int64_t rows = self->shared->snapshot->rows, columns = self->shared->snapshot->columns;
+    const int64_t rows = self->shared->view->rows, columns = self->shared->view->columns;
     const float *values;
     fill_with_nans(self->tile, FV_ROUND_UP(end - first, FV_PANEL_ROWS) * columns);
     for (int64_t i = 0; i < end - first; i++) {
@@ -125,14 +125,14 @@ static fovea_status work(void *context, int index, fovea_error *err)
 {
     scan *shared = context;
     scanner *self = &shared->scanners[index];
-    const size_t columns = (size_t)shared->snapshot->columns;
+    const size_t columns = (size_t)shared->view->columns;
     self->stored = malloc((size_t)shared->read_rows * shared->decoder.row_bytes);
     self->decoded = calloc(columns + 7, sizeof(float));
     self->group = calloc(FV_GROUP_ROWS * columns, sizeof(float));
     self->tile = shared->query ? NULL : calloc(TILE_ROWS * columns, sizeof(float));
     if (!self->stored || !self->decoded || !self->group || (!shared->query && !self->tile))
         return fv_fail_memory(err);
-    const int64_t rows = shared->snapshot->rows;
+    const int64_t rows = shared->view->rows;
     for (int64_t first; (first = atomic_fetch_add(&shared->claimed, shared->task_rows)) < rows;)
         FV_TRY((shared->query ? score_rows : pair_rows)(self, first, FV_MIN(first + shared->task_rows, rows),
                                                         err));
@@ -154,7 +154,7 @@ static void free_scanner(scanner *self)
 
 static fovea_status run_scanners(scan *self, int threads, fv_ranking *ranking, fovea_error *err)
 {
-    const fv_lines lines = fv_snapshot_lines(self->snapshot);
+    const fv_lines lines = fv_view_lines(self->view);
     for (int i = 0; i < threads; i++)
         self->scanners[i] = (scanner){self, *ranking, .lines = lines, .other_lines = lines};
     fovea_status status = fv_parallel_try(threads, threads, work, self, err);
@@ -162,25 +162,24 @@ static fovea_status run_scanners(scan *self, int threads, fv_ranking *ranking, f
     for (scanner *done = self->scanners; done < self->scanners + threads; done++) {
         for (size_t i = 0; i < done->ranking.count && status == FOVEA_OK; i++)
             status = fv_ranking_add(ranking, done->ranking.hits[i], err);
-        self->snapshot->damaged |= done->lines.damaged || done->other_lines.damaged;
+        self->view->damaged |= done->lines.damaged || done->other_lines.damaged;
         free_scanner(done);
     }
     fv_ranking_settle(ranking);
     return status;
 }
 
-static fovea_status run(fv_snapshot *snapshot, const float *query, int threads, fv_ranking *ranking,
-                        fovea_error *err)
+static fovea_status run(fv_view *view, const float *query, int threads, fv_ranking *ranking, fovea_error *err)
 {
-    if (!snapshot->rows)
+    if (!view->rows)
         return FOVEA_OK;
-    scan self = {snapshot, .query = query, .read_rows = FV_DIV_UP(READ_BYTES, (int64_t)snapshot->row_bytes)};
+    scan self = {view, .query = query, .read_rows = FV_DIV_UP(READ_BYTES, (int64_t)view->row_bytes)};
     self.task_rows = query ? self.read_rows : TILE_ROWS;
     threads = threads ? threads : fv_usable_cores();
-    threads = (int)FV_MIN(threads, FV_DIV_UP(snapshot->rows, self.task_rows));
+    threads = (int)FV_MIN(threads, FV_DIV_UP(view->rows, self.task_rows));
     self.scanners = calloc((size_t)threads, sizeof *self.scanners);
     const fovea_status status =
-        self.scanners && fv_row_decoder_init(&self.decoder, snapshot->dtype, snapshot->columns)
+        self.scanners && fv_row_decoder_init(&self.decoder, view->dtype, view->columns)
             ? run_scanners(&self, threads, ranking, err)
             : fv_fail_memory(err);
     free(self.decoder.table);
@@ -188,13 +187,13 @@ static fovea_status run(fv_snapshot *snapshot, const float *query, int threads, 
     return status;
 }
 
-fovea_status fv_scan_nearest(fv_snapshot *snapshot, const float *query, int threads, fv_ranking *ranking,
+fovea_status fv_scan_nearest(fv_view *view, const float *query, int threads, fv_ranking *ranking,
                              fovea_error *err)
 {
-    return run(snapshot, query, threads, ranking, err);
+    return run(view, query, threads, ranking, err);
 }
 
-fovea_status fv_scan_pairs(fv_snapshot *snapshot, int threads, fv_ranking *ranking, fovea_error *err)
+fovea_status fv_scan_pairs(fv_view *view, int threads, fv_ranking *ranking, fovea_error *err)
 {
-    return run(snapshot, NULL, threads, ranking, err);
+    return run(view, NULL, threads, ranking, err);
 }

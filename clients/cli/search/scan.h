@@ -4,12 +4,12 @@
 
 #include "clients/cli/search/ranking.h"
 
-/* These fill `ranking`, and settle it. They note in the snapshot if they come across damage. */
+/* These fill `ranking`, and settle it. They note in the view if they come across damage. */
 
-/* `query` has the snapshot's columns, and unit length. */
-fovea_status fv_scan_nearest(fv_snapshot *snapshot, const float *query, int threads, fv_ranking *ranking,
+/* `query` has the view's columns, and unit length. */
+fovea_status fv_scan_nearest(fv_view *view, const float *query, int threads, fv_ranking *ranking,
                              fovea_error *err);
 /* Pairs of files. In each, `other` is the one that comes first in the manifest. */
-fovea_status fv_scan_pairs(fv_snapshot *snapshot, int threads, fv_ranking *ranking, fovea_error *err);
+fovea_status fv_scan_pairs(fv_view *view, int threads, fv_ranking *ranking, fovea_error *err);
 
 #endif

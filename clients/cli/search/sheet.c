@@ -98,15 +98,15 @@ static figure *add_card(json_t *cards, const json_t *hit, figure *figures)
     return figures;
 }
 
-fovea_status fv_sheet_write(FILE *out, const fv_snapshot *snapshot, const fv_search_query *query,
-                            const json_t *hits, int threads, fovea_error *err)
+fovea_status fv_sheet_write(FILE *out, const fv_view *view, const fv_search_query *query, const json_t *hits,
+                            int threads, fovea_error *err)
 {
     figure *figures = calloc(2 * json_array_size(hits) + 1, sizeof *figures), *end = figures;
     json_t *cards = json_array();
     json_t *values = json_pack(
         "{so so* so* sb so ss sI}", "cards", cards, "like", query->like ? fv_json_text(query->like) : NULL,
         "text", query->text ? fv_json_text(query->text) : NULL, "pairs", !query->like && !query->text,
-        "index", fv_json_text(snapshot->folder), "model", fv_header_text(snapshot->header, "model"), "count",
+        "index", fv_json_text(view->folder), "model", fv_header_text(view->header, "model"), "count",
         (json_int_t)json_array_size(hits));
     fovea_status status = figures && values ? FOVEA_OK : fv_fail_memory(err);
     if (status == FOVEA_OK && query->like) {

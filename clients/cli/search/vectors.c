@@ -16,6 +16,7 @@
 enum { LANES = 8, COLUMNS_BETWEEN_CHECKS = 32 };
 typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
 typedef int mask __attribute__((vector_size(sizeof(vector))));
+typedef int64_t wide_mask __attribute__((vector_size(sizeof(vector))));
 
 /* ---- Decoding ---- */
 
@@ -125,7 +126,8 @@ WIDE bool fv_near_distances(const float *group, const float *panel, int64_t colu
 #pragma GCC unroll 8
         for (int i = 0; i < SUMS; i++)
             near |= sums[i] <= limit;
-        if (!memcmp(&near, &(mask){0}, sizeof near))
+        const wide_mask any = (wide_mask)near;
+        if (!(any[0] | any[1] | any[2] | any[3]))
             return false;
     }
 #pragma GCC unroll 8

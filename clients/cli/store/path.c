@@ -8,7 +8,7 @@
 
 #include "protocol/encode.h"
 
-char *fv_path_join(fv_path *joined, const char *base, const char *path)
+char *fv_path_join(fv_path_buffer *joined, const char *base, const char *path)
 {
     char *text = joined->text, *const last = text + sizeof joined->text - 1;
     bool within_base = *path != '/';

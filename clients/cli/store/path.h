@@ -9,13 +9,13 @@
 #include "base/common.h"
 
 /* What is too long for this is cut, and is then still too long for the kernel. */
-typedef struct fv_path {
+typedef struct fv_path_buffer {
     char text[2 * PATH_MAX];
-} fv_path;
+} fv_path_buffer;
 
 /* Makes `path` absolute, without "." and doubled slashes. `base` is absolute and has no links in it, so a
  * ".." at the start of `path` can be resolved too. Returns joined->text. */
-char *fv_path_join(fv_path *joined, const char *base, const char *path);
+char *fv_path_join(fv_path_buffer *joined, const char *base, const char *path);
 /* Cuts the last name off an absolute path. False if none is left, or the name is "..". */
 bool fv_path_climb(char *path);
 

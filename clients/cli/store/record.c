@@ -46,7 +46,7 @@ void fv_record_clear(fv_record *record)
 {
     free(record->path);
     free(record->details);
-    *record = (fv_record){0};
+    memset(record, 0, sizeof *record);
 }
 
 /* ---- Writing ---- */

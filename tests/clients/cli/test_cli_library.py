@@ -237,6 +237,28 @@ def test_what_cannot_be_read_keeps_its_rows(path, error, code):
     assert held() == before
 
 
+def test_a_bad_sector_holds_up_only_its_own_file():
+    index("photos")
+    put(Path("photos/0"), 10)
+    put(Path("photos/new"), 11)
+    os.remove("photos/1")
+    assert (
+        "1 files are left" in run("index", "photos", code=1, OPEN_PATTERN="*/0", OPEN_ERRNO=errno.EIO).stderr
+    )
+    assert held().keys() == fresh("photos").keys()
+
+
+def test_nothing_is_dropped_if_a_source_empties_during_the_run():
+    put(Path("disk/x"), 9)
+    index("photos", "disk")
+    put(Path("disk/new"), 10)
+    os.remove("disk/x")
+    with stopped_at("disk/new", "index", *MODEL, "photos", "disk", "--out", "ix") as process:
+        os.rename("disk/new", "disk/.DS_Store")
+        assert "disk is missing or empty" in resume(process, code=1)[1]
+    assert "disk/x" in names()
+
+
 @both_commands
 def test_a_disk_that_goes_during_a_run_is_not_its_files_fault(command):
     with stopped_at("photos/1", command, *MODEL, "photos", "--concurrency", 1, "--out", "ix") as process:

@@ -1,4 +1,4 @@
-#include "clients/cli/search/snapshot.h"
+#include "clients/cli/search/view.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,13 +13,13 @@ enum { ATTEMPTS = 100 };
 
 /* ---- Opening ---- */
 
-static fovea_status add_shard(fv_snapshot *self, int number, fovea_error *err)
+static fovea_status add_shard(fv_view *self, int number, fovea_error *err)
 {
-    fv_snapshot_shard *grown = fv_grow(self->shards, self->shard_count, sizeof *grown);
+    fv_view_shard *grown = fv_grow(self->shards, self->shard_count, sizeof *grown);
     if (!grown)
         return fv_fail_memory(err);
     self->shards = grown;
-    fv_snapshot_shard *added = &grown[self->shard_count];
+    fv_view_shard *added = &grown[self->shard_count];
     FV_TRY(fv_shard_open(&added->shard, self->folder, number, self->dtype, err));
     self->shard_count++;
     const fv_npy_matrix *matrix = &added->shard.matrix;
@@ -33,7 +33,7 @@ static fovea_status add_shard(fv_snapshot *self, int number, fovea_error *err)
     return FOVEA_OK;
 }
 
-static fovea_status open_files(fv_snapshot *self, const char *path, struct stat *opened, fovea_error *err)
+static fovea_status open_files(fv_view *self, const char *path, struct stat *opened, fovea_error *err)
 {
     fv_lines *lines = &self->lines;
     lines->file = open(path, O_RDONLY | O_CLOEXEC);
@@ -62,75 +62,73 @@ static fovea_status open_files(fv_snapshot *self, const char *path, struct stat 
 
 /* A run gives a shard's name to other rows only after it has replaced the manifest that used the name. So if
  * the manifest is still the same file once the shards are open, they are the ones that it means. */
-fovea_status fv_snapshot_open(fv_snapshot *snapshot, const char *folder, fovea_error *err)
+fovea_status fv_view_open(fv_view *view, const char *folder, fovea_error *err)
 {
-    fv_path path;
+    fv_path_buffer path;
     snprintf(path.text, sizeof path.text, "%s/" FV_MANIFEST_NAME, folder);
-    *snapshot = (fv_snapshot){.lines.file = -1};
+    *view = (fv_view){.lines.file = -1};
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        fv_snapshot_close(snapshot);
-        *snapshot = (fv_snapshot){.folder = folder};
+        fv_view_close(view);
+        *view = (fv_view){.folder = folder};
         struct stat opened, now;
-        FV_TRY(open_files(snapshot, path.text, &opened, err));
+        FV_TRY(open_files(view, path.text, &opened, err));
         if (!stat(path.text, &now) && now.st_ino == opened.st_ino)
             return FOVEA_OK;
     }
     return fv_fail(err, FOVEA_BUSY, "%s changes faster than it can be opened: try again", folder);
 }
 
-void fv_snapshot_close(fv_snapshot *snapshot)
+void fv_view_close(fv_view *view)
 {
-    for (size_t i = 0; i < snapshot->shard_count; i++)
-        fv_shard_close(&snapshot->shards[i].shard);
-    if (snapshot->lines.file >= 0)
-        close(snapshot->lines.file);
-    fv_lines_free(&snapshot->lines);
-    json_decref(snapshot->header);
-    free(snapshot->shards);
-    free(snapshot->directory);
+    for (size_t i = 0; i < view->shard_count; i++)
+        fv_shard_close(&view->shards[i].shard);
+    if (view->lines.file >= 0)
+        close(view->lines.file);
+    fv_lines_free(&view->lines);
+    json_decref(view->header);
+    free(view->shards);
+    free(view->directory);
 }
 
 /* ---- Reading ---- */
 
-fv_lines fv_snapshot_lines(const fv_snapshot *snapshot)
+fv_lines fv_view_lines(const fv_view *view)
 {
-    return (fv_lines){
-        .file = snapshot->lines.file, .first = snapshot->lines.first, .end = snapshot->lines.end};
+    return (fv_lines){.file = view->lines.file, .first = view->lines.first, .end = view->lines.end};
 }
 
 static int row_against(const void *row, const void *shard)
 {
-    const fv_snapshot_shard *part = shard;
+    const fv_view_shard *part = shard;
     const int64_t within = *(const int64_t *)row - part->first_row;
     return within < 0 ? -1 : within >= part->rows;
 }
 
-static const fv_snapshot_shard *shard_of(const fv_snapshot *self, int64_t row)
+static const fv_view_shard *shard_of(const fv_view *self, int64_t row)
 {
     return bsearch(&row, self->shards, self->shard_count, sizeof *self->shards, row_against);
 }
 
-fovea_status fv_snapshot_read(const fv_snapshot *snapshot, int64_t first, int64_t count, void *rows,
-                              fovea_error *err)
+fovea_status fv_view_read(const fv_view *view, int64_t first, int64_t count, void *rows, fovea_error *err)
 {
-    const int64_t row_bytes = (int64_t)snapshot->row_bytes;
+    const int64_t row_bytes = (int64_t)view->row_bytes;
     for (int64_t done = 0, taken; done < count; done += taken) {
-        const fv_snapshot_shard *part = shard_of(snapshot, first + done);
+        const fv_view_shard *part = shard_of(view, first + done);
         const int64_t within = first + done - part->first_row;
         taken = FV_MIN(count - done, part->rows - within);
         const ssize_t got =
             fv_read_at(part->shard.file, (char *)rows + done * row_bytes, (size_t)(taken * row_bytes),
                        part->shard.matrix.offset + within * row_bytes);
         if (got != taken * row_bytes)
-            return fv_fail(err, FOVEA_INTERNAL, "cannot read %s/" FV_SHARD_NAME ": %s", snapshot->folder,
+            return fv_fail(err, FOVEA_INTERNAL, "cannot read %s/" FV_SHARD_NAME ": %s", view->folder,
                            part->shard.number, got < 0 ? strerror(errno) : "it was cut short");
     }
     return FOVEA_OK;
 }
 
-bool fv_snapshot_owner(const fv_snapshot *snapshot, fv_lines *lines, int64_t row, fv_row_owner *owner)
+bool fv_view_owner(const fv_view *view, fv_lines *lines, int64_t row, fv_row_owner *owner)
 {
-    const fv_snapshot_shard *part = shard_of(snapshot, row);
+    const fv_view_shard *part = shard_of(view, row);
     const int64_t within = row - part->first_row;
     if (!fv_lines_seek(lines, part->shard.number, within) ||
         !fv_record_names(&lines->record, part->shard.number, within))
