@@ -57,24 +57,24 @@ typedef struct symbol {
 } symbol;
 
 /* A merge that was possible at some time. The lowest rank goes first, and then the leftmost. */
-typedef struct candidate {
+typedef struct proposal {
     int32_t rank, at, id;
-} candidate;
+} proposal;
 
 typedef struct merging {
     const fv_bpe *bpe;
     symbol *symbols;
     int32_t count;
-    candidate *heap; /* each merge takes one out and puts at most two in, so twice `count` is enough */
+    proposal *heap; /* each merge takes one out and puts at most two in, so twice `count` is enough */
     size_t waiting;
 } merging;
 
-static bool precedes(candidate a, candidate b)
+static bool precedes(proposal a, proposal b)
 {
     return a.rank != b.rank ? a.rank < b.rank : a.at < b.at;
 }
 
-static void push(merging *m, candidate c)
+static void push(merging *m, proposal c)
 {
     size_t at = m->waiting++;
     for (; at > 0 && precedes(c, m->heap[(at - 1) / 2]); at = (at - 1) / 2)
@@ -82,9 +82,9 @@ static void push(merging *m, candidate c)
     m->heap[at] = c;
 }
 
-static candidate pop(merging *m)
+static proposal pop(merging *m)
 {
-    const candidate first = m->heap[0], last = m->heap[--m->waiting];
+    const proposal first = m->heap[0], last = m->heap[--m->waiting];
     size_t at = 0;
     for (size_t child; (child = 2 * at + 1) < m->waiting; at = child) {
         child += child + 1 < m->waiting && precedes(m->heap[child + 1], m->heap[child]);
@@ -110,7 +110,7 @@ static void propose(merging *m, int32_t at)
 {
     const merge *found = merge_at(m, at);
     if (found)
-        push(m, (candidate){found->rank, at, found->id});
+        push(m, (proposal){found->rank, at, found->id});
 }
 
 static void merge_all(merging *m)
@@ -118,7 +118,7 @@ static void merge_all(merging *m)
     for (int32_t at = 0; at < m->count; at++)
         propose(m, at);
     while (m->waiting) {
-        const candidate c = pop(m);
+        const proposal c = pop(m);
         const merge *still = merge_at(m, c.at);
         if (!still || still->id != c.id)
             continue;
@@ -155,12 +155,12 @@ static void add_character(merging *m, fv_string character, bool ends_word)
 
 void fv_bpe_encode(const fv_bpe *bpe, fv_string word, fv_ids *ids)
 {
-    merging m = {.bpe = bpe, .symbols = malloc((word.bytes + 1) * (sizeof(symbol) + 2 * sizeof(candidate)))};
+    merging m = {.bpe = bpe, .symbols = malloc((word.bytes + 1) * (sizeof(symbol) + 2 * sizeof(proposal)))};
     if (!m.symbols) {
         ids->failed = true;
         return;
     }
-    m.heap = (candidate *)(m.symbols + word.bytes);
+    m.heap = (proposal *)(m.symbols + word.bytes);
     for (size_t at = 0, end = 0; at < word.bytes; at = end) {
         fv_next_character(word, &end);
         add_character(&m, (fv_string){word.data + at, end - at}, end == word.bytes && bpe->marks_word_ends);

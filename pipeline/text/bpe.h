@@ -9,7 +9,7 @@
 /* It starts zeroed, and can be used once it is finished. */
 typedef struct fv_bpe {
     fv_vocabulary pieces;
-    fv_buffer merges;
+    fv_byte_buffer merges;
     bool marks_word_ends; /* a word's last piece ends in FV_WORD_END */
     bool byte_fallback;   /* a character that is no piece is spelt in the pieces <0x00> to <0xFF> */
     int32_t unknown_id;

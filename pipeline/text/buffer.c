@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-void fv_append(fv_buffer *buffer, fv_string more)
+void fv_append(fv_byte_buffer *buffer, fv_string more)
 {
     if (more.bytes >= buffer->capacity - buffer->bytes) {
         const size_t capacity = 2 * (buffer->bytes + more.bytes) + 256;

@@ -28,15 +28,15 @@ static inline bool fv_starts_with(fv_string s, const char *prefix)
 }
 
 /* Bytes that grow. It starts zeroed, and its owner frees `data`. */
-typedef struct fv_buffer {
+typedef struct fv_byte_buffer {
     char *data;
     size_t bytes, capacity;
     bool failed; /* memory ran out, and something was not appended */
-} fv_buffer;
+} fv_byte_buffer;
 
-void fv_append(fv_buffer *buffer, fv_string more);
+void fv_append(fv_byte_buffer *buffer, fv_string more);
 
-static inline fv_string fv_contents(const fv_buffer *buffer)
+static inline fv_string fv_contents(const fv_byte_buffer *buffer)
 {
     return (fv_string){buffer->data ? buffer->data : "", buffer->bytes};
 }

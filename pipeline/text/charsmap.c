@@ -59,7 +59,7 @@ static fv_string replace_front(const fv_charsmap *map, fv_string *text)
     return result;
 }
 
-void fv_charsmap_normalize(const fv_charsmap *map, fv_string text, fv_buffer *out)
+void fv_charsmap_normalize(const fv_charsmap *map, fv_string text, fv_byte_buffer *out)
 {
     bool between_words = true;
     while (text.bytes) {

@@ -13,6 +13,6 @@ typedef struct fv_charsmap {
 bool fv_charsmap_read(fv_string compiled, fv_charsmap *map);
 
 /* Applies the map, and begins each word with one FV_SPACE_MARK in place of any spaces. */
-void fv_charsmap_normalize(const fv_charsmap *map, fv_string text, fv_buffer *out);
+void fv_charsmap_normalize(const fv_charsmap *map, fv_string text, fv_byte_buffer *out);
 
 #endif

@@ -43,7 +43,7 @@ static void check_memory(const loading *l, bool enough)
         (void)fv_fail_memory(l->err);
 }
 
-static bool read_file(loading *l, const char *file, fv_buffer *content)
+static bool read_file(loading *l, const char *file, fv_byte_buffer *content)
 {
     if (!is_sound(l))
         return false;
@@ -70,7 +70,7 @@ static bool read_file(loading *l, const char *file, fv_buffer *content)
 static fv_section read_json(loading *l, const char *file, size_t flags)
 {
     fv_section section = {.file = file, .err = l->err};
-    fv_buffer content = {0};
+    fv_byte_buffer content = {0};
     json_error_t syntax;
     if (read_file(l, file, &content) &&
         !(section.object = json_loadb(fv_contents(&content).data, content.bytes, flags, &syntax)))
@@ -179,7 +179,7 @@ static void read_split_bpe(loading *l)
 {
     l->pieces = read_json(l, FV_VOCABULARY_FILE, 0);
     add_pieces(l);
-    fv_buffer content = {0};
+    fv_byte_buffer content = {0};
     read_file(l, FV_MERGES_FILE, &content);
     for (fv_string rest = fv_contents(&content); rest.bytes && is_sound(l);) {
         const fv_string line = take_until(&rest, '\n');
@@ -229,7 +229,7 @@ static void add_token(loading *l, const fv_section *token, json_int_t id)
         add_piece(l, token->file, &t->added, text, id);
         return;
     }
-    fv_buffer cleaned = {0};
+    fv_byte_buffer cleaned = {0};
     t->scheme->clean(t, text, false, &cleaned);
     add_piece(l, token->file, &t->added_when_clean, fv_contents(&cleaned), id);
     check_memory(l, !cleaned.failed);

@@ -6,10 +6,10 @@
 
 /* ---- CLIP: words of bytes, in BPE ---- */
 
-static void clean_for_clip(const fv_tokenizer *t, fv_string stretch, bool first, fv_buffer *out)
+static void clean_for_clip(const fv_tokenizer *t, fv_string stretch, bool first, fv_byte_buffer *out)
 {
     (void)t, (void)first;
-    fv_buffer composed = {0};
+    fv_byte_buffer composed = {0};
     fv_append_nfc(&composed, stretch);
     bool after_space = false;
     for (size_t at = 0; at < composed.bytes;) {
@@ -50,7 +50,7 @@ static int32_t byte_character(uint8_t byte)
 
 static void encode_clip_word(const fv_tokenizer *t, fv_string word, fv_ids *ids)
 {
-    fv_buffer printable = {0};
+    fv_byte_buffer printable = {0};
     for (size_t i = 0; i < word.bytes; i++)
         fv_append_character(&printable, byte_character((uint8_t)word.data[i]));
     fv_bpe_encode(&t->bpe, fv_contents(&printable), ids);
@@ -99,7 +99,7 @@ static bool is_siglip_space(int32_t code)
 /* SentencePiece puts a space before every text. To have one only at the very start, transformers puts the
  * unknown token's name before each stretch and drops its tokens afterwards. Their scores can tip a tie, so we
  * do too. */
-static void clean_for_siglip(const fv_tokenizer *t, fv_string stretch, bool first, fv_buffer *out)
+static void clean_for_siglip(const fv_tokenizer *t, fv_string stretch, bool first, fv_byte_buffer *out)
 {
     fv_append(out, fv_string_of(t->scheme->unknown));
     bool begun = first, space = first;
@@ -140,7 +140,7 @@ const fv_scheme fv_siglip_scheme = {
 
 /* ---- SigLIP 2: lower case, as a single word in Gemma's BPE ---- */
 
-static void clean_for_gemma(const fv_tokenizer *t, fv_string stretch, bool first, fv_buffer *out)
+static void clean_for_gemma(const fv_tokenizer *t, fv_string stretch, bool first, fv_byte_buffer *out)
 {
     (void)t, (void)first;
     for (size_t at = 0; at < stretch.bytes;) {

@@ -10,7 +10,7 @@
  * matched in cleaned text, and encoded. */
 typedef struct fv_scheme {
     /* `first` tells whether the stretch begins the text. */
-    void (*clean)(const fv_tokenizer *t, fv_string stretch, bool first, fv_buffer *out);
+    void (*clean)(const fv_tokenizer *t, fv_string stretch, bool first, fv_byte_buffer *out);
     void (*encode)(const fv_tokenizer *t, fv_string cleaned, fv_ids *ids);
     const char *start, *end, *pad, *unknown; /* the usual special tokens; `start` may be null */
     bool ends_once; /* a text that spells out the end token last gets no second one */
@@ -27,7 +27,7 @@ struct fv_tokenizer {
 
     /* SigLIP's. */
     fv_unigram unigram;
-    fv_buffer file; /* into which `unigram` points */
+    fv_byte_buffer file; /* into which `unigram` points */
     bool lower_case;
 };
 

@@ -12,7 +12,7 @@ enum { USUAL_BYTES = 2 << 10, MOST_BYTES = 64 << 10 };
 
 /* Takes from the front of the text all that stands before its first added token, and that token, which is
  * null if there is none. */
-static fv_string take_stretch(const fv_vocabulary *added, fv_string *text, const fv_piece **token)
+static fv_string take_stretch(const fv_vocabulary *added, fv_string *text, const fv_text_piece **token)
 {
     fv_string stretch = {text->data, 0};
     for (*token = NULL; stretch.bytes < text->bytes; stretch.bytes++)
@@ -25,7 +25,7 @@ static fv_string take_stretch(const fv_vocabulary *added, fv_string *text, const
 static void encode_cleaned(const fv_tokenizer *t, fv_string text, fv_ids *ids)
 {
     while (text.bytes) {
-        const fv_piece *token;
+        const fv_text_piece *token;
         t->scheme->encode(t, take_stretch(&t->added_when_clean, &text, &token), ids);
         if (token)
             fv_push_id(ids, token->id);
@@ -34,10 +34,10 @@ static void encode_cleaned(const fv_tokenizer *t, fv_string text, fv_ids *ids)
 
 static void encode_text(const fv_tokenizer *t, fv_string text, fv_ids *ids)
 {
-    fv_buffer cleaned = {0};
+    fv_byte_buffer cleaned = {0};
     ids->count = 0;
     for (bool first = true; text.bytes; first = false) {
-        const fv_piece *token;
+        const fv_text_piece *token;
         cleaned.bytes = 0;
         t->scheme->clean(t, take_stretch(&t->added, &text, &token), first, &cleaned);
         encode_cleaned(t, fv_contents(&cleaned), ids);

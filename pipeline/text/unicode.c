@@ -31,7 +31,7 @@ int32_t fv_next_character(fv_string text, size_t *at)
     return length > 0 ? code : REPLACEMENT;
 }
 
-void fv_append_character(fv_buffer *out, int32_t code)
+void fv_append_character(fv_byte_buffer *out, int32_t code)
 {
     uint8_t bytes[4];
     fv_append(out, (fv_string){(const char *)bytes, (size_t)utf8proc_encode_char(code, bytes)});
@@ -74,7 +74,7 @@ static void order_marks(int32_t *codes, size_t count, uint64_t *keys)
 
 /* Some releases of utf8proc drop the vowel U+11A7 after a Hangul syllable. It composes with nothing, so each
  * one begins a part of its own. */
-static void append_composed(fv_buffer *out, int32_t *codes, utf8proc_ssize_t count)
+static void append_composed(fv_byte_buffer *out, int32_t *codes, utf8proc_ssize_t count)
 {
     for (utf8proc_ssize_t first = 0, end; first < count; first = end) {
         for (end = first + 1; end < count && codes[end] != 0x11a7;)
@@ -86,7 +86,7 @@ static void append_composed(fv_buffer *out, int32_t *codes, utf8proc_ssize_t cou
     }
 }
 
-void fv_append_nfc(fv_buffer *out, fv_string text)
+void fv_append_nfc(fv_byte_buffer *out, fv_string text)
 {
     const size_t room = 2 * text.bytes + MAX_DECOMPOSITION; /* no byte stands for more than two characters */
     uint64_t *keys = malloc(room * (sizeof *keys + sizeof(int32_t)));
@@ -106,7 +106,7 @@ void fv_append_nfc(fv_buffer *out, fv_string text)
 
 /* ---- Lower case ---- */
 
-void fv_append_lower_case(fv_buffer *out, int32_t code)
+void fv_append_lower_case(fv_byte_buffer *out, int32_t code)
 {
     fv_append_character(out, utf8proc_tolower(code));
     if (code == 0x130) /* the capital I with a dot keeps its dot */

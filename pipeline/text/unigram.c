@@ -124,7 +124,7 @@ static void search(const fv_unigram *model, fv_string text, path *paths)
         fv_next_character(text, &next);
         bool known = false;
         fv_prefixes prefixes = fv_prefixes_of(&model->pieces, fv_string_from(text, at));
-        for (const fv_piece *piece; (piece = fv_next_prefix(&prefixes));) {
+        for (const fv_text_piece *piece; (piece = fv_next_prefix(&prefixes));) {
             extend(&paths[at], piece->id, piece->bytes, piece->score);
             known |= piece->bytes == next - at;
         }
@@ -161,7 +161,7 @@ static void push_path(const fv_unigram *model, fv_string text, const path *paths
 
 void fv_unigram_encode(const fv_unigram *model, fv_string text, fv_ids *ids)
 {
-    fv_buffer normalized = {0};
+    fv_byte_buffer normalized = {0};
     fv_charsmap_normalize(&model->charsmap, text, &normalized);
     path *paths = calloc(normalized.bytes + 1, sizeof *paths);
     if (paths) {

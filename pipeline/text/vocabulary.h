@@ -7,15 +7,15 @@
 
 enum { FV_NO_ID = -1, FV_MAX_PIECE_BYTES = 1024 };
 
-typedef struct fv_piece {
+typedef struct fv_text_piece {
     uint32_t offset, bytes; /* within the vocabulary's `texts` */
     int32_t id;
     float score; /* Unigram's log probability */
-} fv_piece;
+} fv_text_piece;
 
 /* It starts zeroed, and can be searched once it is finished. */
 typedef struct fv_vocabulary {
-    fv_buffer texts, pieces;
+    fv_byte_buffer texts, pieces;
 } fv_vocabulary;
 
 /* Of two pieces with one text, the first counts. An empty piece is left out. */
@@ -27,17 +27,17 @@ void fv_vocabulary_free(fv_vocabulary *v);
 /* Goes through the pieces that a text starts with, from the shortest. */
 typedef struct fv_prefixes {
     const char *texts;
-    const fv_piece *first, *end; /* those that share the text's first `depth` bytes */
+    const fv_text_piece *first, *end; /* those that share the text's first `depth` bytes */
     fv_string text;
     size_t depth;
 } fv_prefixes;
 
 fv_prefixes fv_prefixes_of(const fv_vocabulary *v, fv_string text);
 /* Returns null after the last. */
-const fv_piece *fv_next_prefix(fv_prefixes *p);
+const fv_text_piece *fv_next_prefix(fv_prefixes *p);
 
 /* Null if the text starts with no piece. */
-const fv_piece *fv_longest_prefix(const fv_vocabulary *v, fv_string text);
+const fv_text_piece *fv_longest_prefix(const fv_vocabulary *v, fv_string text);
 /* FV_NO_ID unless the whole text is a piece. */
 int32_t fv_vocabulary_find(const fv_vocabulary *v, fv_string text);
 /* The id of the piece that stands for a single byte, such as <0xE2>, or else `otherwise`. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct fv_embedder {
+struct fv_token_embedder {
     const fv_model *model;
     fv_dtype dtype;
     size_t row_bytes;
@@ -12,7 +12,7 @@ struct fv_embedder {
     char *padding;    /* [length] finished rows of the padding token, which are most of a short text's */
 };
 
-static void embed(fv_embedder *e, int32_t id, int position, void *out)
+static void embed(fv_token_embedder *e, int32_t id, int position, void *out)
 {
     const fv_tensor *table = &e->model->text.tokens;
     const size_t cols = (size_t)e->model->width;
@@ -24,27 +24,27 @@ static void embed(fv_embedder *e, int32_t id, int position, void *out)
     fv_from_floats(out, e->dtype, e->sum, cols);
 }
 
-fv_embedder *fv_embedder_create(const fv_model *m, fv_dtype activations)
+fv_token_embedder *fv_token_embedder_create(const fv_model *m, fv_dtype activations)
 {
     const fv_tensor *positions = &m->text.positions;
     const size_t cols = (size_t)m->width, row_bytes = cols * fv_dtype_size(activations);
-    fv_embedder *e = malloc(sizeof *e + (2 * positions->count + cols) * sizeof(float));
+    fv_token_embedder *e = malloc(sizeof *e + (2 * positions->count + cols) * sizeof(float));
     if (!e)
         return NULL;
     float *floats = (float *)(e + 1);
-    *e = (fv_embedder){m,
-                       activations,
-                       row_bytes,
-                       floats,
-                       floats + positions->count,
-                       (char *)(floats + positions->count + cols)};
+    *e = (fv_token_embedder){m,
+                             activations,
+                             row_bytes,
+                             floats,
+                             floats + positions->count,
+                             (char *)(floats + positions->count + cols)};
     fv_to_floats(e->positions, positions->data, positions->dtype, positions->count);
     for (int i = 0; i < m->text.length; i++)
         embed(e, m->text.pad_id, i, e->padding + (size_t)i * row_bytes);
     return e;
 }
 
-void fv_embedder_destroy(fv_embedder *embedder)
+void fv_token_embedder_destroy(fv_token_embedder *embedder)
 {
     free(embedder);
 }
@@ -61,7 +61,7 @@ size_t fv_text_staging_size(const fv_model *m, const fv_geometry *geometry)
            fv_staging_size(slot_count(m) * sizeof(fv_slot)) + fv_staging_size(sizeof(int32_t));
 }
 
-static void embed_text(fv_embedder *e, const fv_tokens *tokens, int rows, char *out)
+static void embed_text(fv_token_embedder *e, const fv_tokens *tokens, int rows, char *out)
 {
     const int count = FV_MIN(tokens->count, rows);
     for (int i = 0; i < count; i++)
@@ -70,7 +70,7 @@ static void embed_text(fv_embedder *e, const fv_tokens *tokens, int rows, char *
     memcpy(out + filled, e->padding + filled, (size_t)rows * e->row_bytes - filled);
 }
 
-void fv_texts_stage(fv_embedder *embedder, fv_segment *segments, int count, fv_staging *staging)
+void fv_texts_stage(fv_token_embedder *embedder, fv_segment *segments, int count, fv_staging *staging)
 {
     const size_t size = slot_count(embedder->model), texts = (size_t)count;
     size_t all_rows = 0;

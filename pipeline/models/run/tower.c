@@ -30,8 +30,8 @@ struct fv_tower {
     fv_segments *segments, *sized; /* as in fv_pass; null where the model can have none */
     fv_inputs *inputs;
     fv_output_job *classifier_jobs;
-    fv_embedder *embedder; /* null in a vision tower */
-    fv_graph **graphs;     /* each is null until it is recorded, and a null ends the array */
+    fv_token_embedder *embedder; /* null in a vision tower */
+    fv_graph **graphs;           /* each is null until it is recorded, and a null ends the array */
 
     fv_losses *losses; /* null unless the model was quantized with `measure` */
     bool measuring;
@@ -78,7 +78,7 @@ static fovea_status allocate(fv_tower *t, fovea_error *err)
     t->classifier_jobs = calloc(2 * (size_t)capacity.segments, sizeof *t->classifier_jobs);
     if (!t->inputs || !t->graphs || !t->classifier_jobs)
         return fv_fail_memory(err);
-    if (fv_is_text(t->model) && !(t->embedder = fv_embedder_create(t->model, b->activations)))
+    if (fv_is_text(t->model) && !(t->embedder = fv_token_embedder_create(t->model, b->activations)))
         return fv_fail_memory(err);
     t->workspace = fv_workspace_create(t->model, b, capacity, err);
     if (!t->workspace)
@@ -161,7 +161,7 @@ void fv_tower_destroy(fv_tower *tower)
     b->ops->segments_destroy(b, tower->sized);
     fv_workspace_destroy(tower->workspace);
     fv_inputs_destroy(tower->inputs);
-    fv_embedder_destroy(tower->embedder);
+    fv_token_embedder_destroy(tower->embedder);
     free(tower->classifier_jobs);
     free(tower->graphs);
     free(tower);

@@ -266,10 +266,10 @@ static void a_narrow_upload_is_the_wide_one_rounded(void **state)
             tokens[i] = tokenize_case(g, (size_t)i);
             staged[narrow][i] = (fv_segment){fv_text_geometry(g->text, &tokens[i]), .tokens = &tokens[i]};
         }
-        fv_embedder *embedder = fv_embedder_create(m, narrow ? FV_BF16 : FV_F32);
+        fv_token_embedder *embedder = fv_token_embedder_create(m, narrow ? FV_BF16 : FV_F32);
         fv_texts_stage(embedder, staged[narrow], COUNT,
                        &(fv_staging){host[narrow], host[narrow], 0, STAGING_BYTES});
-        fv_embedder_destroy(embedder);
+        fv_token_embedder_destroy(embedder);
     }
     const size_t values = (size_t)(*staged[1][COUNT - 1].last_row + 1) * (size_t)m->width;
     assert_in_range(values, 1, MAX_VALUES);
