@@ -16,7 +16,7 @@ static void close_cpu(fv_backend *b)
 
 static fv_backend *open_cpu(const fv_backend_options *options, fovea_error *err)
 {
-    const fv_kernel_set *kernels = fv_select_kernels(options->kernels, options->precision, err);
+    const fv_cpu_kernels *kernels = fv_select_kernels(options->kernels, options->precision, err);
     if (!kernels)
         return NULL;
     fv_cpu *cpu = calloc(1, sizeof *cpu);

@@ -14,7 +14,7 @@ typedef union fv_cpu_scratch {
 
 typedef struct fv_cpu {
     fv_host host;
-    const fv_kernel_set *kernels;
+    const fv_cpu_kernels *kernels;
     const fv_gemm_kernel *int8_gemm;
     fv_pool *pool;
     int threads;

@@ -162,19 +162,19 @@ typedef void fv_nvfp4_kernel(fv_dtype dtype, const void *in, void *out, size_t c
 
 /* ---- Sets ---- */
 
-typedef struct fv_kernel_set {
+typedef struct fv_cpu_kernels {
     const char *name;
     const fv_gemm_kernel *gemm;
     const fv_attention_kernel *attention;
     const fv_resize_kernel *resize;
     fv_norm_kernel *norm;
     fv_nvfp4_kernel *fake_nvfp4;
-} fv_kernel_set;
+} fv_cpu_kernels;
 
 /* The set called `name`, or the fastest if that is null. Fails if this CPU cannot run it. */
-const fv_kernel_set *fv_select_kernels(const char *name, fv_dtype precision, fovea_error *err);
+const fv_cpu_kernels *fv_select_kernels(const char *name, fv_dtype precision, fovea_error *err);
 /* The fastest INT8 GEMM that belongs to a set and runs on this CPU. */
-const fv_gemm_kernel *fv_select_int8(const fv_kernel_set *set);
+const fv_gemm_kernel *fv_select_int8(const fv_cpu_kernels *set);
 
 #define FV_DECLARE_KERNELS(isa)                                    \
     extern const fv_gemm_kernel fv_gemm_##isa, fv_int8_gemm_##isa; \

@@ -6,7 +6,7 @@
 
 typedef struct candidate {
     bool (*runs_here)(void); /* null for always */
-    fv_kernel_set set;
+    fv_cpu_kernels set;
 } candidate;
 
 #define ALL_BUT_GEMM(isa) &fv_attention_##isa, &fv_resize_##isa, fv_norm_##isa, fv_fake_nvfp4_##isa
@@ -44,7 +44,7 @@ static const int8_candidate INT8_CANDIDATES[] = {
     {"scalar", NULL, &fv_int8_gemm_scalar},
 };
 
-const fv_gemm_kernel *fv_select_int8(const fv_kernel_set *set)
+const fv_gemm_kernel *fv_select_int8(const fv_cpu_kernels *set)
 {
     const int8_candidate *c = INT8_CANDIDATES;
     while (strcmp(c->set, set->name) != 0 || (c->runs_here && !c->runs_here()))
@@ -52,7 +52,7 @@ const fv_gemm_kernel *fv_select_int8(const fv_kernel_set *set)
     return c->kernel;
 }
 
-static const fv_kernel_set *find(const char *name, fv_dtype precision)
+static const fv_cpu_kernels *find(const char *name, fv_dtype precision)
 {
     for (const candidate *c = CANDIDATES; c < CANDIDATES + FV_COUNT(CANDIDATES); c++)
         if (c->set.gemm->operands == precision && (!name || !strcmp(name, c->set.name)) &&
@@ -61,12 +61,12 @@ static const fv_kernel_set *find(const char *name, fv_dtype precision)
     return NULL;
 }
 
-const fv_kernel_set *fv_select_kernels(const char *name, fv_dtype precision, fovea_error *err)
+const fv_cpu_kernels *fv_select_kernels(const char *name, fv_dtype precision, fovea_error *err)
 {
-    const fv_kernel_set *set = find(name, precision);
+    const fv_cpu_kernels *set = find(name, precision);
     if (set)
         return set;
-    const fv_kernel_set *fastest = find(NULL, precision);
+    const fv_cpu_kernels *fastest = find(NULL, precision);
     if (fastest)
         fv_error_set(err, FOVEA_UNSUPPORTED,
                      "this CPU cannot run kernels called '%s' in %s: its fastest are '%s'", name,

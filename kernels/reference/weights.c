@@ -1,5 +1,6 @@
 #include "kernels/reference/weights.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "kernels/minifloat.h"
@@ -42,6 +43,7 @@ static float quantized_weight(fv_weight_format format, const fv_stored_row *row,
     switch (format) {
     case FV_WEIGHTS_FP8: return fv_e4m3_value(row->data[i]);
     case FV_WEIGHTS_NVFP4:
+        assert(row->block_scales);
         return fv_e2m1_value(row->data[i / 2] >> i % 2 * 4 & 15) *
                fv_e4m3_value(row->block_scales[i / FV_NVFP4_BLOCK]);
     default: return (int8_t)row->data[i];

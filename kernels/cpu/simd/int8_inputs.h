@@ -6,8 +6,6 @@
 #include "kernels/cpu/simd/operands.h"
 #include "kernels/int8.h"
 
-#define for_each_vector(i) _Pragma("GCC unroll 32") for (int i = 0; i < GROUP_VECTORS; i++)
-
 enum {
     GROUP_VECTORS = FV_INT8_GROUP / LANES,
     GROUP_BITS = __builtin_ctz(FV_INT8_GROUP), /* a stage of butterflies for each */
@@ -29,13 +27,13 @@ ALWAYS_INLINE vfloat flipping_signs(int first_col)
 
 ALWAYS_INLINE void rotate_group(vfloat x[GROUP_VECTORS])
 {
-    for_each_vector (i) {
+    for_unrolled (int i = 0; i < GROUP_VECTORS; i++) {
         x[i] *= flipping_signs(i * LANES);
         for_unrolled (int stage = 0; stage < LANE_BITS; stage++)
             x[i] = vfma(x[i], signs_of(vlanes() >> stage), vexchange(x[i], 1 << stage));
     }
     for_unrolled (int stage = 0; stage < GROUP_BITS - LANE_BITS; stage++) {
-        for_each_vector (i) {
+        for_unrolled (int i = 0; i < GROUP_VECTORS; i++) {
             const int other = i | 1 << stage;
             const vfloat a = x[i], b = x[other];
             if (other != i) {
@@ -59,17 +57,17 @@ static float rotate_row(const fv_cpu_layer *layer, const float *row, size_t late
         for (size_t at = 0; at < FV_INT8_GROUP * sizeof *row; at += LINE)
             fetch((uintptr_t)row + (later + col) * sizeof *row + at);
         if (col + FV_INT8_GROUP <= end) {
-            for_each_vector (i)
+            for_unrolled (int i = 0; i < GROUP_VECTORS; i++)
                 x[i] = input_vector(&norm, moments, row, col + i * LANES, LANES);
         } else {
-            for_each_vector (i) {
+            for_unrolled (int i = 0; i < GROUP_VECTORS; i++) {
                 const int at = col + i * LANES;
                 x[i] = at < end ? input_vector(&norm, moments, row, at, end - at) : vsplat(0);
             }
         }
         rotate_group(x);
         poison += x[0] * 0; /* a NaN or an infinity has spread over its whole group */
-        for_each_vector (i) {
+        for_unrolled (int i = 0; i < GROUP_VECTORS; i++) {
             largest[i % 2] = vmax(largest[i % 2], vabs(x[i]));
             vstore(rotated + col + i * LANES, x[i]);
         }

@@ -33,7 +33,7 @@
 #include "kernels/cpu/kernels.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
-#define for_unrolled _Pragma("GCC unroll 16") for
+#define for_unrolled _Pragma("GCC unroll 32") for
 
 typedef float vfloat __attribute__((vector_size(FV_VECTOR_BYTES)));
 typedef int32_t vint __attribute__((vector_size(FV_VECTOR_BYTES)));

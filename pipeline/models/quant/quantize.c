@@ -156,13 +156,13 @@ static uint8_t encode_nvfp4_block(const float *values, const float *steps, float
 
 /* ---- Tensors ---- */
 
-typedef struct source {
+typedef struct weight_source {
     const fv_weight_rows *rows;
     int inputs, blocks;
     float *row; /* whole blocks, ending in zeros */
-} source;
+} weight_source;
 
-static float *load_row(const source *s, int row)
+static float *load_row(const weight_source *s, int row)
 {
     const size_t bytes = (size_t)s->inputs * fv_dtype_size(s->rows->dtype);
     fv_to_floats(s->row, (const char *)s->rows->data + (size_t)row * bytes, s->rows->dtype,
@@ -171,7 +171,7 @@ static float *load_row(const source *s, int row)
     return s->row;
 }
 
-static float largest_weight(const source *s)
+static float largest_weight(const weight_source *s)
 {
     int32_t largest = 0;
     for (int row = 0; row < s->rows->rows; row++) {
@@ -182,7 +182,7 @@ static float largest_weight(const source *s)
 }
 
 /* Returns the tensor's scale, or NaN if a weight is not finite. */
-static float encode_nvfp4(const source *s, uint8_t *codes, uint8_t *scales)
+static float encode_nvfp4(const weight_source *s, uint8_t *codes, uint8_t *scales)
 {
     const float largest = largest_weight(s);
     if (!isfinite(largest))
@@ -205,8 +205,8 @@ fovea_status fv_quantize_rows(const fv_weight_rows *in, int inputs, fv_weight_fo
     const size_t rows = (size_t)in->rows, row_bytes = fv_stored_row_bytes(format, in->dtype, inputs),
                  scale_bytes = fv_stored_scale_bytes(format, inputs);
     const int floats = FV_ROUND_UP(fv_stored_inputs(format, inputs), BLOCK);
-    const source s = {in, inputs, floats / BLOCK,
-                      malloc((size_t)floats * sizeof(float) + rows * (scale_bytes + row_bytes))};
+    const weight_source s = {in, inputs, floats / BLOCK,
+                             malloc((size_t)floats * sizeof(float) + rows * (scale_bytes + row_bytes))};
     *memory = s.row;
     if (!s.row)
         return fv_fail_memory(err);

@@ -3,6 +3,8 @@
 #ifndef FV_PIPELINE_MODELS_SPEC_STORED_H
 #define FV_PIPELINE_MODELS_SPEC_STORED_H
 
+#include <assert.h>
+
 #include "kernels/ops/formats.h"
 #include "pipeline/checkpoint/safetensors.h"
 
@@ -23,6 +25,7 @@ static inline const fv_stored_names *fv_stored_names_of(fv_weight_format format)
         [FV_WEIGHTS_NVFP4] = {FV_BYTE_TYPE, ".weight_scale", "modelopt", "W4A16_NVFP4"},
         [FV_WEIGHTS_INT8] = {FV_INT8_TYPE, ".weight_rotated_scale", "fovea", "INT8_HADAMARD_128"},
     };
+    assert(names[format].type); /* floats have no row */
     return &names[format];
 }
 
