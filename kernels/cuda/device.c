@@ -29,13 +29,13 @@ static fovea_status find_device(int ordinal, struct cudaDeviceProp *device, fove
     return fv_cuda_status(cudaGetDeviceProperties(device, ordinal), "querying the GPU", err);
 }
 
-static const fv_kernel_set SM90 = {"sm90", true, {&fv_fused_sm90}},
-                           SM80 = {"sm80", false, {&fv_fused_sm80, &fv_unfused}},
-                           CUBLAS = {"cublas", false, {&fv_unfused, &fv_fused_sm80}};
+static const fv_cuda_set SM90 = {"sm90", true, {&fv_fused_sm90}},
+                         SM80 = {"sm80", false, {&fv_fused_sm80, &fv_unfused}},
+                         CUBLAS = {"cublas", false, {&fv_unfused, &fv_fused_sm80}};
 
 /* Data-centre Blackwell and Thor, which are 10.x and 11.x, have tensor-core instructions that only cuBLASLt
  * uses. So may a card that is newer than those that we know. */
-static const fv_kernel_set *fastest_set(const struct cudaDeviceProp *device)
+static const fv_cuda_set *fastest_set(const struct cudaDeviceProp *device)
 {
     return device->major == 9 ? &SM90 : device->major == 8 || device->major == 12 ? &SM80 : &CUBLAS;
 }
@@ -43,11 +43,11 @@ static const fv_kernel_set *fastest_set(const struct cudaDeviceProp *device)
 static fovea_status choose_kernels(fv_cuda *cuda, const struct cudaDeviceProp *device,
                                    const fv_backend_options *options, fovea_error *err)
 {
-    static const fv_kernel_set *const sets[] = {&SM90, &SM80, &CUBLAS};
+    static const fv_cuda_set *const sets[] = {&SM90, &SM80, &CUBLAS};
     if (device->major < 8)
         return fv_fail(err, FOVEA_UNSUPPORTED, "%s has compute capability %d.%d; fovea needs 8.0 or later",
                        device->name, device->major, device->minor);
-    const fv_kernel_set *asked = NULL;
+    const fv_cuda_set *asked = NULL;
     for (size_t i = 0; options->kernels && i < FV_COUNT(sets); i++)
         if (!strcmp(options->kernels, sets[i]->name))
             asked = sets[i];

@@ -13,17 +13,17 @@ FV_BEGIN_C
 enum { FV_CUDA_ALIGNMENT = 256 }; /* bytes, of an allocation and of every array that we cut from one */
 
 /* What `--kernels` names. */
-typedef struct fv_kernel_set {
+typedef struct fv_cuda_set {
     const char *name;
     bool wgmma; /* it needs Hopper, and attends with wgmma rather than mma.sync */
     const struct fv_linear_method *methods[2];
-} fv_kernel_set;
+} fv_cuda_set;
 
 typedef struct fv_cuda {
     /* Constant once the device is open. */
     fv_backend base;
     int device;
-    const fv_kernel_set *set;
+    const fv_cuda_set *set;
     bool overlap_launches; /* use programmatic dependent launch */
     fv_gpu_shape shape;
 
