@@ -4,15 +4,15 @@
 #include "kernels/cpu/features.h"
 #include "kernels/cpu/kernels.h"
 
-typedef struct candidate {
+typedef struct set_candidate {
     bool (*runs_here)(void); /* null for always */
     fv_cpu_kernels set;
-} candidate;
+} set_candidate;
 
 #define ALL_BUT_GEMM(isa) &fv_attention_##isa, &fv_resize_##isa, fv_norm_##isa, fv_fake_nvfp4_##isa
 
 /* The fastest first. */
-static const candidate CANDIDATES[] = {
+static const set_candidate CANDIDATES[] = {
 #if defined(__x86_64__)
     {fv_has_amx, {"amx", &fv_gemm_amx, ALL_BUT_GEMM(avx512)}},
     {fv_has_amx, {"amx", &fv_gemm_avx512, ALL_BUT_GEMM(avx512)}}, /* in fp32, only INT8 layers use AMX */
@@ -54,7 +54,7 @@ const fv_gemm_kernel *fv_select_int8(const fv_cpu_kernels *set)
 
 static const fv_cpu_kernels *find(const char *name, fv_dtype precision)
 {
-    for (const candidate *c = CANDIDATES; c < CANDIDATES + FV_COUNT(CANDIDATES); c++)
+    for (const set_candidate *c = CANDIDATES; c < CANDIDATES + FV_COUNT(CANDIDATES); c++)
         if (c->set.gemm->operands == precision && (!name || !strcmp(name, c->set.name)) &&
             (!c->runs_here || c->runs_here()))
             return &c->set;
