@@ -62,10 +62,8 @@ static void renew_stamp(const fv_reading *reading, fv_record *record, fv_manifes
         !record->stamped || !record->hashed || !fv_stamps_equal(&record->stamp, &reading->stamp);
     record->stamp = reading->stamp;
     record->stamped = true;
-    if (!record->hashed) { /* other threads are reading the hashes that were there */
-        memcpy(record->hash, reading->hash, FV_HASH_BYTES);
-        record->hashed = true;
-    }
+    if (!record->hashed)
+        fv_record_add_hash(record, reading->hash);
 }
 
 static fovea_status copy_rows(const fv_result *result, const fv_task *task, const fv_survey *survey,

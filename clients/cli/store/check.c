@@ -85,7 +85,7 @@ static fovea_status verify(checker *self, const fv_shard *shard, fv_record *reco
     if (status == FOVEA_OK && record->has_crc) {
         self->result->proven++;
     } else if (status == FOVEA_OK && !doubtful) {
-        record->crc = fv_rows_crc(self->header_crc, rows, record->bytes);
+        record->crc = fv_record_crc(record, self->header_crc, rows);
         record->has_crc = self->manifest->outdated = true;
         record->embedded_ns = earliest_time(shard);
     }
@@ -122,8 +122,9 @@ static fovea_status check_shard(checker *self, const fv_shard *shard, size_t fir
         lost += record->lost;
     }
     if (lost || !shard->intact)
-        fv_log(FV_LOG_WARNING, "%s/" FV_SHARD_NAME " is %s: the rows of %zu files are lost", manifest->folder,
-               shard->number, shard->file < 0 ? "missing" : "damaged, or the lines that name it are", lost);
+        fv_log(FV_LOG_WARNING, "%s/" FV_SHARD_NAME " is %s, which costs the rows of %zu files",
+               manifest->folder, shard->number, shard->file < 0 ? "missing" : "damaged, or wrongly described",
+               lost);
     self->result->lost += lost;
     return FOVEA_OK;
 }

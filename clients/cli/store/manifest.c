@@ -93,8 +93,9 @@ static fovea_status read_lines(fv_manifest *self, const char *name, bool aside, 
     if (!feof(file))
         return fv_fail(err, FOVEA_INTERNAL, "cannot read %s/%s: %s", self->folder, name, strerror(errno));
     if (damaged)
-        fv_log(FV_LOG_WARNING, "line %zu of %s/%s is damaged, and %zu more: their files will be read again",
-               first_damaged, self->folder, name, damaged - 1);
+        fv_log(FV_LOG_WARNING,
+               "%s/%s has %zu damaged lines, from line %zu on: their files will be read again", self->folder,
+               name, damaged, first_damaged);
     return FOVEA_OK;
 }
 

@@ -52,9 +52,17 @@ void fv_shard_close(fv_shard *shard)
     shard->file = -1;
 }
 
-uint32_t fv_rows_crc(uint32_t header_crc, const void *rows, int64_t bytes)
+uint32_t fv_record_crc(const fv_record *record, uint32_t header_crc, const void *rows)
 {
-    return (uint32_t)crc32_z(header_crc, rows, (size_t)bytes);
+    const uLong crc = crc32_z(header_crc, rows, (size_t)record->bytes);
+    return (uint32_t)crc32_z(crc, record->hash, record->hashed ? FV_HASH_BYTES : 0);
+}
+
+void fv_record_add_hash(fv_record *record, const uint8_t hash[FV_HASH_BYTES])
+{
+    memcpy(record->hash, hash, FV_HASH_BYTES);
+    record->hashed = true;
+    record->crc = (uint32_t)crc32_z(record->crc, hash, FV_HASH_BYTES);
 }
 
 fovea_status fv_shard_read(const fv_shard *shard, const fv_record *record, uint32_t header_crc, void **rows,
@@ -70,7 +78,7 @@ fovea_status fv_shard_read(const fv_shard *shard, const fv_record *record, uint3
     if (got < 0)
         return fv_fail(err, FOVEA_INTERNAL, "cannot read " FV_SHARD_NAME ": %s", shard->number,
                        strerror(errno));
-    if (got < record->bytes || (record->has_crc && fv_rows_crc(header_crc, *rows, got) != record->crc))
+    if (got < record->bytes || (record->has_crc && fv_record_crc(record, header_crc, *rows) != record->crc))
         return fv_fail(err, FOVEA_BAD_MEDIA, "the rows of %s in " FV_SHARD_NAME " are damaged", record->path,
                        shard->number);
     return FOVEA_OK;

@@ -28,7 +28,10 @@ void fv_shard_close(fv_shard *shard);
  * FOVEA_BAD_MEDIA if they are damaged. */
 fovea_status fv_shard_read(const fv_shard *shard, const fv_record *record, uint32_t header_crc, void **rows,
                            fovea_error *err);
-uint32_t fv_rows_crc(uint32_t header_crc, const void *rows, int64_t bytes);
+/* It covers the record's hash too, so that rows can never pass for those of other contents. */
+uint32_t fv_record_crc(const fv_record *record, uint32_t header_crc, const void *rows);
+/* For a record with a CRC and no hash. */
+void fv_record_add_hash(fv_record *record, const uint8_t hash[FV_HASH_BYTES]);
 
 /* ---- Writing ---- */
 

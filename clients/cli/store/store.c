@@ -75,7 +75,8 @@ fovea_status fv_store_adopt(fv_store *store, json_t *header, bool thorough, fove
             store->shard.number = FV_MAX(store->shard.number, manifest->at[i]->shard + 1);
 
     fv_check_result result;
-    FV_TRY(fv_check_rows(manifest, thorough || headless, &result, err));
+    /* What damaged the manifest also gave it a new time, behind which damage to a shard could hide. */
+    FV_TRY(fv_check_rows(manifest, thorough || manifest->outdated, &result, err));
     store->lost = result.lost;
     if (headless && !result.proven)
         return fv_fail(err, FOVEA_BAD_REQUEST,
@@ -146,7 +147,7 @@ fovea_status fv_store_add(fv_store *store, fv_record *record, const void *rows, 
     if (!(record = fv_manifest_add(&store->manifest, record)))
         return fv_fail_memory(err);
     if (record->kind == FV_EMBEDDED) {
-        record->crc = fv_rows_crc(store->header_crc, rows, record->bytes);
+        record->crc = fv_record_crc(record, store->header_crc, rows);
         record->has_crc = true;
         FV_TRY(fv_new_shard_add(&store->shard, record, rows, err));
     }

@@ -374,6 +374,13 @@ def cut(name, count):
     os.truncate(f"ix/{name}", os.path.getsize(f"ix/{name}") - count)
 
 
+def splice():
+    """The first file's rows get the second's stamp and hash."""
+    text = Path("ix/manifest.jsonl").read_bytes()
+    first = text.index(b'"size"')
+    replace("manifest.jsonl", text[first : text.index(b'"size"', first + 1)], b"")
+
+
 def reorder(order):
     lines = Path("ix/manifest.jsonl").read_text().splitlines(True)
     Path("ix/manifest.jsonl").write_text("".join(lines[i] for i in order))
@@ -392,8 +399,10 @@ DAMAGE = {
     "last line": (lambda: cut(MANIFEST, 30), 1, 1),
     "line": (lambda: replace(MANIFEST, b'photos/1"', b"\0\xff"), 1, 1),
     "row": (lambda: replace(MANIFEST, b'"row": 1', b'"row": 2'), 1, 2),
+    "two lines in one": (splice, 2, None),
     "order": (lambda: reorder([0, 6, 2, 1, 3, 4, 5]), 0, 0),
     "repeated line": (lambda: reorder([0, 1, 2, 2, 3, 4, 5, 6]), 0, 1),
+    "values, then a line": (lambda: [DAMAGE[kind][0]() for kind in ("shard's values", "last line")], 2, None),
     "header": (lambda: replace(MANIFEST, b"{", b"\0"), 0, None),
 }
 
