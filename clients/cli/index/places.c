@@ -37,7 +37,7 @@ static bool is_same_file(const fv_record *record, char *path, const struct stat 
     fv_reading reading;
     fv_read_for_index(&(fv_input){.path = path, .regular = true}, LARGEST_SAMPLE, false, &reading);
     free((void *)reading.contents.data);
-    return reading.verdict == FV_READ && !memcmp(reading.hash, record->hash, FV_HASH_BYTES);
+    return reading.fate == FV_READ && !memcmp(reading.hash, record->hash, FV_HASH_BYTES);
 }
 
 /* Names alone prove nothing, since every camera's card has the same ones. But they are all that a line from

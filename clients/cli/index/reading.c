@@ -16,7 +16,7 @@
 
 enum { ATTEMPTS = 3, TICK_MS = 11, COARSE_TICK_MS = 2000 };
 
-static fv_verdict fail(fv_reading *self, const char *action, int error)
+static fv_fate fail(fv_reading *self, const char *action, int error)
 {
     const bool own = error == EACCES || error == EPERM || error == ELOOP || error == ENAMETOOLONG;
     fv_error_set(&self->error, FOVEA_BAD_MEDIA, "cannot %s: %s", action, strerror(error));
@@ -46,7 +46,7 @@ static void let_the_tick_pass(const fv_stamp *stamp)
 }
 
 /* Reads on, until the contents have `bytes` or the file ends. */
-static fv_verdict read_up_to(fv_reading *self, int file, size_t bytes)
+static fv_fate read_up_to(fv_reading *self, int file, size_t bytes)
 {
     const size_t had = self->contents.bytes;
     char *data = realloc((void *)self->contents.data, bytes + 1);
@@ -60,14 +60,14 @@ static fv_verdict read_up_to(fv_reading *self, int file, size_t bytes)
     return FV_READ;
 }
 
-static fv_verdict read_once(fv_reading *self, int file, uint64_t limit, bool media_only)
+static fv_fate read_once(fv_reading *self, int file, uint64_t limit, bool media_only)
 {
     const size_t size = (size_t)self->stamp.size;
     self->contents.bytes = 0;
     let_the_tick_pass(&self->stamp);
-    const fv_verdict verdict = read_up_to(self, file, FV_MIN(size, FV_MEDIA_HEAD_BYTES));
-    if (verdict != FV_READ)
-        return verdict;
+    const fv_fate fate = read_up_to(self, file, FV_MIN(size, FV_MEDIA_HEAD_BYTES));
+    if (fate != FV_READ)
+        return fate;
     if (media_only && fv_recognise_media(self->contents.data, self->contents.bytes, &self->error) != FOVEA_OK)
         return FV_OTHER_KIND;
     if (size <= limit)
@@ -76,15 +76,15 @@ static fv_verdict read_once(fv_reading *self, int file, uint64_t limit, bool med
     return FV_REFUSED;
 }
 
-static fv_verdict refuse_irregular(fv_reading *self)
+static fv_fate refuse_irregular(fv_reading *self)
 {
     fv_error_set(&self->error, FOVEA_BAD_MEDIA, "not a regular file");
     return FV_UNUSABLE;
 }
 
-static fv_verdict read_steadily(fv_reading *self, int file, uint64_t limit, bool media_only)
+static fv_fate read_steadily(fv_reading *self, int file, uint64_t limit, bool media_only)
 {
-    fv_verdict verdict = FV_READ;
+    fv_fate fate = FV_READ;
     for (int attempt = 0; attempt <= ATTEMPTS; attempt++) {
         struct stat info;
         if (fstat(file, &info))
@@ -93,21 +93,20 @@ static fv_verdict read_steadily(fv_reading *self, int file, uint64_t limit, bool
             return refuse_irregular(self);
         const fv_stamp stamp = fv_stamp_of(&info);
         if (attempt && fv_stamps_equal(&stamp, &self->stamp))
-            return verdict;
+            return fate;
         self->stamp = stamp;
         if (attempt < ATTEMPTS)
-            verdict = read_once(self, file, limit, media_only);
+            fate = read_once(self, file, limit, media_only);
     }
     fv_error_set(&self->error, FOVEA_BUSY, "the file is still being written");
     return FV_UNUSABLE;
 }
 
-static fv_verdict read_input(fv_reading *self, const fv_input *input, uint64_t limit, bool media_only)
+static fv_fate read_input(fv_reading *self, const fv_input *input, uint64_t limit, bool media_only)
 {
     if (input->error) {
-        const fv_verdict verdict = fail(self, "open it", input->error);
-        return input->error == ENOENT || input->error == ENOTDIR ? FV_UNUSABLE
-                                                                 : verdict; /* a link to nowhere */
+        const fv_fate fate = fail(self, "open it", input->error);
+        return input->error == ENOENT || input->error == ENOTDIR ? FV_UNUSABLE : fate; /* a link to nowhere */
     }
     if (!input->regular)
         return refuse_irregular(self);
@@ -116,16 +115,16 @@ static fv_verdict read_input(fv_reading *self, const fv_input *input, uint64_t l
         const int error = errno;
         return error == ENOENT && folder_remains(input) ? FV_VANISHED : fail(self, "open the file", error);
     }
-    const fv_verdict verdict = read_steadily(self, file, limit, media_only);
+    const fv_fate fate = read_steadily(self, file, limit, media_only);
     close(file);
-    return verdict;
+    return fate;
 }
 
 void fv_read_for_index(const fv_input *file, uint64_t limit, bool media_only, fv_reading *reading)
 {
     *reading = (fv_reading){0};
-    reading->verdict = read_input(reading, file, limit, media_only);
-    if (reading->verdict == FV_READ) {
+    reading->fate = read_input(reading, file, limit, media_only);
+    if (reading->fate == FV_READ) {
         crypto_generichash(reading->hash, FV_HASH_BYTES, reading->contents.data, reading->contents.bytes,
                            NULL, 0);
     } else {

@@ -5,17 +5,17 @@
 #include "clients/cli/request/files.h"
 #include "clients/cli/store/record.h"
 
-typedef enum fv_verdict {
+typedef enum fv_fate {
     FV_READ,
     FV_REFUSED,    /* it is damaged or too large */
     FV_OTHER_KIND, /* it is no picture or video, or one in a format that fovea does not read */
     FV_UNUSABLE,   /* as things stand, such as its permissions; its contents may be fine */
     FV_VANISHED,   /* it was deleted after it was listed */
     FV_POSTPONED,  /* by a failure that is not the file's */
-} fv_verdict;
+} fv_fate;
 
 typedef struct fv_reading {
-    fv_verdict verdict;
+    fv_fate fate;
     fovea_error error;   /* unless it was read */
     fv_stamp stamp;      /* from before the first byte was read, so that any later edit shows */
     fovea_file contents; /* the caller frees the data */

@@ -5,7 +5,7 @@
 
 #include "pipeline/media/kind.h"
 
-static fv_verdict verdict_of(const fovea_error *error)
+static fv_fate fate_of(const fovea_error *error)
 {
     switch (error->status) {
     case FOVEA_OK: return FV_READ;
@@ -24,7 +24,7 @@ void fv_result_answer(fv_result *result, const fovea_array *answer)
 {
     result->array = answer;
     result->reading.error = answer->error;
-    result->reading.verdict = verdict_of(&answer->error);
+    result->reading.fate = fate_of(&answer->error);
 }
 
 static fv_record new_record(const fv_result *result, const fv_task *task, const fv_survey *survey)
@@ -33,9 +33,9 @@ static fv_record new_record(const fv_result *result, const fv_task *task, const 
     fv_record record = {
         .path = task->earlier ? strdup(task->earlier->path)
                               : fv_places_stored_path(survey->places, task->file->path),
-        .stamped = reading->verdict != FV_UNUSABLE,
+        .stamped = reading->fate != FV_UNUSABLE,
         .stamp = reading->stamp,
-        .hashed = reading->verdict == FV_READ,
+        .hashed = reading->fate == FV_READ,
         .presence = FV_LISTED,
     };
     memcpy(record.hash, reading->hash, FV_HASH_BYTES);
@@ -45,13 +45,13 @@ static fv_record new_record(const fv_result *result, const fv_task *task, const 
 static fovea_status record_failure(const fv_result *result, const fv_task *task, fv_survey *survey,
                                    fv_store *store, fovea_error *err)
 {
-    const fv_verdict verdict = result->reading.verdict;
-    ++*(verdict == FV_OTHER_KIND ? &survey->counts.not_media : &survey->counts.skipped);
-    if (verdict == FV_UNUSABLE && task->earlier &&
+    const fv_fate fate = result->reading.fate;
+    ++*(fate == FV_OTHER_KIND ? &survey->counts.not_media : &survey->counts.skipped);
+    if (fate == FV_UNUSABLE && task->earlier &&
         (task->earlier->kind == FV_EMBEDDED || !task->earlier->stamped))
         return FOVEA_OK;
     fv_record record = new_record(result, task, survey);
-    record.kind = verdict == FV_OTHER_KIND ? FV_NOT_MEDIA : FV_SKIPPED;
+    record.kind = fate == FV_OTHER_KIND ? FV_NOT_MEDIA : FV_SKIPPED;
     record.details = fv_details_of_error(&result->reading.error);
     return fv_store_add(store, &record, NULL, task->earlier, err);
 }
@@ -89,10 +89,10 @@ static fovea_status copy_rows(const fv_result *result, const fv_task *task, cons
 fovea_status fv_result_record(const fv_result *result, const fv_task *task, fv_survey *survey,
                               fv_store *store, fovea_error *err)
 {
-    const fv_verdict verdict = result->reading.verdict;
-    if (verdict == FV_VANISHED || verdict == FV_POSTPONED)
+    const fv_fate fate = result->reading.fate;
+    if (fate == FV_VANISHED || fate == FV_POSTPONED)
         return FOVEA_OK;
-    if (verdict != FV_READ)
+    if (fate != FV_READ)
         return record_failure(result, task, survey, store, err);
     if (task->earlier && result->known == task->earlier) {
         survey->counts.unchanged++;

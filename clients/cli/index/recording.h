@@ -13,7 +13,7 @@ typedef struct fv_result {
     const fovea_array *array;
 } fv_result;
 
-/* Sets the reading's verdict from the answer for its file. */
+/* Sets the reading's fate from the answer for its file. */
 void fv_result_answer(fv_result *result, const fovea_array *answer);
 
 /* Updates the survey's counts too. A file that vanished or is postponed is left as it was. */

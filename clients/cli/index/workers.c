@@ -102,7 +102,7 @@ static fovea_status embed_files(worker *self, size_t first, size_t count, const 
         fv_result *result = &self->results[i];
         fv_read_for_index(task->file, fv_embedder_describe(self->embedder)->max_bytes, shared->media_only,
                           &result->reading);
-        if (result->reading.verdict != FV_READ)
+        if (result->reading.fate != FV_READ)
             continue;
         if ((result->known = find_rows(shared, task, &result->reading))) {
             free((void *)result->reading.contents.data);
@@ -141,9 +141,8 @@ static fovea_status record_one(shift *self, const fv_result *result, fovea_error
 {
     const fv_task *task = &self->survey->tasks[self->recorded];
     const fv_reading *reading = &result->reading;
-    const fv_verdict verdict = reading->verdict;
-    if (verdict == FV_REFUSED || verdict == FV_UNUSABLE ||
-        (verdict == FV_OTHER_KIND && !self->survey->follow)) {
+    const fv_fate fate = reading->fate;
+    if (fate == FV_REFUSED || fate == FV_UNUSABLE || (fate == FV_OTHER_KIND && !self->survey->follow)) {
         fv_progress_clear(&self->progress);
         fv_log(FV_LOG_WARNING, "skipped %s: %s", task->file->path, reading->error.message);
     }
@@ -152,7 +151,7 @@ static fovea_status record_one(shift *self, const fv_result *result, fovea_error
         return err->status;
     self->recorded++;
 
-    const bool postponed = verdict == FV_POSTPONED;
+    const bool postponed = fate == FV_POSTPONED;
     self->postponed_in_a_row = postponed ? self->postponed_in_a_row + 1 : 0;
     if (postponed && !self->survey->counts.postponed++)
         fv_error_set(&self->survey->first_postponed, FOVEA_INTERNAL, "%s: %s", task->file->path,
@@ -183,7 +182,7 @@ static bool process(worker *self, size_t first, size_t count)
     if (status == FOVEA_TOO_LARGE && count > 1)
         return false;
     if (status == FOVEA_TOO_LARGE) {
-        self->results->reading.verdict = FV_REFUSED;
+        self->results->reading.fate = FV_REFUSED;
         self->results->reading.error = err;
         status = FOVEA_OK;
     }
