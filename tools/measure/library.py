@@ -41,8 +41,9 @@ class Cost(NamedTuple):
 
 
 def run(*command: object) -> None:
+    """The pipe's end says when the command has ended. Without one, Python would look every 50 ms."""
     words = [str(word) for word in command]
-    subprocess.run(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True, timeout=1800)
+    subprocess.run(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True, timeout=1800)
 
 
 def cost_of(work: Callable[[], object]) -> Cost:

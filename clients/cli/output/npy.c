@@ -131,7 +131,7 @@ bool fv_npy_read_header(int file, const char *dtype, fv_npy_matrix *matrix)
         !match(&text, records ? "(#)}" : "(##)}", shape))
         return false;
     text += strspn(text, " ");
-    if (*text != '\n' || text + 1 != header + matrix->offset || matrix->rows < 0 ||
+    if (*text != '\n' || text + 1 != header + matrix->offset || matrix->offset % 16 || matrix->rows < 0 ||
         matrix->rows > INT32_MAX || matrix->columns < 1 || matrix->columns > FV_NPY_MAX_COLUMNS)
         return false;
     matrix->columns *= type == FOVEA_BINARY ? 8 : 1;

@@ -9,8 +9,9 @@
 #include "clients/cli/output/progress.h"
 #include "clients/cli/search/vectors.h"
 
-/* What is read at once stays in the core's cache. A tile is the rows that are held against all later ones. */
-enum { READ_BYTES = 256 << 10, TILE_ROWS = 1024 };
+/* A thread maps one window at a time, which bounds its memory. A tile is the rows that are held against all
+ * later ones. */
+enum { WINDOW_BYTES = 4 << 20, TILE_ROWS = 1024 };
 
 typedef struct scanner scanner;
 
@@ -18,7 +19,7 @@ typedef struct scan {
     fv_view *view;
     fv_row_decoder decoder;
     const float *query; /* null for pairs */
-    int64_t read_rows, task_rows;
+    int64_t window_rows, task_rows;
     _Atomic int64_t claimed; /* rows */
     scanner *scanners;
     fv_progress progress; /* the first scanner's */
@@ -29,8 +30,7 @@ struct scanner {
     scan *shared;
     fv_ranking ranking;
     fv_lines lines, other_lines;
-    char *stored; /* the rows that were read last */
-    int64_t first_stored, end_stored;
+    fv_row_window window;
     float *decoded, *tile, *group;
 };
 
@@ -38,12 +38,9 @@ struct scanner {
 static fovea_status fetch(scanner *self, int64_t row, int64_t end, const float **values, fovea_error *err)
 {
     const scan *shared = self->shared;
-    if (row < self->first_stored || row >= self->end_stored) {
-        self->first_stored = row;
-        self->end_stored = FV_MIN(row + shared->read_rows, end);
-        FV_TRY(fv_view_read(shared->view, row, self->end_stored - row, self->stored, err));
-    }
-    const char *stored = self->stored + (size_t)(row - self->first_stored) * shared->decoder.row_bytes;
+    if (row < self->window.first || row >= self->window.end)
+        FV_TRY(fv_view_map(shared->view, row, FV_MIN(row + shared->window_rows, end), &self->window, err));
+    const char *stored = self->window.rows + (size_t)(row - self->window.first) * shared->decoder.row_bytes;
     *values = fv_row_decode(&shared->decoder, stored, self->decoded);
     return FOVEA_OK;
 }
@@ -126,11 +123,10 @@ static fovea_status work(void *context, int index, fovea_error *err)
     scan *shared = context;
     scanner *self = &shared->scanners[index];
     const size_t columns = (size_t)shared->view->columns;
-    self->stored = malloc((size_t)shared->read_rows * shared->decoder.row_bytes);
     self->decoded = calloc(columns + 7, sizeof(float));
     self->group = calloc(FV_GROUP_ROWS * columns, sizeof(float));
     self->tile = shared->query ? NULL : calloc(TILE_ROWS * columns, sizeof(float));
-    if (!self->stored || !self->decoded || !self->group || (!shared->query && !self->tile))
+    if (!self->decoded || !self->group || (!shared->query && !self->tile))
         return fv_fail_memory(err);
     const int64_t rows = shared->view->rows;
     for (int64_t first; (first = atomic_fetch_add(&shared->claimed, shared->task_rows)) < rows;)
@@ -146,7 +142,7 @@ static void free_scanner(scanner *self)
     fv_lines_free(&self->lines);
     fv_lines_free(&self->other_lines);
     free(self->ranking.hits);
-    free(self->stored);
+    fv_row_window_close(&self->window);
     free(self->decoded);
     free(self->tile);
     free(self->group);
@@ -173,8 +169,8 @@ static fovea_status run(fv_view *view, const float *query, int threads, fv_ranki
 {
     if (!view->rows)
         return FOVEA_OK;
-    scan self = {view, .query = query, .read_rows = FV_DIV_UP(READ_BYTES, (int64_t)view->row_bytes)};
-    self.task_rows = query ? self.read_rows : TILE_ROWS;
+    scan self = {view, .query = query, .window_rows = FV_DIV_UP(WINDOW_BYTES, (int64_t)view->row_bytes)};
+    self.task_rows = query ? self.window_rows : TILE_ROWS;
     threads = threads ? threads : fv_usable_cores();
     threads = (int)FV_MIN(threads, FV_DIV_UP(view->rows, self.task_rows));
     self.scanners = calloc((size_t)threads, sizeof *self.scanners);

@@ -13,6 +13,7 @@
 #define WIDE
 #endif
 
+enum { PREFETCH_BYTES = 4096 }; /* the processor's own prefetching stops at the end of each page */
 enum { LANES = 8, COLUMNS_BETWEEN_CHECKS = 32 };
 typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
 typedef int mask __attribute__((vector_size(sizeof(vector))));
@@ -70,6 +71,7 @@ WIDE static void multiply(const float *row, const float *other, int64_t columns,
     vector products[2] = {0}, squares[2] = {0};
     int64_t at = 0;
     for (; at + 2 * LANES <= columns; at += 2 * LANES) {
+        __builtin_prefetch((const char *)(row + at) + PREFETCH_BYTES, 0, 2);
 #pragma GCC unroll 2
         for (int half = 0; half < 2; half++) {
             const vector values = ((const vector *)(row + at))[half];

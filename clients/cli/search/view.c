@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "clients/cli/grow.h"
@@ -109,20 +110,27 @@ static const fv_view_shard *shard_of(const fv_view *self, int64_t row)
     return bsearch(&row, self->shards, self->shard_count, sizeof *self->shards, row_against);
 }
 
-fovea_status fv_view_read(const fv_view *view, int64_t first, int64_t count, void *rows, fovea_error *err)
+void fv_row_window_close(fv_row_window *window)
 {
-    const int64_t row_bytes = (int64_t)view->row_bytes;
-    for (int64_t done = 0, taken; done < count; done += taken) {
-        const fv_view_shard *part = shard_of(view, first + done);
-        const int64_t within = first + done - part->first_row;
-        taken = FV_MIN(count - done, part->rows - within);
-        const ssize_t got =
-            fv_read_at(part->shard.file, (char *)rows + done * row_bytes, (size_t)(taken * row_bytes),
-                       part->shard.matrix.offset + within * row_bytes);
-        if (got != taken * row_bytes)
-            return fv_fail(err, FOVEA_INTERNAL, "cannot read %s/" FV_SHARD_NAME ": %s", view->folder,
-                           part->shard.number, got < 0 ? strerror(errno) : "it was cut short");
-    }
+    if (window->mapping)
+        munmap(window->mapping, window->mapped_bytes);
+    *window = (fv_row_window){0};
+}
+
+fovea_status fv_view_map(const fv_view *view, int64_t first, int64_t end, fv_row_window *window,
+                         fovea_error *err)
+{
+    fv_row_window_close(window);
+    const fv_view_shard *part = shard_of(view, first);
+    end = FV_MIN(end, part->first_row + part->rows);
+    const off_t offset = part->shard.matrix.offset + (first - part->first_row) * (int64_t)view->row_bytes;
+    const off_t lead = offset % sysconf(_SC_PAGESIZE);
+    const size_t bytes = (size_t)lead + (size_t)(end - first) * view->row_bytes;
+    char *mapping = mmap(NULL, bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, part->shard.file, offset - lead);
+    if (mapping == MAP_FAILED)
+        return fv_fail(err, FOVEA_INTERNAL, "cannot map %s/" FV_SHARD_NAME ": %s", view->folder,
+                       part->shard.number, strerror(errno));
+    *window = (fv_row_window){mapping + lead, first, end, mapping, bytes};
     return FOVEA_OK;
 }
 

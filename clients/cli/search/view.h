@@ -32,7 +32,19 @@ void fv_view_close(fv_view *view);
 /* The rest may be called from any thread. */
 
 fv_lines fv_view_lines(const fv_view *view);
-fovea_status fv_view_read(const fv_view *view, int64_t first, int64_t count, void *rows, fovea_error *err);
+
+/* Some rows of one shard, mapped where they lie. Start from zero. */
+typedef struct fv_row_window {
+    const char *rows;
+    int64_t first, end;
+    void *mapping;
+    size_t mapped_bytes;
+} fv_row_window;
+
+/* Moves the window to the rows from `first` to `end`, or to the end of their shard if that comes sooner. */
+fovea_status fv_view_map(const fv_view *view, int64_t first, int64_t end, fv_row_window *window,
+                         fovea_error *err);
+void fv_row_window_close(fv_row_window *window);
 
 /* A row, by the offset of its file's line and its place among that file's rows. */
 typedef struct fv_row_owner {
