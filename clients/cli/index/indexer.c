@@ -115,6 +115,13 @@ static fovea_status get_ready(indexer *self, fovea_error *err)
 
 /* ---- The run ---- */
 
+/* Unless the index began with `salvage`, its files may have been skipped for the lack of it. */
+static bool may_salvage_more(const indexer *self)
+{
+    const json_t *options = json_object_get(self->store.manifest.header, "options");
+    return self->request.query.salvage && !json_object_get(options, "salvage");
+}
+
 /* The lock comes before the listing, which is then no older than any record. */
 static fovea_status look(indexer *self, fovea_error *err)
 {
@@ -136,7 +143,7 @@ static fovea_status look(indexer *self, fovea_error *err)
                                &self->places,
                                &self->store.manifest,
                                .follow = plan->follow,
-                               .retry_skipped = given.retry_skipped,
+                               .retry_skipped = given.retry_skipped || may_salvage_more(self),
                                .verify = given.verify};
     FV_TRY(fv_survey_run(&self->survey, err));
     if (plan->follow)

@@ -71,13 +71,25 @@ fovea_status fv_header_parse(const char *line, size_t length, const char *folder
     return status;
 }
 
+/* `salvage` decides which files get in, and changes no vector of the others. */
+static bool options_agree(const json_t *stored, const json_t *wanted)
+{
+    json_t *theirs = json_copy((json_t *)stored), *ours = json_copy((json_t *)wanted);
+    json_object_del(theirs, "salvage");
+    json_object_del(ours, "salvage");
+    const bool agree = json_equal(theirs, ours);
+    json_decref(theirs);
+    json_decref(ours);
+    return agree;
+}
+
 fovea_status fv_header_compare(const json_t *stored, const json_t *wanted, const char *folder,
                                fovea_error *err)
 {
     for (size_t i = 0; i < FV_COUNT(kind_keys); i++) {
         const json_t *theirs = json_object_get(stored, kind_keys[i]),
                      *ours = json_object_get(wanted, kind_keys[i]);
-        if (json_equal(theirs, ours))
+        if (json_is_object(theirs) ? options_agree(theirs, ours) : json_equal(theirs, ours))
             continue;
         char texts[2][160] = {"", ""};
         json_dumpb(theirs, texts[0], sizeof texts[0] - 1, JSON_ENCODE_ANY);

@@ -68,7 +68,7 @@ fovea_status fv_store_adopt(fv_store *store, json_t *header, bool thorough, fove
         manifest->outdated = true;
     }
     FV_TRY(fv_header_compare(manifest->header, header, manifest->folder, err));
-    store->header_crc = fv_header_crc(header);
+    store->header_crc = fv_header_crc(manifest->header);
     store->shard = (fv_new_shard){manifest->folder, .dtype = fv_header_text(manifest->header, "dtype")};
     for (size_t i = 0; i < manifest->count; i++)
         if (manifest->at[i]->kind == FV_EMBEDDED)

@@ -462,3 +462,15 @@ def test_a_kill_or_a_full_disk_at_any_step_loses_nothing(fault, code, stride):
         index("photos")
         assert held() == after
     assert 15 < step < 100
+
+
+@both_commands
+def test_a_later_run_may_salvage_what_was_skipped(command):
+    whole = encoded("whole.jpg", "testsrc2=s=320x200", "-frames:v 1").read_bytes()
+    put(Path("photos/cut"), whole[: len(whole) // 2])
+    assert "set salvage" in run(command, "photos", code=3).stderr
+    run(command, "photos", "--salvage")
+    assert held() == fresh("photos", "--salvage", command=command)
+    before = held()
+    assert "damaged" not in run(command, "photos", "--verify").stderr
+    assert held() == before
