@@ -44,8 +44,8 @@ def _name(line: dict[str, Any], field: str) -> str:
     return os.fsdecode(bytes.fromhex(exact)) if exact else str(line[field])
 
 
-def _times(line: dict[str, Any]) -> list[float | None]:
-    times, rows = line.get("timestamps"), line["rows"]
+def _times(line: dict[str, Any], layers: int) -> list[float | None]:
+    times, rows = line.get("timestamps", []) * layers, line["rows"]  # each layer has all the frames
     if not times or rows % len(times):  # a picture, or a video that was pooled whole
         return [None] * int(rows)
     return [time for time in times for _ in range(rows // len(times))]
@@ -76,13 +76,14 @@ def _load(manifest: Path, text: bytes) -> Index:
         line["path"] = os.path.join(_name(header, "directory"), _name(line, "path"))
     paths: list[str] = []
     times: list[float | None] = []
+    layers = len(header.get("options", {}).get("layers", [])) or 1
     pieces = []
     for shard, group in groupby((line for line in lines if "error" not in line), lambda line: line["shard"]):
         rows: list[int] = []
         for line in group:
             rows += range(line["row"], line["row"] + line["rows"])
             paths += [line["path"]] * line["rows"]
-            times += _times(line)
+            times += _times(line, layers)
         pieces.append(np.load(manifest.parent / shard, mmap_mode="r")[rows])
     errors = {line["path"]: line["error"]["message"] for line in lines if "error" in line}
     vectors = np.concatenate(pieces) if pieces else np.empty((0, 0), np.float32)

@@ -134,6 +134,12 @@ def test_duplicates_are_all_the_close_pairs_of_files(crowd, flags, lowest, top):
     assert len(hits) > 5 and found == dict(list(best.items())[:top])
 
 
+def test_each_layer_of_a_video_has_the_times_of_its_frames(video):
+    fovea("embed", *on_cpu(DINO), video, "--num-frames", 2, "--layers", "0,1", "--out", "ix")
+    times = np.reshape(python_index.read("ix").times, (2, 2, -1))
+    assert (times == [[0], [3.9]]).all()
+
+
 def test_a_video_is_found_at_its_frame(video):
     shutil.copy(video, "photos/clip")
     ffmpeg("-i", video, "-vf", r"select=eq(n\,26)", "-frames:v", 1, "frame.png")
