@@ -1,6 +1,7 @@
 """`fovea watch` with cameras and servers that misbehave, and its PUB socket."""
 
 import fcntl
+import itertools
 import json
 import os
 import re
@@ -80,6 +81,17 @@ def test_it_reconnects(camera, watch, fault, logged):
     door.frames = frames("64x48")
     watcher.next(width=64)
     assert watcher.end() == 0 and len(door.connections) >= 2
+
+
+def test_a_stall_ends_the_connection_at_once(camera, watch):
+    """FFmpeg holds a frame until the next begins, and gives it out when it is interrupted. That frame must
+    not pass for a sign of life, which would start the wait anew."""
+    door = camera().switch_on()
+    watcher = watch(door.url, "--stall", "300ms")
+    watcher.next(width=96)
+    door.frames = itertools.chain(frames("64x48")[:1], itertools.repeat([]))
+    watcher.until(lambda: len(door.connections) > 1)
+    assert watcher.end() == 0 and {result["width"] for result in watcher.results} == {96}
 
 
 def test_the_resolution_may_change_within_a_stream(camera, watch):
