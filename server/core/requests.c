@@ -10,7 +10,7 @@
 #include "server/core/planning.h"
 
 enum {
-    SEGMENT_OVERHEAD_BYTES = 2048, /* the records of a payload or a temporal patch, here and in the engine */
+    SEGMENT_OVERHEAD_BYTES = 2048, /* for a payload, a crop or a temporal patch, here and in the engine */
     JSON_EXPANSION = 8,            /* how much larger a header is once it is parsed */
 };
 
@@ -214,7 +214,7 @@ static fovea_status charge(fv_request *request, uint64_t array_bytes, fovea_erro
     const fovea_job *job = request->job;
     size_t segments = 0;
     for (size_t i = 0; i < in->wire.embed.item_count; i++)
-        segments += in->wire.embed.items[i].payload_count;
+        segments += in->wire.embed.items[i].payload_count + in->wire.embed.items[i].crop_count;
     for (size_t i = 0; job && i < job->count; i++) {
         if (job->results[i].error.status == FOVEA_OK && job->results[i].timestamps)
             segments += (size_t)job->results[i].grid_thw[0];

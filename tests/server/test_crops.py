@@ -147,3 +147,10 @@ def test_the_program_and_the_python_client_send_crops(serve, tmp_path):
             client.embed(fovea.Crops(PHOTO, [(0.5, 0, 9, 9)]))
         with pytest.raises(TypeError, match="Video"):
             client.embed(fovea.Crops(fovea.Video(PHOTO), boxes))
+
+
+def test_the_records_of_crops_count_against_the_queue(serve):
+    client = serve("dinov2", queue_bytes="1MiB").client()
+    for count, code in [(64, "ok"), (1024, "too_large")]:
+        item = {"type": "image", "crops": [[0, 0, 1, 1]] * count}
+        assert client.ask(ODD, items=[item], dtype="binary").code == code
