@@ -238,22 +238,29 @@ static fovea_status admit(fv_fleet *self, const fv_replica *replica, json_t *hea
     return FOVEA_OK;
 }
 
-static void average_patches(fv_fleet *self, const fovea_reply *reply)
+/* An item's grid is that of one of its crops. */
+static void average_patches(fv_fleet *self, const fv_exchange *answered)
 {
+    const json_t *asked = json_object_get(answered->request, "items");
     double patches = 0;
-    for (const fovea_array *item = reply->items; item < reply->items + reply->count; item++)
-        patches += (double)item->grid_thw[0] * item->grid_thw[1] * item->grid_thw[2] + item->text_tokens;
+    for (size_t i = 0; i < answered->reply.count; i++) {
+        const fovea_array *item = &answered->reply.items[i];
+        const size_t crops = json_array_size(json_object_get(json_array_get(asked, i), "crops"));
+        const double grid = (double)item->grid_thw[0] * item->grid_thw[1] * item->grid_thw[2];
+        patches += grid * (double)FV_MAX(crops, 1) + item->text_tokens;
+    }
     self->patches_per_request +=
         (patches - self->patches_per_request) / (self->patches_per_request > 0 ? AVERAGED_REQUESTS : 1);
 }
 
-void fv_fleet_observe(fv_fleet *fleet, fv_replica *replica, json_t *header, const fovea_reply *reply)
+void fv_fleet_observe(fv_fleet *fleet, fv_replica *replica, json_t *header, const fv_exchange *answered)
 {
+    const fovea_reply *reply = answered ? &answered->reply : NULL;
     if (fv_replica_get_state(replica) == FV_REPLICA_CONNECTING &&
         admit(fleet, replica, header, &fv_replica_link(replica)->broken) == FOVEA_OK)
         fv_replica_set_ready(replica, header, fleet->shared_memory);
     if (is_ready(replica) && reply && reply->error.status == FOVEA_OK)
-        average_patches(fleet, reply);
+        average_patches(fleet, answered);
     fv_replica_observe(replica, header, reply, fleet->patches_per_request);
 }
 

@@ -27,9 +27,9 @@ double fv_fleet_tend(fv_fleet *fleet, fv_exchanges *orphans);
 /* Sleeps until a link may have news, or until `until_ms`. Returns false if a signal ended the sleep. */
 bool fv_fleet_wait(fv_fleet *fleet, double until_ms);
 
-/* Learns from a replica's message. `reply` is its decoded form if it is a request's final answer, and
- * otherwise null. */
-void fv_fleet_observe(fv_fleet *fleet, fv_replica *replica, json_t *header, const fovea_reply *reply);
+/* Learns from a replica's message. If that is a final answer, `answered` has it decoded, and still has
+ * its request. Otherwise it is null. */
+void fv_fleet_observe(fv_fleet *fleet, fv_replica *replica, json_t *header, const fv_exchange *answered);
 
 /* Whether the replica is ready, and has the model with its pinned fingerprint. `model` is null for the
  * servers' first. */

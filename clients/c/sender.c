@@ -185,7 +185,7 @@ static void read_final(fv_sender *self, const zmq_msg_t *first, json_t *header, 
         fv_error_set(&reply->error, FOVEA_INTERNAL, "the server's reply has too many frames");
     else
         fv_decode_answer(exchange);
-    fv_fleet_observe(self->fleet, replica, header, reply);
+    fv_fleet_observe(self->fleet, replica, header, exchange);
 
     /* The server is short of shared memory, so it gets back the regions that we are not using. */
     if (json_object_get(header, "shm_refused") && !reply->shared) {

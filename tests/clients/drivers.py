@@ -284,6 +284,8 @@ class PythonDriver(Driver):
             outcome.parts.append((part.first_row, part.numpy().ravel().tolist()))
 
         media = payload.encode() if isinstance(payload, str) else payload
+        if crops := options.pop("crops", 0):
+            media = fovea.Crops(fovea.Picture(b"x"), [(0, 0, 0, 0)] * crops)
         return self._follow(outcome, self._fleet.submit("embed", media, options, add_part if parts else None))
 
     def cancel(self, request: Outcome) -> None:

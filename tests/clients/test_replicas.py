@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.clients.drivers import TICK, endpoints_of
-from tests.clients.scripted_server import HOLD, failure, success
+from tests.clients.scripted_server import HOLD, PATCHES, failure, success
 from tests.clients.steps import open_preferring
 
 # ---- Opening ----
@@ -63,6 +63,22 @@ def test_other_clients_work_is_avoided(driver, scripted):
         driver.send()
     driver.wait(lambda: sum(len(server.embeds) for server in servers) == 13)
     assert (len(a.embeds), len(loaded.embeds), len(b.embeds)) == (6, 1, 6)
+
+
+def test_every_crop_counts_in_the_estimate_of_a_request(driver, scripted):
+    idle, loaded = servers = [scripted(limits={"max_items": 2, "max_request_bytes": 9999}) for _ in range(2)]
+    driver.open(*servers)
+    for turn in range(18):
+        if turn == 16:
+            loaded.facts["queued_patches"] = 150 * PATCHES  # a request and a half
+        assert driver.finish(driver.send(crops=100)).code == "ok"
+    for server in servers:
+        server.script = [HOLD]
+        server.forget()
+    for _ in range(6):
+        driver.send(crops=100)
+    driver.wait(lambda: len(idle.embeds) + len(loaded.embeds) == 6)
+    assert len(loaded.embeds) in (2, 3)
 
 
 def test_a_slow_replica_gets_no_more_work(driver, scripted):

@@ -94,7 +94,7 @@ static void add_steady(fv_tally *self, const fv_outcome *outcome)
     for (size_t i = 0; i < reply->count; i++) {
         const int *grid = reply->items[i].grid_thw;
         self->items++;
-        self->patches += (int64_t)grid[0] * grid[1] * grid[2];
+        self->patches += (int64_t)grid[0] * grid[1] * grid[2] * FV_MAX(outcome->crops, 1);
         self->bytes += (int64_t)reply->items[i].bytes;
     }
     const double stages[FV_STAGES] = {reply->decode_ms, reply->queue_ms, reply->encode_ms, reply->total_ms,

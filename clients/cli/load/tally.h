@@ -22,6 +22,7 @@ typedef struct fv_outcome {
     const fovea_reply *reply;
     const fovea_array *bad_item; /* the item that came back wrong, else the first that failed; may be null */
     const char *path;            /* the file that bad_item was made from */
+    int64_t crops;               /* of each item, or 0 */
     fv_phase phase;
     double at_s; /* when the reply came, counted from the start of the steady phase */
     double latency_ms;

@@ -114,6 +114,7 @@ static void count_reply(run *self, fovea_reply *reply, double now)
         .path = bad_item
                     ? self->plan->files->at[input_of(self->plan, (int64_t)reply->tag, bad_item->item)].path
                     : NULL,
+        .crops = (int64_t)self->plan->request->item.crop_count,
         .phase = cold                    ? FV_PHASE_COLD
                  : now < self->steady_ms ? FV_PHASE_WARM_UP
                                          : FV_PHASE_STEADY,

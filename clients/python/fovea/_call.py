@@ -106,6 +106,14 @@ class Call:
         self._on_part = on_part
         self._rows_delivered = 0
 
+    def patches(self, answers: Sequence[dict[str, Any]]) -> int:
+        """How many the server encoded for these items of a reply. An item's grid is that of one crop."""
+        asked = self.fields.get("items") or [{}] * len(answers)
+        return sum(
+            math.prod(answer.get("grid_thw", [answer.get("tokens", 0)])) * (len(item.get("crops", [])) or 1)
+            for item, answer in zip(asked, answers, strict=False)
+        )
+
     def excess(self, limits: dict[str, int]) -> TooLarge | None:
         """The error for a server with these limits, or None if the request fits them."""
         for name, amount, unit in (

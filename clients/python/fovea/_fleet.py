@@ -416,7 +416,7 @@ class Fleet:
         items = reply.get("items", [{}])
         details = reply.get("error") or (None if call.many else items[0].get("error"))
         if not details:
-            if patches := sum(math.prod(item.get("grid_thw", [item.get("tokens", 0)])) for item in items):
+            if patches := call.patches(items):
                 self._patches_each += (patches - self._patches_each) / 8
             call.succeed(reply, arrays, replica.info or {})
         elif self._should_retry(replica, call, details):

@@ -3,11 +3,9 @@
  * Each line of standard input is a command, followed by NAME=VALUE words:
  *
  *     open     the fields of fovea_client_options; it closes the previous client
- *     send     the fields of fovea_query, a `payload`, and the number of `files` that hold it
- *     cancel   tag
- *     quit     closes the client and exits
- *     advance  ms, by which the clock moves
- *     list     mask, whose bit N says that every host name has the address 127.0.0.(N + 1)
+ *     send     the fields of fovea_query, a `payload`, and the number of `files` that hold it or of its
+ * `crops` cancel   tag quit     closes the client and exits advance  ms, by which the clock moves list mask,
+ * whose bit N says that every host name has the address 127.0.0.(N + 1)
  *
  * Each line of standard output is an event in JSON: "opened", "reply", or "idle". Every command gets one
  * "idle", once the client has acted on it and is about to sleep. */
@@ -241,9 +239,14 @@ static void send_query(void)
     fovea_file files[MAX_FILES];
     for (size_t i = 0; i < MAX_FILES; i++)
         files[i] = (fovea_file){payload, payload ? strlen(payload) : 0};
+    static const int boxes[100][4];
+    const fovea_query_item cropped = {
+        .type = "image", .crops = *boxes, .crop_count = FV_MIN((size_t)number("crops"), FV_COUNT(boxes))};
     const fovea_query query = {
         .files = files,
         .file_count = (size_t)FV_CLAMP(number("files"), 1, MAX_FILES),
+        .items = cropped.crop_count ? &cropped : NULL,
+        .item_count = cropped.crop_count > 0,
         .priority = (int)number("priority"),
         .deadline_ms = number("deadline_ms"),
         .stream = text("stream"),

@@ -76,6 +76,11 @@ def test_every_request_is_counted(server, pace):
     assert report["patches_per_second"] / report["per_second"] == pytest.approx(2 * 4 * 6, rel=1e-4)
 
 
+def test_every_crop_counts_among_the_patches(server):
+    report = load(server.endpoint, PHOTO, "--requests", 3, *["--crops", "0,0,64,96"] * 5)
+    assert report["patches_per_second"] / report["per_second"] == pytest.approx(5 * 4 * 6, rel=1e-4)
+
+
 def test_shared_memory_is_used_unless_refused(server):
     assert load(server.endpoint, PHOTO, "--requests", 3)["shared"] == 3
     assert load(server.endpoint, PHOTO, "--requests", 3, "--no-shm")["shared"] == 0
