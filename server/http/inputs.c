@@ -8,6 +8,9 @@
 
 #define SEND_A_URI "send the file's bytes as a URI of the form data:image/jpeg;base64,..."
 #define PICTURE_ENDINGS ".jpg|.jpeg|.png|.webp|.gif|.avif|.heic|.bmp|.tif|.tiff|.jxl"
+#define OR_SAY_TEXT ", or set \"modality\":\"text\" to embed the string itself"
+
+enum { LEAST_PICTURE_CHARACTERS = 32 }; /* of base64 */
 
 static fovea_status add(fv_api_inputs *inputs, const char *type, fv_text payload, fovea_error *err)
 {
@@ -51,9 +54,15 @@ static bool is_link(const char *text)
     return starts_with(text, "http://") || starts_with(text, "https://") || starts_with(text, "file:");
 }
 
-static bool is_link_to_picture(const char *text)
+static bool is_path(const char *text)
 {
-    if (!is_link(text) || strpbrk(text, " \n"))
+    return *text == '/' || starts_with(text, "./") || starts_with(text, "../") || starts_with(text, "~/");
+}
+
+/* Whether the whole text is a picture's URL or path. */
+static bool names_picture(const char *text)
+{
+    if (!(is_link(text) || is_path(text)) || strpbrk(text, is_path(text) ? "\n" : " \n"))
         return false;
     const size_t path = strcspn(text, "?#");
     const char *dot = memrchr(text, '.', path);
@@ -61,6 +70,17 @@ static bool is_link_to_picture(const char *text)
     if (dot)
         snprintf(ending, sizeof ending, "%.*s", (int)FV_MIN(text + path - dot, 7), dot);
     return fv_is_choice_in_any_case(PICTURE_ENDINGS, ending);
+}
+
+/* Only JPEG, PNG, GIF and WebP count. In base64, shorter signatures could begin an honest text. */
+static bool is_bare_picture(fv_text text)
+{
+    static const char *const signatures[] = {"/9j/", "iVBORw0KGg", "R0lGOD", "UklGR"};
+    for (size_t i = 0; i < FV_COUNT(signatures); i++)
+        if (!strncmp(text.data, signatures[i], strlen(signatures[i])))
+            return text.bytes >= LEAST_PICTURE_CHARACTERS &&
+                   !memchr(text.data, ' ', LEAST_PICTURE_CHARACTERS);
+    return false;
 }
 
 static fovea_status refuse_pair(fovea_error *err)
@@ -101,11 +121,14 @@ static fovea_status add_string(fv_api_inputs *inputs, fv_text text, fovea_error 
         char *space = strrchr(text.data, ' ');
         if (space && starts_with(space + 1, "data:image/") && find_base64(space + 1))
             return refuse_pair(err);
-        if (is_link_to_picture(text.data))
-            return fv_fail(err, FOVEA_UNSUPPORTED,
-                           "the server fetches no URL, such as \"%.80s\"; " SEND_A_URI
-                           ", or set \"modality\":\"text\" to embed the URL's own words",
-                           text.data);
+        if (is_bare_picture(text))
+            return fv_fail(err, FOVEA_BAD_REQUEST,
+                           "this is a picture's bare base64; " SEND_A_URI OR_SAY_TEXT);
+        if (names_picture(text.data))
+            return fv_fail(
+                err, FOVEA_UNSUPPORTED,
+                "the server fetches no URL and reads no path, such as \"%.80s\"; " SEND_A_URI OR_SAY_TEXT,
+                text.data);
     }
     return add(inputs, "text", text, err);
 }

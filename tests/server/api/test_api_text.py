@@ -1,5 +1,7 @@
 """Text over HTTP, and several models."""
 
+import base64
+
 import numpy as np
 import pytest
 
@@ -64,6 +66,7 @@ def test_every_spelling_of_a_text(server, api):
         "https://example.org/cats",
         "see cat.jpg",
         "/etc/hostname",
+        "/9j/ is how a JPEG begins once it is in base64",
         f"![a]({uri(b'x')})",
     ],
 )
@@ -71,11 +74,21 @@ def test_text_that_only_resembles_a_picture_is_text(api, text):
     assert np.array_equal(api.embed(input=text).vectors, api.embed(input={"text": text}).vectors)
 
 
-def test_a_link_to_a_picture_is_text_only_if_the_client_says_so(api):
-    link = "https://example.org/cat.JPG"
-    assert api.embed(input=link).status == 400
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://example.org/cat.JPG",
+        "/home/me/My photos/cat.jpg",
+        "./cat.png",
+        base64.b64encode(WIDE).decode(),
+        base64.encodebytes((PHOTO.parent / "odd.png").read_bytes()).decode(),
+    ],
+    ids=lambda text: text[:10],
+)
+def test_what_was_meant_as_a_picture_is_text_only_if_the_client_says_so(api, text):
+    assert "data:image/jpeg;base64," in api.embed(input=text).error["message"]
     assert np.array_equal(
-        api.embed(input=link, modality="text").vectors, api.embed(input={"text": link}).vectors
+        api.embed(input=text, modality="text").vectors, api.embed(input={"text": text}).vectors
     )
 
 
