@@ -18,11 +18,13 @@ enum { SHORT_BYTES = 1024 }; /* the most that an option's value may have */
 #define FIELD_NAMES                                                                                      \
     "input|messages|model|modality|encoding_format|embedding_type|encoding_type|embed_dtype|endianness|" \
     "dimensions|normalized|truncate|truncate_prompt_tokens|priority|mm_processor_kwargs|"                \
+    "output|layers|crops|"                                                                               \
     "fit|size|decode|salvage|fingerprint|deadline_ms|min_pixels|max_pixels|total_pixels"
 /* clang-format off */
 typedef enum body_field {
     INPUT, MESSAGES, MODEL, MODALITY, ENCODING_FORMAT, EMBEDDING_TYPE, ENCODING_TYPE, EMBED_DTYPE, ENDIANNESS,
     DIMENSIONS, NORMALIZED, TRUNCATE, TRUNCATE_PROMPT_TOKENS, PRIORITY, MM_PROCESSOR_KWARGS,
+    OUTPUT, LAYERS, CROPS,
     FIT, SIZE, DECODE, SALVAGE, FINGERPRINT, DEADLINE_MS, MIN_PIXELS, MAX_PIXELS, TOTAL_PIXELS, FIELD_COUNT
 } body_field;
 /* clang-format on */
@@ -124,7 +126,24 @@ static fovea_status read_encoding(body_reader *reader)
             "dimensions is %d, but this model's vectors have %d, and it was not trained to have them "
             "cut short; leave dimensions out",
             dimensions, body->model->info->dim);
-    return set(reader, "normalize", json_boolean(reader->fields[NORMALIZED].kind != FV_JSON_FALSE));
+
+    const fv_json normalized = turn_to(reader, NORMALIZED);
+    if (normalized.kind > FV_JSON_TRUE)
+        return refuse(reader, normalized, "true or false");
+    return set(reader, "normalize", json_boolean(normalized.kind != FV_JSON_FALSE));
+}
+
+/* These fields of the wire protocol ask for other arrays, so they cannot be ignored like unknown ones. */
+static fovea_status check_output(body_reader *reader)
+{
+    for (body_field field = OUTPUT; field <= CROPS; field++) {
+        const fv_json value = turn_to(reader, field);
+        const bool pooled =
+            field == OUTPUT && value.kind == FV_JSON_STRING && !strcmp(fv_json_string(value).data, "pooled");
+        if (value.kind && !pooled)
+            return fv_inputs_refuse_field(reader->failure->param, reader->err);
+    }
+    return FOVEA_OK;
 }
 
 static fovea_status read_truncation(body_reader *reader)
@@ -207,6 +226,7 @@ static fovea_status read_fields(body_reader *reader, fv_text text, const fv_mode
                        "the body must be a JSON object, such as {\"input\":\"a cat\"}");
     fv_json_members(root, FIELD_NAMES, reader->fields, FIELD_COUNT);
     FV_TRY(read_model(reader, models));
+    FV_TRY(check_output(reader));
     FV_TRY(read_encoding(reader));
     FV_TRY(read_truncation(reader));
     FV_TRY(read_wire_fields(reader));

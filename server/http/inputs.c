@@ -135,15 +135,25 @@ static fovea_status add_string(fv_api_inputs *inputs, fv_text text, fovea_error 
 
 /* ---- Objects ---- */
 
-/* Jina's items and the parts of a chat message have one of these members. */
-#define PART_NAMES "text|image|bytes|url|image_url|video|video_url"
-enum { TEXT, IMAGE, BYTES, URL, IMAGE_URL, VIDEO, VIDEO_URL, PART_COUNT };
+fovea_status fv_inputs_refuse_field(const char *name, fovea_error *err)
+{
+    return fv_fail(err, FOVEA_UNSUPPORTED,
+                   "%s does not apply here, where each whole input gives one pooled vector; use fovea's own "
+                   "clients for tokens, logits, layers and crops",
+                   name);
+}
+
+/* Jina's items and the parts of a chat message have one of the members before `crops`. */
+#define PART_NAMES "text|image|bytes|url|image_url|video|video_url|crops"
+enum { TEXT, IMAGE, BYTES, URL, IMAGE_URL, VIDEO, VIDEO_URL, CROPS, PART_COUNT };
 
 /* With `skip_empty`, an empty text adds nothing. */
 static fovea_status add_object(fv_api_inputs *inputs, fv_json object, bool skip_empty, fovea_error *err)
 {
     fv_json members[PART_COUNT];
     fv_json_members(object, PART_NAMES, members, PART_COUNT);
+    if (members[CROPS].kind)
+        return fv_inputs_refuse_field("crops", err);
     int which = -1;
     for (int i = 0; i < PART_COUNT; i++) {
         if (members[i].kind && which >= 0)

@@ -23,4 +23,7 @@ typedef struct fv_api_inputs {
 fovea_status fv_inputs_read_list(fv_api_inputs *inputs, fv_json input, fovea_error *err);
 fovea_status fv_inputs_read_messages(fv_api_inputs *inputs, fv_json messages, fovea_error *err);
 
+/* The error for a field of the wire protocol that asks for more than one vector of an input. */
+fovea_status fv_inputs_refuse_field(const char *name, fovea_error *err);
+
 #endif
