@@ -147,6 +147,7 @@ static bool scan_value(json_scanner *scanner, int depth, fv_json *value)
 fovea_status fv_json_open(fv_text document, fv_json *root, fovea_error *err)
 {
     json_scanner scanner = {.at = document.data, .end = document.data + document.bytes};
+    take(&scanner, "\xef\xbb\xbf"); /* the byte order mark that Windows's tools put before a file */
     if (scan_value(&scanner, 0, root) && expect(&scanner, scanner.at == scanner.end, "the end"))
         return FOVEA_OK;
     return fv_fail(err, FOVEA_BAD_REQUEST, "the body is not valid JSON: expected %s at byte %td of %zu",

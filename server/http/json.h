@@ -30,7 +30,8 @@ typedef struct fv_text {
     size_t bytes;
 } fv_text;
 
-/* Checks the syntax of a whole document. Whether its strings are UTF-8 is left to those who read them. */
+/* Checks the syntax of a whole document. Whether its strings are UTF-8 is left to those who read them. They
+ * may hold control characters unescaped, such as the line breaks that `base64` writes. */
 fovea_status fv_json_open(fv_text document, fv_json *root, fovea_error *err);
 
 /* Takes an array's next element off it. False at the end. */

@@ -1,6 +1,7 @@
 """Text over HTTP, and several models."""
 
 import base64
+import codecs
 
 import numpy as np
 import pytest
@@ -56,7 +57,8 @@ def test_every_spelling_of_a_text(server, api):
         assert np.array_equal(response.vectors, [reply.array()])
         assert response.json["usage"]["total_tokens"] == reply.header["items"][0]["tokens"]
     unescaped = '{"input": "Un \\"chat\\" \\\\ é 猫 😀\\ttab"}'.encode()
-    assert np.array_equal(api.post(unescaped).vectors, [reply.array()])
+    for body in unescaped, codecs.BOM_UTF8 + unescaped, unescaped.replace(b"\\t", b"\t"):
+        assert np.array_equal(api.post(body).vectors, [reply.array()])
 
 
 @pytest.mark.parametrize(
