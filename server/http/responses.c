@@ -72,11 +72,11 @@ json_t *fv_describe_model(const fv_served_model *model, bool with_owner)
 {
     const fovea_info *info = model->info;
     const bool text = info->max_text_tokens > 0;
-    return json_pack("{so ss si ss* s{} s[s*s] ss ss ss si si so* so*}", "id", fv_json_text(model->name),
-                     "object", "model", "created", 0, "owned_by", with_owner ? "fovea" : NULL, "stats",
-                     "capabilities", text ? "embed" : NULL, "image_embed", "family", info->family,
-                     "fingerprint", info->fingerprint, "numerics", info->numerics, "dimensions", info->dim,
-                     "max_text_tokens", info->max_text_tokens, "logit_scale",
-                     text ? json_real(info->logit_scale) : NULL, "logit_bias",
-                     text ? json_real(info->logit_bias) : NULL);
+    return json_pack(
+        "{so ss si ss* s{} s[s*s] ss ss ss si si ss* so* so*}", "id", fv_json_text(model->name), "object",
+        "model", "created", 0, "owned_by", with_owner ? "fovea" : NULL, "stats", "capabilities",
+        text ? "embed" : NULL, "image_embed", "family", info->family, "fingerprint", info->fingerprint,
+        "numerics", info->numerics, "dimensions", info->dim, "max_text_tokens", info->max_text_tokens,
+        "text_fingerprint", text ? info->text_fingerprint : NULL, "logit_scale",
+        text ? json_real(info->logit_scale) : NULL, "logit_bias", text ? json_real(info->logit_bias) : NULL);
 }

@@ -130,7 +130,7 @@ def test_the_list_says_which_models_take_text(server, api):
     siglip, clip, dino = api.get("/v1/models").json["data"]
     assert [model["id"] for model in (siglip, clip, dino)] == [str(TEXT_SIGLIP), str(TEXT_CLIP), str(DINO)]
     info = server.client().ask(op="info").header
-    for field in "logit_scale", "logit_bias", "max_text_tokens":
+    for field in "logit_scale", "logit_bias", "max_text_tokens", "text_fingerprint":
         assert siglip[field] == info[field] != 0
     assert (clip["capabilities"], dino["capabilities"]) == (["embed", "image_embed"], ["image_embed"])
 
