@@ -69,27 +69,28 @@ static fovea_status apply_set(fv_config *config, const char *assignment, fovea_e
     return fv_setting_set_by_key(config, setting, equals + 1, err);
 }
 
-/* Whoever repeats this flag probably expects each of the models to be loaded. */
-static void warn_of_repeated_model(const fv_words *assignments)
+/* Whoever repeats --model or --models probably expects each of the models to be loaded. */
+static void warn_if_repeated(const fv_words *assignments, const char *flag)
 {
     const char *last = NULL;
     int count = 0;
     for (int i = 0; i < assignments->count; i += 2) {
-        if (strcmp(assignments->at[i], "model") != 0)
+        if (strcmp(assignments->at[i], flag) != 0)
             continue;
         last = assignments->at[i + 1];
         count++;
     }
     if (count > 1)
         fv_log(FV_LOG_WARNING,
-               "--model is given %d times, and only the last counts: %s. To serve several models, use "
+               "--%s is given %d times, and only the last counts: %s. To serve several models, use "
                "`fovea serve --models M,M`",
-               count, last);
+               flag, count, last);
 }
 
 static fovea_status apply_flags(fv_config *config, const fv_words *assignments, fovea_error *err)
 {
-    warn_of_repeated_model(assignments);
+    warn_if_repeated(assignments, "model");
+    warn_if_repeated(assignments, "models");
     for (int i = 0; i < assignments->count; i += 2) {
         const char *name = assignments->at[i], *text = assignments->at[i + 1];
         const fv_setting *setting = fv_setting_find(name, strlen(name));

@@ -110,3 +110,4 @@ def test_a_repeated_model_flag_warns():
     run = fovea("info", "--json", "--device", "cpu", "--model", QWEN, "--model", DINO)
     assert '"dinov2"' in run.stdout and "only the last counts" in run.stderr and "--models" in run.stderr
     assert "only the last" not in fovea("info", "--device", "cpu", "--model", DINO).stderr
+    assert "--models is given 2 times" in refusal("--models", DINO, "--models", GOLDEN / "pictures")
