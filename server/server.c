@@ -77,6 +77,9 @@ static fovea_status start(server *s, const fv_config *given, const fovea_options
             fv_health_pages_open(config, (unsigned)s->limits.http_connections, &s->metrics, &s->health, err));
     if (config->api)
         FV_TRY(fv_api_open(config, &s->api, err));
+    else if (config->api_key_file)
+        fv_log(FV_LOG_WARNING, "api_key_file guards nothing without --api: the ZeroMQ port takes CURVE keys, "
+                               "and the pages of --http are open");
     FV_TRY(fv_workers_open("fovea-plan", fv_server_worker_count(), s->mailbox, &s->workers, err));
     FV_TRY(fv_workers_open("fovea-plan-long", fv_server_worker_count(), s->mailbox, &s->long_workers, err));
     if (config->shm)

@@ -156,6 +156,10 @@ def test_a_bad_key_file_stops_the_server(tmp_path, text, words):
     assert words in said and "secret" not in said
 
 
+def test_keys_without_the_api_are_said_to_guard_nothing(tmp_path):
+    assert "guards nothing" in refusal(f"--api-key-file={tmp_path}/keys", "--model", GOLDEN / "pictures")
+
+
 def test_keys(serve, tmp_path):
     keys = tmp_path / "keys"
     keys.write_text("# the shop\n first-key \r\n\nsecond-key")
