@@ -55,8 +55,9 @@ def test_a_cut_text_says_so(server, op):
         (b"caf\xe9", {}, "bad_request", "UTF-8"),
         (WIDE, {}, "bad_request", "UTF-8"),
         (b"a cat", {"output": "tokens"}, "unsupported", '"pooled"'),
+        (b"a cat", {"layers": [0]}, "unsupported", "layers does not apply to a text"),
     ],
-    ids=["empty", "latin-1", "a picture", "tokens"],
+    ids=["empty", "latin-1", "a picture", "tokens", "layers"],
 )
 def test_a_bad_text_fails_alone(server, payload, fields, code, words):
     reply = server.client().ask(payload, WIDE, items=[TEXT, IMAGE], **fields)

@@ -17,6 +17,9 @@ fovea_status fv_plan_text(const fv_item_planning *p, fovea_error *err)
     const fv_output_form *form = &p->job->form;
     if (!settings->text)
         return fv_fail(err, settings->text_refusal.status, "%s", settings->text_refusal.message);
+    if (form->layer_count)
+        return fv_fail(err, FOVEA_UNSUPPORTED,
+                       "layers does not apply to a text, which has only a pooled vector: leave it out");
     if (!form->pooled)
         return fv_fail(err, FOVEA_UNSUPPORTED,
                        "output is \"tokens\", but a text has only a pooled vector: ask for \"pooled\"");
