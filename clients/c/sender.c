@@ -224,9 +224,17 @@ static void read_messages(fv_sender *self, fv_replica *replica)
 
 /* ---- Sending ---- */
 
-static bool same_stream(const fv_exchange *a, const fv_exchange *b)
+static const char *model_of(const fv_sender *self, const fv_exchange *exchange)
 {
-    return a != b && a->stream && b->stream && !strcmp(a->stream, b->stream);
+    const char *model = exchange->model ? exchange->model : fv_fleet_info(self->fleet)->model;
+    return model ? model : "";
+}
+
+/* As in the server, each model has streams of its own. */
+static bool same_stream(const fv_sender *self, const fv_exchange *a, const fv_exchange *b)
+{
+    return a != b && a->stream && b->stream && !strcmp(a->stream, b->stream) &&
+           !strcmp(model_of(self, a), model_of(self, b));
 }
 
 /* Only the replica that holds a stream's older request can put a newer one in its place. */
@@ -234,7 +242,7 @@ static fv_replica *choose_replica(fv_sender *self, const fv_exchange *exchange)
 {
     const fv_exchange *older = exchange->stream ? TAILQ_PREV(exchange, fv_exchanges, by_age) : NULL;
     for (; older; older = TAILQ_PREV(older, fv_exchanges, by_age))
-        if (same_stream(older, exchange) && older->replica &&
+        if (same_stream(self, older, exchange) && older->replica &&
             fv_fleet_may_use(self->fleet, older->replica, exchange->model))
             return older->replica;
     return fv_fleet_choose(self->fleet, exchange->model);
@@ -292,7 +300,7 @@ static void supersede(fv_sender *self, const fv_exchange *newer)
 {
     for (fv_exchange *older = TAILQ_FIRST(&self->unfinished), *next; older; older = next) {
         next = TAILQ_NEXT(older, by_age);
-        if (!same_stream(older, newer))
+        if (!same_stream(self, older, newer))
             continue;
         older->cancelled = true;
         if (!older->replica)

@@ -1,6 +1,7 @@
 """Servers with several models. Neither client may mix two fingerprints under one model's name."""
 
-from tests.clients.drivers import endpoints_of
+from tests.clients.drivers import TICK, endpoints_of
+from tests.clients.steps import begin_outage
 
 BOTH = {"first": "A", "second": "S"}
 
@@ -46,6 +47,14 @@ def test_a_named_model_stays_with_one_fingerprint(driver, scripted):
     (a if chosen == a.endpoint else b).stop()
     outcome = driver.finish(driver.send(model="second"))
     assert outcome.code == "mismatch" and "no ready server has second" in outcome.message
+
+
+def test_each_model_has_streams_of_its_own(driver, scripted):
+    driver.open(server := scripted(fingerprints=BOTH, model="first"))
+    begin_outage(driver, server)
+    sent = [driver.send(stream="camera", **named) for named in ({}, {"model": "second"}, {"model": "first"})]
+    server.thaw()
+    assert [driver.finish(request, TICK).code for request in sent] == ["cancelled", "ok", "ok"]
 
 
 def test_an_unknown_model_gets_the_servers_list(driver, scripted):

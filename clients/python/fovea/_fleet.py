@@ -80,7 +80,8 @@ class Fleet:
         self._replicas: dict[str, Replica] = {}
         self._calls: dict[Call, None] = {}  # the unfinished calls, as a set that keeps the oldest first
         self._waiting: list[Call] = []  # those of them that no server has
-        self._newest: dict[str, Call] = {}  # each stream's newest call
+        self._newest: dict[tuple[str | None, str], Call] = {}  # each stream's newest call
+        self._usual_model: str | None = None  # the name of the model that a call gets unless it names one
         self._warned_of: set[tuple[str, str]] = set()  # endpoints with a wrong fingerprint
         self._pinned: dict[str, object] = {}  # the fingerprint of each model that a request has named
         self._max_bytes = 0
@@ -272,6 +273,7 @@ class Fleet:
             or all(r.info or r.last_error or r.refusal for r in replicas)
         )
         if usable and settled:
+            self._usual_model = next((r.info.get("model") for r in self._usable() if r.info), None)
             with suppress(InvalidStateError):
                 self.ready.set_result(None)
         elif found and settled and not self.fingerprint:
@@ -312,14 +314,18 @@ class Fleet:
 
     # ---- Calls ----
 
+    def _stream_of(self, call: Call) -> tuple[str | None, str]:
+        """As in the server, each model has streams of its own."""
+        return call.model or self._usual_model, call.stream or ""
+
     def _admit(self, call: Call) -> None:
         self._calls[call] = None
         self._waiting.append(call)
         if call.stream:
-            if older := self._newest.get(call.stream):
+            if older := self._newest.get(self._stream_of(call)):
                 # Only the replica that holds the older request can put this one in its place.
                 call.stream_endpoint = older.endpoint or older.stream_endpoint
-            self._newest[call.stream] = call
+            self._newest[self._stream_of(call)] = call
         call.future.add_done_callback(lambda _: self._on_done(call))
 
     def _on_done(self, call: Call) -> None:
@@ -331,8 +337,8 @@ class Fleet:
     def _forget(self, call: Call) -> None:
         del self._calls[call]
         call.payloads = []  # the future keeps the call alive
-        if call.stream and self._newest.get(call.stream) is call:
-            del self._newest[call.stream]
+        if call.stream and self._newest.get(self._stream_of(call)) is call:
+            del self._newest[self._stream_of(call)]
         if call.id and call.endpoint:
             self._replicas[call.endpoint].cancel(call)
 
@@ -368,7 +374,7 @@ class Fleet:
         serving = self._serving(call.model, usable)
         excesses = {replica: call.excess(replica.info["limits"]) for replica in serving if replica.info}
         able = [replica for replica, excess in excesses.items() if not excess]
-        if call.stream and self._newest.get(call.stream) is not call:
+        if call.stream and self._newest.get(self._stream_of(call)) is not call:
             call.fail(Cancelled(f"a newer request on stream {call.stream!r} took its place"))
         elif now > call.deadline and (call.endpoint or not usable):
             call.fail(Deadline("deadline_ms passed before a server took the request"))
