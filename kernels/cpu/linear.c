@@ -19,10 +19,10 @@ static double cost(const linear_call *call, grid g)
 {
     /* Packing an input row, or in INT8 fetching it, takes about as long as computing `packing` columns of it.
      * Fetching a column of weights takes as long as computing `fetching` rows. Some thread always finishes
-     * late, by about `lateness` of one block. */
+     * late, by about `lateness` of one block, which grows with their number. */
     const fv_gemm_kernel *kernel = call->gemm.layer->kernel;
     const double packing = (kernel->quantize ? 4 : 24) * kernel->speed, fetching = 8 * kernel->speed,
-                 lateness = call->cpu->threads > 1 ? 0.2 : 0;
+                 lateness = FV_MIN(0.025 * (call->cpu->threads - 1), 0.2);
     const int rows = fv_share(FV_ROUND_UP(call->gemm.args->in.rows, kernel->tile_rows), kernel->tile_rows,
                               g.down, g.down - 1)
                          .count;
