@@ -101,10 +101,10 @@ static fovea_status compare(const fv_invocation *call, fv_request_flags *request
     if (!call->config.precision)
         return fv_fail(err, FOVEA_BAD_REQUEST, "give the --precision to compare with fp32, such as int8");
     FV_TRY(fv_request_flags_read(request, err));
-    if (request->one_clip || request->query.output)
-        return fv_fail(
-            err, FOVEA_BAD_REQUEST,
-            "compare takes each file alone, and both outputs: leave out --type frames and --output");
+    if (request->one_clip || request->query.output || request->query.layer_count)
+        return fv_fail(err, FOVEA_BAD_REQUEST,
+                       "compare takes each file alone, and both outputs: leave out --type frames, --output "
+                       "and --layers");
     FV_TRY(fv_files_list(&call->operands, files, err));
     const fv_comparison plan = {fv_options_for(&call->config, request),
                                 request,

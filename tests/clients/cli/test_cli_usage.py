@@ -116,6 +116,7 @@ def test_version():
         (["quantize", "--model", QWEN, "--out", "out"], "give --model, --format and --out"),
         (["quantize", "--format", "int4"], "expected int8|fp8|nvfp4"),
         (["compare", "--model", QWEN, PHOTO], "give the --precision"),
+        (["compare", "--model", QWEN, PHOTO, "--precision", "int8", "--layers", "1"], "leave out"),
         (["keygen", "none/x"], "cannot create none/x.key_secret"),
         (["manual", "csh"], "man|bash|zsh|fish"),
         (["pull"], "name one model"),
