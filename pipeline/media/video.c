@@ -41,12 +41,10 @@ static fovea_status find_module(const uint8_t *file, size_t bytes, const fv_medi
                                 fovea_error *err)
 {
     const fv_container container = fv_recognise_container(file, bytes);
-    if (container == FV_CONTAINER_UNSUPPORTED)
-        return fv_refuse_unsupported(file, bytes, err);
-    if (container != FV_CONTAINER_NONE)
+    if (container != FV_CONTAINER_NONE && container != FV_CONTAINER_UNSUPPORTED)
         return fv_media_module_get(FV_MODULE_FFMPEG, "video", module, err);
     fv_picture_format format;
-    if (!fv_recognise_picture(file, bytes, &format)) {
+    if (container == FV_CONTAINER_UNSUPPORTED || !fv_recognise_picture(file, bytes, &format)) {
         FV_TRY(fv_refuse_unsupported(file, bytes, err));
         return fv_fail(
             err, FOVEA_BAD_MEDIA,

@@ -130,8 +130,8 @@ static void check_use(const struct card *card, int features, int row_bytes)
         const fv_sm80_tile *t =
             &fv_sm80_tiles[fv_choose_sm80_tiling(&card->shape, rows, features, row_bytes).tile];
         const int tiles = FV_DIV_UP(rows, t->rows) * FV_DIV_UP(features, t->features);
-        const double use =
-            (double)rows * features / ((double)FV_ROUND_UP(tiles, count) * t->rows * t->features);
+        const int places = FV_ROUND_UP(tiles, count);
+        const double use = (double)rows * features / ((double)places * t->rows * t->features);
         /* One small picture cannot fill the largest card with tiles that are worth their traffic. */
         if (use < pictures[i].least * (count > 128 && rows == 800 ? 0.75 : 1))
             fail_msg("%d x %d uses %.2f of the %s", rows, features, use, card->name);
