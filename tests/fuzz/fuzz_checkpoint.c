@@ -1,7 +1,5 @@
 /* A checkpoint's JSON files, beside the weights of a golden model. The input is that model's name and then
  * each file of `json_files`, with NULs between them; an empty one is left out. */
-#include <glob.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -17,16 +15,8 @@ static const char *const json_files[] = {"config.json",
 
 static void link_weights(const char *model, bool present)
 {
-    char pattern[1024];
-    snprintf(pattern, sizeof pattern, "%s/golden/models/%s/*.safetensors", FOVEA_TESTS_DIR, model);
-    glob_t found = {0};
-    glob(pattern, 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        const char *link = fuzz_path(strrchr(found.gl_pathv[i], '/') + 1);
-        const int failed = present ? symlink(found.gl_pathv[i], link) : unlink(link);
-        assert(!failed);
-    }
-    globfree(&found);
+    const bool done = fuzz_link("models", model, "*.safetensors", present);
+    assert(done);
 }
 
 static void write_json(const uint8_t *at, const uint8_t *end)

@@ -1,7 +1,5 @@
 /* One file of a golden model's text side, beside the others. The input's first byte chooses from `cases`, and
  * the rest is the file. */
-#include <glob.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,22 +13,6 @@ static const struct {
     {"siglip", "spiece.model"},    {"siglip", "tokenizer_config.json"},  {"siglip", "config.json"},
     {"siglip2", "tokenizer.json"}, {"siglip2", "tokenizer_config.json"}, {"clip", "merges.txt"},
 };
-
-static void link_files(const char *model, bool present)
-{
-    char pattern[1024];
-    snprintf(pattern, sizeof pattern, "%s/golden/text_models/%s/*", FOVEA_TESTS_DIR, model);
-    glob_t found = {0};
-    glob(pattern, 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        const char *link = fuzz_path(strrchr(found.gl_pathv[i], '/') + 1);
-        const int failed = present ? symlink(found.gl_pathv[i], link) : 0;
-        assert(!failed);
-        if (!present)
-            unlink(link);
-    }
-    globfree(&found);
-}
 
 static void use_text_side(void)
 {
@@ -55,7 +37,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     if (!bytes || data[0] >= FV_COUNT(cases))
         return 0;
     const char *model = cases[data[0]].model, *file = cases[data[0]].file;
-    link_files(model, true);
+    const bool linked = fuzz_link("text_models", model, "*", true);
+    assert(linked);
     if (strcmp(file, "merges.txt") == 0) {
         unlink(fuzz_path("tokenizer.json"));
         fuzz_write("vocab.json", pieces, sizeof pieces - 1);
@@ -64,6 +47,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     use_text_side();
     unlink(fuzz_path("vocab.json"));
     unlink(fuzz_path(file));
-    link_files(model, false);
+    fuzz_link("text_models", model, "*", false); /* some are gone already */
     return 0;
 }

@@ -1,10 +1,12 @@
 #include "tests/fuzz/support.h"
 
 #include <ftw.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static char folder[PATH_MAX / 2];
 
@@ -55,6 +57,21 @@ const char *fuzz_write(const char *name, const void *data, size_t bytes)
     if (!file || fwrite(data, 1, bytes, file) != bytes || fclose(file) != 0)
         abort();
     return path;
+}
+
+bool fuzz_link(const char *kind, const char *model, const char *pattern, bool present)
+{
+    char paths[PATH_MAX];
+    snprintf(paths, sizeof paths, "%s/golden/%s/%s/%s", FOVEA_TESTS_DIR, kind, model, pattern);
+    glob_t found = {0};
+    glob(paths, 0, NULL, &found);
+    bool done = true;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *link = fuzz_path(strrchr(found.gl_pathv[i], '/') + 1);
+        done &= (present ? symlink(found.gl_pathv[i], link) : unlink(link)) == 0;
+    }
+    globfree(&found);
+    return done;
 }
 
 void fuzz_touch(const void *data, size_t bytes)

@@ -16,6 +16,9 @@ const char *fuzz_folder(void);
 /* The path of a file there, valid until the next call. */
 const char *fuzz_path(const char *name);
 const char *fuzz_write(const char *name, const void *data, size_t bytes);
+/* Links the files of a golden model that match `pattern` into that folder, or unless `present` removes them.
+ * `kind` is the model's folder in tests/golden. False if that failed for any. */
+bool fuzz_link(const char *kind, const char *model, const char *pattern, bool present);
 
 /* Reads the first and the last byte, so that a sanitizer sees whether they may be read. */
 void fuzz_touch(const void *data, size_t bytes);
