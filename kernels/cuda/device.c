@@ -64,7 +64,7 @@ static fovea_status choose_kernels(fv_cuda *cuda, const struct cudaDeviceProp *d
 }
 
 /* From the data sheets, but for Hopper's, which was measured. The cards with little shared memory also have
- * the narrower tensor cores. A GeForce has half of that again, which changes no choice of tile by much. */
+ * the narrower tensor cores. A GeForce has half of that again, but is not told apart here. */
 static int products_per_cycle(const struct cudaDeviceProp *device)
 {
     return device->sharedMemPerMultiprocessor <= FV_LEAST_SHARED_BYTES ? 512
