@@ -117,12 +117,16 @@ static void sweep_sm90(const sweep_rig *r, sweep_layer l, int rows)
     const fv_sm90_tiling chosen = fv_choose_sm90_tiling(
         &((fv_cuda *)r->backend)->shape, rows, l.features,
         FV_DIV_UP((int)operand(r, NULL, rows, l.depth).row_bytes, FV_SM90_STEP_BYTES), r->int8);
-    for (int cluster = 1; cluster <= FV_MAX_CLUSTER; cluster++)
-        for (fv_sm90_tiling t = {fv_sm90_most_rows(r->int8), cluster}; t.rows >= (rows > 2048 ? 96 : 32);
-             t.rows = fv_sm90_fewer_rows(t.rows))
-            printf("%d,%d,%d,%d,%d,%d,%.2f\n", rows, l.features, l.depth, t.rows, cluster,
-                   t.rows == chosen.rows && cluster == chosen.cluster,
-                   time_us(r, l, rows, t, (fv_sm80_tiling){0}));
+    fv_sm90_tiling t;
+    for (t.features = FV_SM90_FEATURES; t.features >= FV_SM90_NARROW_FEATURES; t.features /= 2) {
+        const int most = t.features == FV_SM90_FEATURES ? fv_sm90_most_rows(r->int8) : FV_SM90_SHORT_ROWS;
+        const int least = rows > 2048 ? 96 : FV_SM90_ROW_STEP;
+        for (t.cluster = 1; t.cluster <= FV_MAX_CLUSTER; t.cluster++)
+            for (t.rows = most; t.rows >= least; t.rows = fv_sm90_fewer_rows(t.rows))
+                printf("%d,%d,%d,%d,%d,%d,%d,%.2f\n", rows, l.features, l.depth, t.rows, t.features,
+                       t.cluster, !memcmp(&t, &chosen, sizeof t),
+                       time_us(r, l, rows, t, (fv_sm80_tiling){0}));
+    }
 }
 
 static void sweep_sm80(const sweep_rig *r, sweep_layer l, int rows)
@@ -163,7 +167,7 @@ int main(int argc, char **argv)
     r.moments = random_buffer(&r, FV_F32, (size_t)MAX_ROWS * HEAD_DIM, 1);
 
     printf("# %s\n", r.backend->name);
-    printf("rows,features,depth,%s,chosen,us\n", r.sm90 ? "tile_rows,cluster" : "tile,band");
+    printf("rows,features,depth,%s,chosen,us\n", r.sm90 ? "tile_rows,tile_features,cluster" : "tile,band");
     for (int i = 3; i < argc; i++)
         for (size_t l = 0; l < FV_COUNT(layers); l++)
             (r.sm90 ? sweep_sm90 : sweep_sm80)(&r, layers[l],

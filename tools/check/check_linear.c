@@ -136,7 +136,8 @@ static void quantize(const trial *t, linear_case *c)
 
 static void check_edges(trial *t, linear_case c)
 {
-    static const int depths[] = {8, 16, 27, 56, 64, 72, 120, 128, 136, 192, 256, 328, 384, 520, 588, 776};
+    static const int depths[] = {8,   16,  27,  56,  64,  72,  120, 128,  136,
+                                 192, 256, 328, 384, 520, 588, 776, 1288, 2568};
     c.inputs = PICK(t, depths);
     c.fused_norm = random_int(t, 0, 1);
     if (c.inputs % FV_COLUMN_MULTIPLE == 0)

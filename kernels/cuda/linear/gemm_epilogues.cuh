@@ -203,7 +203,7 @@ DEVICE void prefetch_residual(const fv_linear_args &call, int row, int first, in
 struct Results {
     const uint8_t *data;
     int row, feature; /* where they start in the output */
-    int rows;
+    int rows, features;
 };
 
 template <typename Epilogue, int FEATURES, int PITCH, typename Wait>
@@ -213,7 +213,7 @@ DEVICE void run_epilogue(const fv_gemm_args &args, Results tile, int warp, int w
     const int lane = threadIdx.x % 32, col = tile.feature + lane % ROW_LANES * 8,
               offset = lane / ROW_LANES * LANE_ROWS;
     const int height = min(tile.rows, args.call.out.rows - tile.row), gap = warps * WARP_ROWS;
-    const int rows = col < args.weights.rows ? height : 0;
+    const int rows = col < min(tile.feature + tile.features, args.weights.rows) ? height : 0;
     auto place = [&](int first) { return Place{tile.row + first + offset, col, rows - first - offset}; };
 
     const Epilogue epilogue(args, col);

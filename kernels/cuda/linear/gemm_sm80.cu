@@ -246,7 +246,8 @@ __launch_bounds__(Layout<SHAPE>::THREADS,
     uint8_t *results = shared + L::RESULTS_AT + warp * L::WARP_ROWS * RESULT_PITCH;
     store_results<T, In>(results, sums, terms + warp_row, terms + L::ROWS + warp_feature);
 
-    const Results own = {results, first_row + warp_row, first_feature + warp_feature, L::WARP_ROWS};
+    const Results own = {results, first_row + warp_row, first_feature + warp_feature, L::WARP_ROWS,
+                         WARP_FEATURES};
     write_results<T, WARP_FEATURES, RESULT_PITCH>(args, own, 0, 1, [] { __syncwarp(); });
 }
 

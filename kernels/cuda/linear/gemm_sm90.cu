@@ -1,7 +1,8 @@
 /* A linear layer on Hopper, with its norm, activation, RoPE and residual connection, in one kernel.
  *
  * The weights are wgmma's A operand and the inputs its B, so the kernel computes the output's transpose. That
- * makes a tile 128 features by 16 to 200 rows, which lets the launcher fit the tiles to the batch.
+ * makes a tile 128 features by 16 to 200 rows, which lets the launcher fit the tiles to the batch. A narrow
+ * tile has 64 features, and leaves warps 4-7 idle.
  * Every sum runs over its inputs in order, whatever the tile, so a row's bits do not depend on the batch.
  *
  * Roles. Thread blocks are persistent, and their warps specialise:
@@ -14,7 +15,7 @@
  *     producer                      MMA warps                    epilogue warps
  *               <-- empty[stage] --            <-- tile_free --
  *
- * After the last tile, the MMA warps help with its epilogue, unless that adds a residual.
+ * After the last tile, the MMA warps help with its epilogue, unless it is narrow or adds a residual.
  *
  * Shared memory, for a tile of R rows:
  *
@@ -23,8 +24,8 @@
  *     TILE_AT      the tile: R rows of 128 16-bit features, each row padded by 16 bytes
  *     ...
  *     stage 1      as many stages as fit, counted down from the end
- *     stage 0      weights: 128 features x 128 bytes of K, of which each warpgroup takes 64 features
- *                  inputs:    R rows     x 128 bytes of K; both with the 128-byte swizzle
+ *     stage 0      inputs:  R rows   x 128 bytes of K
+ *                  weights: features x 128 bytes of K, 64 to a warpgroup; both with the 128-byte swizzle
  *
  * Registers. MMA warp w has features 16 w to 16 w + 15 of all R rows, in R / 2 accumulators to a lane. With
  * f = 16 w + lane / 4 and r = 2 (lane % 4):
@@ -46,17 +47,18 @@ namespace
 
 constexpr int MMA_WARPS = 8, EPILOGUE_WARPS = 7, CONSUMER_WARPS = MMA_WARPS + EPILOGUE_WARPS;
 constexpr int THREADS = 32 * (CONSUMER_WARPS + 1);
-constexpr int PITCH = FV_SM90_STEP_BYTES, WEIGHT_BYTES = FV_SM90_FEATURES * PITCH, MAX_STAGES = 10;
+constexpr int PITCH = FV_SM90_STEP_BYTES, MAX_STAGES = 20;
 constexpr int TILE_PITCH = FV_SM90_FEATURES * 2 + 16; /* the padding avoids bank conflicts */
 static_assert(32 * EPILOGUE_WARPS >= FV_SM90_MAX_ROWS, "each row's terms need an epilogue thread");
 
-constexpr int TERMS_AT = 256, TILE_AT = TERMS_AT + FV_SM90_MAX_ROWS * sizeof(float2);
+constexpr int TERMS_AT = 384, TILE_AT = TERMS_AT + FV_SM90_MAX_ROWS * sizeof(float2);
+static_assert((2 * MAX_STAGES + 2) * 8 <= TERMS_AT, "the barriers must fit before the terms");
 
 struct GemmParams {
     CUtensorMap weights, inputs;
     fv_gemm_args args;
     fv_sm90_tiling tiling;
-    int stages, steps;
+    int stages, stage_bytes, steps;
     int cluster_tiles, tiles_across; /* a cluster tile is one tile for each member, with the same features */
 };
 
@@ -76,9 +78,9 @@ struct GemmCta {
     const MBarrier full = {base}, empty = full[MAX_STAGES], tile_full = empty[MAX_STAGES],
                    tile_free = tile_full[1];
 
-    __device__ uint32_t stage(int index, int rows) const
+    __device__ uint32_t stage(int index) const
     {
-        return base + SHARED_BYTES - (index + 1) * (WEIGHT_BYTES + rows * PITCH);
+        return base + SHARED_BYTES - (index + 1) * p.stage_bytes;
     }
 
     /* Features vary fastest, so that the inputs come from memory once, and the weights stay in the cache. */
@@ -88,7 +90,7 @@ struct GemmCta {
         const int clusters = gridDim.x / cluster;
         for (int next = blockIdx.x / cluster, parity = 0; next < p.cluster_tiles;
              next += clusters, parity ^= 1)
-            f(Tile{next % p.tiles_across * FV_SM90_FEATURES,
+            f(Tile{next % p.tiles_across * p.tiling.features,
                    (next / p.tiles_across * cluster + rank) * p.tiling.rows, parity,
                    next + clusters >= p.cluster_tiles});
     }
@@ -101,19 +103,19 @@ DEVICE void produce(const GemmCta &cta)
     const GemmParams &p = cta.p;
     const fv_sm90_tiling t = p.tiling;
     /* Each member of a cluster loads its share of the weights, and multicasts it to all of them. */
-    const int share = FV_SM90_FEATURES / cta.cluster;
+    const int share = t.features / cta.cluster;
     const uint16_t multicast = cta.cluster > 1 ? (1 << cta.cluster) - 1 : 0;
 
     auto load_weights = [&](int index, int step, int feature) {
-        cta.full[index].arrive_expecting(WEIGHT_BYTES + t.rows * PITCH);
-        tma_load(cta.stage(index, t.rows) + cta.rank * share * PITCH, p.weights, cta.full[index],
+        cta.full[index].arrive_expecting(p.stage_bytes);
+        tma_load(cta.stage(index) + (t.rows + cta.rank * share) * PITCH, p.weights, cta.full[index],
                  step * PITCH, feature + cta.rank * share, multicast);
     };
 
     /* The first tile's weights need not wait for the previous kernel. */
     int early = p.args.constant_weights ? min(p.stages, p.steps) : 0;
     for (int step = 0; step < early; step++)
-        load_weights(step, step, blockIdx.x / cta.cluster % p.tiles_across * FV_SM90_FEATURES);
+        load_weights(step, step, blockIdx.x / cta.cluster % p.tiles_across * p.tiling.features);
     await_previous_kernel();
 
     RingState ring;
@@ -123,8 +125,7 @@ DEVICE void produce(const GemmCta &cta)
                 cta.empty[ring.index].wait(ring.parity ^ 1);
                 load_weights(ring.index, step, tile.feature);
             }
-            tma_load(cta.stage(ring.index, t.rows) + WEIGHT_BYTES, p.inputs, cta.full[ring.index],
-                     step * PITCH, tile.row, 0);
+            tma_load(cta.stage(ring.index), p.inputs, cta.full[ring.index], step * PITCH, tile.row, 0);
         }
     });
     /* The other member arrives at our `empty` barriers, so our shared memory must last until it has. */
@@ -175,6 +176,13 @@ DEVICE void multiply(const GemmCta &cta, int warp)
 {
     const GemmParams &p = cta.p;
     const int lane = threadIdx.x % 32;
+    /* While a warpgroup waits for a tall tile's step, the other keeps the tensor cores busy. A short tile's
+     * step is too brief for that, so it stays in flight while the next is issued. */
+    constexpr bool RUNS_AHEAD = ROWS <= FV_SM90_SHORT_ROWS;
+    auto release = [&](int stage) {
+        if (lane < cta.cluster) /* every member's producer writes into this stage */
+            cta.empty[stage].arrive_at(lane);
+    };
 
     RingState ring;
     SumOf<In> acc[ROWS / 2] = {};
@@ -182,20 +190,26 @@ DEVICE void multiply(const GemmCta &cta, int warp)
         const int feature = tile.feature + 16 * warp + lane / 4;
         const float2 features[] = {terms_of_feature(p.args, feature), terms_of_feature(p.args, feature + 8)};
 
+        int unreleased = 0;
 #pragma unroll 1
         for (int step = 0; step < p.steps; step++, ring.advance(p.stages)) {
-            const uint32_t stage = cta.stage(ring.index, ROWS);
-            const Descriptor<PITCH> weights(stage + warp / 4 * (WEIGHT_BYTES / 2)),
-                inputs(stage + WEIGHT_BYTES);
+            const uint32_t stage = cta.stage(ring.index);
+            const Descriptor<PITCH> inputs(stage),
+                weights(stage + (ROWS + warp / 4 * FV_SM90_NARROW_FEATURES) * PITCH);
             cta.full[ring.index].wait(ring.parity);
             wgmma_fence();
 #pragma unroll
             for (int k = 0; k < PITCH; k += 32)
                 wgmma<In>(acc, weights.plus(k), inputs.plus(k), step || k);
             wgmma_commit();
-            wgmma_wait<0>();        /* the other warpgroup keeps the tensor cores busy meanwhile */
-            if (lane < cta.cluster) /* every member's producer writes into this stage */
-                cta.empty[ring.index].arrive_at(lane);
+            wgmma_wait<RUNS_AHEAD>();
+            if (!RUNS_AHEAD || step)
+                release(RUNS_AHEAD ? unreleased : ring.index);
+            unreleased = ring.index;
+        }
+        if constexpr (RUNS_AHEAD) {
+            wgmma_wait<0>();
+            release(unreleased);
         }
         fence_registers(acc);
 
@@ -228,7 +242,7 @@ DEVICE void prepare_epilogue(const GemmCta &cta, Tile tile, int row)
         reinterpret_cast<float2 *>(shared + TERMS_AT)[row] = terms_of_row(cta.p.args, tile.row + row);
     cta.tile_free.arrive_warp();
     if (exists)
-        prefetch_residual(call, tile.row + row, tile.feature, FV_SM90_FEATURES);
+        prefetch_residual(call, tile.row + row, tile.feature, cta.p.tiling.features);
 }
 
 /* T is the output's type, and In that of both operands. */
@@ -236,16 +250,16 @@ template <typename T, typename In>
 __global__ __launch_bounds__(THREADS, 1) void gemm_kernel(const __grid_constant__ GemmParams p)
 {
     const GemmCta cta = {p};
-    const int warp = warp_index();
+    const int warp = warp_index(), mma_warps = p.tiling.features / 16;
     if (threadIdx.x == 0) {
         tma_prefetch_map(p.weights);
         tma_prefetch_map(p.inputs);
-        cta.tile_full.init(MMA_WARPS);
+        cta.tile_full.init(mma_warps);
         cta.tile_free.init(EPILOGUE_WARPS);
     }
     if (threadIdx.x < p.stages) {
         cta.full[threadIdx.x].init(1);
-        cta.empty[threadIdx.x].init(MMA_WARPS * cta.cluster);
+        cta.empty[threadIdx.x].init(mma_warps * cta.cluster);
     }
     publish_barriers(cta.cluster > 1);
 
@@ -256,6 +270,8 @@ __global__ __launch_bounds__(THREADS, 1) void gemm_kernel(const __grid_constant_
     }
     await_previous_kernel();
     const bool is_epilogue_warp = warp >= MMA_WARPS;
+    if (!is_epilogue_warp && warp >= mma_warps)
+        return;
     if (!is_epilogue_warp)
         multiply_for_tiling<T, In>(cta, warp);
     cta.for_each_tile([&](Tile tile) {
@@ -263,12 +279,12 @@ __global__ __launch_bounds__(THREADS, 1) void gemm_kernel(const __grid_constant_
             prepare_epilogue(cta, tile, threadIdx.x - 32 * MMA_WARPS);
         /* To help with a residual, the MMA warps would first have to wait for it to load.
          * The warps are numbered backwards, so that the epilogue warps come before the MMA warps. */
-        const bool help = tile.last && !p.args.call.accumulate;
+        const bool help = tile.last && !p.args.call.accumulate && mma_warps == MMA_WARPS;
         const int busy = help ? 0 : MMA_WARPS;
         if (is_epilogue_warp || help)
             write_results<T, FV_SM90_FEATURES, TILE_PITCH>(
-                p.args, {shared + TILE_AT, tile.row, tile.feature, p.tiling.rows}, CONSUMER_WARPS - 1 - warp,
-                CONSUMER_WARPS - busy, [&] { cta.tile_full.wait(tile.parity); });
+                p.args, {shared + TILE_AT, tile.row, tile.feature, p.tiling.rows, p.tiling.features},
+                CONSUMER_WARPS - 1 - warp, CONSUMER_WARPS - busy, [&] { cta.tile_full.wait(tile.parity); });
     });
 }
 
@@ -309,16 +325,17 @@ cudaError_t fv_cuda_gemm_sm90_prepare(fv_dtype dtype, fv_gpu_shape *gpu)
 void fv_cuda_gemm_sm90(fv_stream *s, const fv_gemm_args *args, fv_sm90_tiling tiling)
 {
     GemmParams p;
-    if (!map_operand(s->cuda, args->weights, FV_SM90_FEATURES / tiling.cluster, &p.weights) ||
+    if (!map_operand(s->cuda, args->weights, tiling.features / tiling.cluster, &p.weights) ||
         !map_operand(s->cuda, args->inputs, tiling.rows, &p.inputs))
         return;
     p.args = *args;
     p.tiling = tiling;
+    p.stage_bytes = (tiling.rows + tiling.features) * PITCH;
     p.stages = FV_MIN(MAX_STAGES,
                       (SHARED_BYTES - TILE_AT - FV_ROUND_UP(tiling.rows, FV_SM90_ROW_STEP) * TILE_PITCH) /
-                          (WEIGHT_BYTES + tiling.rows * PITCH));
+                          p.stage_bytes);
     p.steps = FV_DIV_UP(args->inputs.row_bytes, PITCH);
-    p.tiles_across = FV_DIV_UP(args->weights.rows, FV_SM90_FEATURES);
+    p.tiles_across = FV_DIV_UP(args->weights.rows, tiling.features);
     p.cluster_tiles = p.tiles_across * FV_DIV_UP(args->inputs.rows, tiling.rows * tiling.cluster);
 
     const int cluster = tiling.cluster,

@@ -64,6 +64,10 @@ static void hopper_tiles_suit_the_device(void **state)
     /* One picture of 448 x 448 fills the device once, in 24 x 5 tiles, and then in 32 x 4. */
     assert_int_equal(fv_choose_sm90_tiling(&whole, 800, 3072, 16, false).rows, 160);
     assert_int_equal(fv_choose_sm90_tiling(&whole, 800, 4096, 16, false).rows, 200);
+    /* Of one text's layers, only the MLP's second is narrow, and not in a batch of 16. */
+    assert_int_equal(fv_choose_sm90_tiling(&whole, 64, 768, 48, false).features, FV_SM90_NARROW_FEATURES);
+    assert_int_equal(fv_choose_sm90_tiling(&whole, 64, 768, 12, false).features, FV_SM90_FEATURES);
+    assert_int_equal(fv_choose_sm90_tiling(&whole, 16 * 64, 768, 48, false).features, FV_SM90_FEATURES);
 }
 
 /* ---- The cards that take the mma.sync GEMM ---- */
