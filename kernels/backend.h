@@ -27,7 +27,7 @@
 
 FV_BEGIN_C
 
-enum { FV_BACKEND_VERSION = 3 };
+enum { FV_BACKEND_VERSION = 4 };
 
 typedef struct fv_backend fv_backend;
 typedef struct fv_stream fv_stream;
@@ -78,6 +78,7 @@ typedef struct fv_backend_ops {
     void (*event_record)(fv_stream *s, fv_event *e);
     void (*stream_follow)(fv_stream *s, fv_event *e); /* later work on `s` starts after `e` */
     fovea_status (*event_wait)(fv_event *e, fovea_error *err);
+    bool (*event_is_pending)(fv_event *e); /* whether `event_wait` would sleep; a host back end has none */
     double (*event_elapsed_ms)(fv_event *from, fv_event *to); /* both must have happened */
 
     /* Optional. Calls of `linear`, `norm`, `attention`, `window_attention` and `gather` between begin and end

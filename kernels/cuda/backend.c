@@ -41,6 +41,7 @@ static const fv_backend_ops ops = {
     .event_record = fv_cuda_event_record,
     .stream_follow = fv_cuda_stream_follow,
     .event_wait = fv_cuda_event_wait,
+    .event_is_pending = fv_cuda_event_is_pending,
     .event_elapsed_ms = fv_cuda_event_elapsed_ms,
     .graph_begin = fv_cuda_graph_begin,
     .graph_end = fv_cuda_graph_end,

@@ -600,6 +600,12 @@ static void write_output(fv_stream *s, const fv_output_job *jobs, int count)
     queue(s, run_write_output, (call){.count = count}, jobs, sizeof *jobs);
 }
 
+static bool event_is_pending(fv_event *e)
+{
+    mock.polls++;
+    return mock_event_is_pending(e);
+}
+
 const fv_backend_ops mock_gpu = {
     .open = open_device,
     .close = close_device,
@@ -615,6 +621,7 @@ const fv_backend_ops mock_gpu = {
     .event_record = mock_event_record,
     .stream_follow = mock_stream_follow,
     .event_wait = mock_event_wait,
+    .event_is_pending = event_is_pending,
     .event_elapsed_ms = mock_event_elapsed_ms,
     .graph_begin = mock_graph_begin,
     .graph_end = graph_end,

@@ -26,7 +26,7 @@ typedef struct mock_controls {
     atomic_int poisoned_rows; /* results of this many rows come out as NaN */
 
     /* Counted by the mock. */
-    atomic_int creations, live_objects, pageable_copies, replays, resizes, jpeg_blocks_skipped;
+    atomic_int creations, live_objects, pageable_copies, replays, polls, resizes, jpeg_blocks_skipped;
     atomic_size_t device_bytes, pinned_bytes;
     atomic_int batches, batch_sizes[MOCK_LOGGED_BATCHES]; /* as they are queued */
     atomic_int kept_promises;                             /* as they run */

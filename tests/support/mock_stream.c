@@ -226,6 +226,14 @@ fovea_status mock_event_wait(fv_event *e, fovea_error *err)
     return outcome(err);
 }
 
+bool mock_event_is_pending(fv_event *e)
+{
+    pthread_mutex_lock(&e->lock);
+    const bool pending = e->happened < e->queued;
+    pthread_mutex_unlock(&e->lock);
+    return pending;
+}
+
 static double time_of(fv_event *e)
 {
     pthread_mutex_lock(&e->lock);

@@ -27,6 +27,7 @@ void mock_event_destroy(fv_event *e);
 void mock_event_record(fv_stream *s, fv_event *e);
 void mock_stream_follow(fv_stream *s, fv_event *e);
 fovea_status mock_event_wait(fv_event *e, fovea_error *err);
+bool mock_event_is_pending(fv_event *e);
 double mock_event_elapsed_ms(fv_event *from, fv_event *to);
 void mock_graph_begin(fv_stream *s);
 fv_graph *mock_graph_end(fv_stream *s);

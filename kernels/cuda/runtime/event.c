@@ -49,6 +49,13 @@ fovea_status fv_cuda_event_wait(fv_event *e, fovea_error *err)
     return fv_cuda_first_fault(cuda, err);
 }
 
+/* A failure is left for the wait to report. */
+bool fv_cuda_event_is_pending(fv_event *e)
+{
+    fv_cuda_enter(&e->cuda->base);
+    return cudaEventQuery(e->handle) == cudaErrorNotReady;
+}
+
 double fv_cuda_event_elapsed_ms(fv_event *from, fv_event *to)
 {
     float ms = 0;

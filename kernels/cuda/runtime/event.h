@@ -9,6 +9,7 @@ void fv_cuda_event_destroy(fv_event *e);
 void fv_cuda_event_record(fv_stream *s, fv_event *e);
 void fv_cuda_stream_follow(fv_stream *s, fv_event *e);
 fovea_status fv_cuda_event_wait(fv_event *e, fovea_error *err);
+bool fv_cuda_event_is_pending(fv_event *e);
 double fv_cuda_event_elapsed_ms(fv_event *from, fv_event *to);
 
 #endif

@@ -196,7 +196,7 @@ void fv_encoder_compute(fv_encoder *encoder, fv_batch *batch)
     ops->event_record(encoder->stream, batch->computed);
 }
 
-fovea_status fv_encoder_download(fv_encoder *encoder, fv_batch *batch, fovea_error *err)
+fovea_status fv_encoder_download(fv_encoder *encoder, fv_batch *batch, bool poll, fovea_error *err)
 {
     if (encoder->backend->host_memory) {
         FV_TRY(fv_batch_wait(batch, err));
@@ -205,7 +205,7 @@ fovea_status fv_encoder_download(fv_encoder *encoder, fv_batch *batch, fovea_err
     }
     encoder->backend->ops->stream_follow(fv_pinned_transfer_stream(encoder->down), batch->computed);
     return fv_pinned_transfer_download(encoder->down, batch->output, batch->results, batch->result_count,
-                                       err);
+                                       poll, err);
 }
 
 void fv_encoder_disable_downloads(fv_encoder *encoder)

@@ -32,8 +32,8 @@ fv_batch *fv_encoder_batch(fv_encoder *encoder, uint64_t number);
 fovea_status fv_encoder_upload(fv_encoder *encoder, fv_batch *batch, fovea_error *err);
 /* Queues the work of the batch that was last uploaded. */
 void fv_encoder_compute(fv_encoder *encoder, fv_batch *batch);
-/* Waits for the batch, and fills its `flags` and its segments' `out`. */
-fovea_status fv_encoder_download(fv_encoder *encoder, fv_batch *batch, fovea_error *err);
+/* Waits for the batch, and fills its `flags` and its segments' `out`. For `poll`, see polling.h. */
+fovea_status fv_encoder_download(fv_encoder *encoder, fv_batch *batch, bool poll, fovea_error *err);
 /* From any thread: once this returns, no download writes to a segment's `out`, even if it has begun. */
 void fv_encoder_disable_downloads(fv_encoder *encoder);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/pool.h"
+#include "pipeline/engine/device/polling.h"
 
 enum {
     CHUNKS = 2,
@@ -162,15 +163,18 @@ static void fetch(fv_pinned_transfer *transfer, const uint8_t *area, chunk c)
 }
 
 fovea_status fv_pinned_transfer_download(fv_pinned_transfer *transfer, const uint8_t *area,
-                                         const fv_copy_range *ranges, int count, fovea_error *err)
+                                         const fv_copy_range *ranges, int count, bool poll, fovea_error *err)
 {
+    const fv_backend_ops *ops = transfer->backend->ops;
     for (size_t index = 0; index < CHUNKS; index++)
         fetch(transfer, area, chunk_at(transfer, ranges, count, index));
+    FV_POLL_WHILE (poll && ops->event_is_pending(transfer->copied[0]))
+        ;
     for (size_t index = 0;; index++) {
         chunk c = chunk_at(transfer, ranges, count, index);
         if (!c.bytes)
             return FOVEA_OK;
-        FV_TRY(transfer->backend->ops->event_wait(c.copied, err));
+        FV_TRY(ops->event_wait(c.copied, err));
         FV_TRY(copy_chunk(transfer, &c, err));
         fetch(transfer, area, chunk_at(transfer, ranges, count, index + CHUNKS));
     }

@@ -28,9 +28,10 @@ fv_stream *fv_pinned_transfer_stream(const fv_pinned_transfer *transfer);
 /* Returns once the host's memory has been read. The data arrives in the order of the transfer's stream. */
 fovea_status fv_pinned_transfer_upload(fv_pinned_transfer *transfer, uint8_t *area,
                                        const fv_copy_range *ranges, int count, fovea_error *err);
-/* Follows the work on the transfer's stream, and returns once the host's memory is filled. */
+/* Follows the work on the transfer's stream, and returns once the host's memory is filled. With `poll`, it
+ * begins to wait as polling.h does. */
 fovea_status fv_pinned_transfer_download(fv_pinned_transfer *transfer, const uint8_t *area,
-                                         const fv_copy_range *ranges, int count, fovea_error *err);
+                                         const fv_copy_range *ranges, int count, bool poll, fovea_error *err);
 
 /* From any thread: once this returns, no copy touches a range's host memory, even if it has begun. */
 void fv_pinned_transfer_disable(fv_pinned_transfer *transfer);

@@ -83,10 +83,11 @@ static void complete_oldest(fv_completer *completer)
     fovea_error failure =
         fv_watchdog_gave_up(with->watchdog) ? *fv_jobs_device_failure(with->jobs) : batch->error;
     fv_watch_set(&completer->watch, !failure.status && !with->settings->host_memory);
+    const bool poll = fv_jobs_is_lone_query(with->jobs);
     fv_lock_release(with->lock);
 
     double ms = 0;
-    if (!failure.status && fv_encoder_download(with->encoder, batch, &failure) == FOVEA_OK)
+    if (!failure.status && fv_encoder_download(with->encoder, batch, poll, &failure) == FOVEA_OK)
         ms = fv_batch_compute_ms(batch);
 
     fv_lock_acquire(with->lock);

@@ -41,6 +41,12 @@ int64_t fv_jobs_count(const fv_jobs *jobs)
     return jobs->count;
 }
 
+bool fv_jobs_is_lone_query(const fv_jobs *jobs)
+{
+    const fv_job *job = LIST_FIRST(&jobs->unfinished);
+    return job && !LIST_NEXT(job, link) && job->base.count == 1 && job->items[0].tokens;
+}
+
 int64_t fv_jobs_count_of(const fv_jobs *jobs, int model_index)
 {
     return jobs->counts[model_index];

@@ -46,6 +46,8 @@ int64_t fv_jobs_count(const fv_jobs *jobs);
 /* The same for one model, and their patches that are not yet encoded. */
 int64_t fv_jobs_count_of(const fv_jobs *jobs, int model_index);
 int64_t fv_jobs_queued_patches(const fv_jobs *jobs, int model_index);
+/* Whether the only unfinished job is a single text. Its answer is then near, and no core has other work. */
+bool fv_jobs_is_lone_query(const fv_jobs *jobs);
 /* No job expires before this, which may be infinite. */
 double fv_jobs_next_deadline(const fv_jobs *jobs);
 

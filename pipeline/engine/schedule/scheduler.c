@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "pipeline/engine/device/polling.h"
 
 struct fv_scheduler {
     fv_stage_modules with;
@@ -116,7 +117,8 @@ void fv_scheduler_destroy(fv_scheduler *scheduler)
 
 /* ---- Jobs ---- */
 
-void fv_scheduler_submit(fv_scheduler *scheduler, fv_job *job, fovea_done_fn *done, void *user)
+/* Returns whether the answer is worth polling for. A host back end needs every core itself. */
+static bool submit(fv_scheduler *scheduler, fv_job *job, fovea_done_fn *done, void *user)
 {
     const fv_stage_modules *with = &scheduler->with;
     assert(!job->done);
@@ -127,7 +129,14 @@ void fv_scheduler_submit(fv_scheduler *scheduler, fv_job *job, fovea_done_fn *do
     fv_lock_acquire(with->lock);
     fv_jobs_add(with->jobs, job);
     fv_jobs_deliver(with->jobs);
+    const bool poll = !with->settings->host_memory && fv_jobs_is_lone_query(with->jobs);
     fv_lock_release(with->lock);
+    return poll;
+}
+
+void fv_scheduler_submit(fv_scheduler *scheduler, fv_job *job, fovea_done_fn *done, void *user)
+{
+    submit(scheduler, job, done, user);
 }
 
 void fv_scheduler_cancel(fv_scheduler *scheduler, fv_job *job)
@@ -145,11 +154,20 @@ static void post(void *semaphore, fovea_job *job)
     sem_post(semaphore);
 }
 
+static bool is_posted(sem_t *semaphore)
+{
+    int value;
+    sem_getvalue(semaphore, &value);
+    return value > 0;
+}
+
 void fv_scheduler_submit_and_wait(fv_scheduler *scheduler, fv_job *job)
 {
     sem_t done;
     sem_init(&done, 0, 0);
-    fv_scheduler_submit(scheduler, job, post, &done);
+    const bool poll = submit(scheduler, job, post, &done);
+    FV_POLL_WHILE (poll && !is_posted(&done))
+        ;
     while (sem_wait(&done) != 0)
         assert(errno == EINTR);
     sem_destroy(&done);

@@ -142,7 +142,7 @@ static void a_pinned_transfer_shares_large_copies_among_threads(void **state)
     fv_pinned_transfer *transfer;
     assert_int_equal(fv_pinned_transfer_open(backend, 2 << 20, 3, &transfer, &err), FOVEA_OK);
     assert_int_equal(fv_pinned_transfer_upload(transfer, area, up, 2, &err), FOVEA_OK);
-    assert_int_equal(fv_pinned_transfer_download(transfer, area, down, 2, &err), FOVEA_OK);
+    assert_int_equal(fv_pinned_transfer_download(transfer, area, down, 2, true, &err), FOVEA_OK);
     assert_true(!memcmp(sent, received, BYTES));
     fv_pinned_transfer_close(transfer);
     mock_gpu.free(backend, FV_MEMORY_DEVICE, area);

@@ -68,6 +68,28 @@ static void a_batch_on_the_device_gives_the_bytes_of_each_text_alone(void **stat
     expect_the_cpus_bytes(SIGLIP, 200);
 }
 
+static int polls_for(fovea_job *job)
+{
+    mock.polls = 0;
+    assert_int_equal(finish(job)->error.status, FOVEA_OK);
+    fovea_job_free(job);
+    return mock.polls;
+}
+
+static void only_a_lone_query_is_polled_for(void **state)
+{
+    (void)state;
+    fovea_engine *engine = open_engine((fovea_options){.model = SIGLIP, .text_tower = true});
+    assert_int_not_equal(polls_for(plan_texts(engine, (fovea_request){0}, 0, 1)), 0);
+    assert_int_equal(polls_for(plan_texts(engine, (fovea_request){0}, 0, 2)), 0);
+
+    pending_job picture;
+    submit_copies(&picture, engine, (fovea_request){0}, noise_jpeg(64, 64, 1), 1);
+    assert_int_equal(await(&picture), FOVEA_OK);
+    assert_int_equal(mock.polls, 0);
+    fovea_close(engine);
+}
+
 /* ---- Behind pictures ---- */
 
 enum { PICTURES, WORDS };
@@ -184,6 +206,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ENGINE_TEST(a_batch_on_the_device_gives_the_bytes_of_each_text_alone),
+        ENGINE_TEST(only_a_lone_query_is_polled_for),
         ENGINE_TEST(a_query_passes_its_own_models_pictures),
         ENGINE_TEST(a_query_passes_another_clients_flood_of_text),
         ENGINE_TEST(texts_are_cancelled_replaced_and_expired_like_pictures),
