@@ -26,7 +26,8 @@ typedef struct fv_partial_norm {
 typedef struct fv_gemm_args {
     fv_linear_args call;        /* of `call.in`, only the width is used */
     fv_operand weights, inputs; /* if they are quantized, the output must be bf16 */
-    bool constant_weights; /* no queued kernel writes them, so they may be read before those have ended */
+    /* No queued kernel writes the weights or their features' terms, so both may be read before those end. */
+    bool constant_weights;
     const float *bias;
     fv_activation activation;
     fv_norm_kind norm; /* the fused norm that this GEMM completes; `inputs` is then `norm_in.data` */

@@ -78,9 +78,9 @@ struct GemmCta {
     const MBarrier full = {base}, empty = full[MAX_STAGES], tile_full = empty[MAX_STAGES],
                    tile_free = tile_full[1];
 
-    __device__ uint32_t stage(int index) const
+    __device__ uint32_t stage(int index, int bytes) const
     {
-        return base + SHARED_BYTES - (index + 1) * p.stage_bytes;
+        return base + SHARED_BYTES - (index + 1) * bytes;
     }
 
     /* Features vary fastest, so that the inputs come from memory once, and the weights stay in the cache. */
@@ -108,8 +108,8 @@ DEVICE void produce(const GemmCta &cta)
 
     auto load_weights = [&](int index, int step, int feature) {
         cta.full[index].arrive_expecting(p.stage_bytes);
-        tma_load(cta.stage(index) + (t.rows + cta.rank * share) * PITCH, p.weights, cta.full[index],
-                 step * PITCH, feature + cta.rank * share, multicast);
+        tma_load(cta.stage(index, p.stage_bytes) + (t.rows + cta.rank * share) * PITCH, p.weights,
+                 cta.full[index], step * PITCH, feature + cta.rank * share, multicast);
     };
 
     /* The first tile's weights need not wait for the previous kernel. */
@@ -125,7 +125,8 @@ DEVICE void produce(const GemmCta &cta)
                 cta.empty[ring.index].wait(ring.parity ^ 1);
                 load_weights(ring.index, step, tile.feature);
             }
-            tma_load(cta.stage(ring.index), p.inputs, cta.full[ring.index], step * PITCH, tile.row, 0);
+            tma_load(cta.stage(ring.index, p.stage_bytes), p.inputs, cta.full[ring.index], step * PITCH,
+                     tile.row, 0);
         }
     });
     /* The other member arrives at our `empty` barriers, so our shared memory must last until it has. */
@@ -179,6 +180,7 @@ DEVICE void multiply(const GemmCta &cta, int warp)
     /* While a warpgroup waits for a tall tile's step, the other keeps the tensor cores busy. A short tile's
      * step is too brief for that, so it stays in flight while the next is issued. */
     constexpr bool RUNS_AHEAD = ROWS <= FV_SM90_SHORT_ROWS;
+    const int stage_bytes = ROWS <= FV_SM90_SHORT_ROWS ? p.stage_bytes : (ROWS + FV_SM90_FEATURES) * PITCH;
     auto release = [&](int stage) {
         if (lane < cta.cluster) /* every member's producer writes into this stage */
             cta.empty[stage].arrive_at(lane);
@@ -193,7 +195,7 @@ DEVICE void multiply(const GemmCta &cta, int warp)
         int unreleased = 0;
 #pragma unroll 1
         for (int step = 0; step < p.steps; step++, ring.advance(p.stages)) {
-            const uint32_t stage = cta.stage(ring.index);
+            const uint32_t stage = cta.stage(ring.index, stage_bytes);
             const Descriptor<PITCH> inputs(stage),
                 weights(stage + (ROWS + warp / 4 * FV_SM90_NARROW_FEATURES) * PITCH);
             cta.full[ring.index].wait(ring.parity);
@@ -268,12 +270,15 @@ __global__ __launch_bounds__(THREADS, 1) void gemm_kernel(const __grid_constant_
             produce(cta);
         return;
     }
-    await_previous_kernel();
     const bool is_epilogue_warp = warp >= MMA_WARPS;
     if (!is_epilogue_warp && warp >= mma_warps)
         return;
+    /* Multiplying reads only the layer's constants and what the producer loads, so it may begin early. */
+    if (!p.args.constant_weights)
+        await_previous_kernel();
     if (!is_epilogue_warp)
         multiply_for_tiling<T, In>(cta, warp);
+    await_previous_kernel();
     cta.for_each_tile([&](Tile tile) {
         if (is_epilogue_warp)
             prepare_epilogue(cta, tile, threadIdx.x - 32 * MMA_WARPS);
