@@ -195,6 +195,8 @@ fovea_status fv_decode_info(const json_t *header, fovea_server_info *info, fovea
         .max_text_tokens = (int)integer_at(header, "max_text_tokens"),
         .logit_scale = number_at(header, "logit_scale"),
         .logit_bias = number_at(header, "logit_bias"),
+        .text_fingerprint = text_at(header, "text_fingerprint"),
+        .classifier_fingerprint = text_at(header, "classifier_fingerprint"),
     };
     return FOVEA_OK;
 }

@@ -25,7 +25,7 @@ struct fovea_engine {
     fv_model *model;
     fv_text_side *text;              /* null unless it is loaded */
     uint8_t digest[FV_DIGEST_BYTES]; /* of the vision tower */
-    uint8_t text_digest[FV_DIGEST_BYTES];
+    uint8_t text_digest[FV_DIGEST_BYTES], classifier_digest[FV_DIGEST_BYTES];
     fv_model_settings settings;
     struct fv_description *description;
 };

@@ -234,8 +234,10 @@ char *fv_reply_info(json_t *id, const fv_server_facts *facts, int64_t max_frame_
     body = with(body, "token_cols", json_integer(info->token_cols));
     body = with(body, "prefix_tokens", json_integer(info->prefix_tokens));
     body = with(body, "hidden_states", json_integer(info->hidden_states));
-    if (info->label_count)
+    if (info->label_count) {
         body = with(body, "labels", fv_encode_labels(info->labels, info->label_count));
+        body = with(body, "classifier_fingerprint", json_string(info->classifier_fingerprint));
+    }
     body = with(body, "fixed_size", json_boolean(info->fixed_size));
     if (info->max_text_tokens)
         body = describe_text_tower(body, info);

@@ -1,6 +1,7 @@
 """The `logits` of a classifier checkpoint."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -49,6 +50,25 @@ def test_a_head_that_does_not_fit_leaves_the_tower_usable(tmp_path):
     described = info(*on_cpu(tmp_path / "odd"))
     assert "labels" not in described
     assert described["fingerprint"] == info(*on_cpu(checkpoints.seeded("vit", tmp_path)))["fingerprint"]
+
+
+def test_two_heads_on_one_tower_never_share_a_folder(serve, tmp_path):
+    first, second = checkpoints.seeded("vit-classifier", tmp_path), tmp_path / "second"
+    shutil.copytree(first, second)
+    weights = bytearray((first / "model.safetensors").read_bytes())
+    weights[-2] ^= 1  # in the last tensor, the classifier's bias
+    (second / "model.safetensors").write_bytes(weights)
+    ours, theirs = info(*on_cpu(first)), info(*on_cpu(second))
+    assert ours["fingerprint"] == theirs["fingerprint"]
+    assert ours["classifier_fingerprint"] != theirs["classifier_fingerprint"]
+
+    logits, pooled = ([CLIP, "--output", name, "--out", tmp_path / name] for name in ("logits", "pooled"))
+    fovea("embed", *on_cpu(first), *logits)
+    fovea("embed", "--server", serve(first).endpoint, *logits)
+    for source in on_cpu(second), ["--server", serve(second).endpoint]:
+        assert "made with classifier_fingerprint" in fovea("embed", *source, *logits, code=1).stderr
+    for folder in first, second:
+        fovea("embed", *on_cpu(folder), *pooled)
 
 
 def test_labels_have_defaults_and_stay_text(tmp_path):

@@ -38,7 +38,9 @@ static json_t *model_json(const fovea_info *info)
     json_object_set_new(object, "prefix_tokens", json_integer(info->prefix_tokens));
     json_object_set_new(object, "hidden_states", json_integer(info->hidden_states));
     if (info->label_count)
-        json_object_set_new(object, "labels", fv_encode_labels(info->labels, info->label_count));
+        json_object_update_new(object, json_pack("{so ss}", "labels",
+                                                 fv_encode_labels(info->labels, info->label_count),
+                                                 "classifier_fingerprint", info->classifier_fingerprint));
     if (info->max_text_tokens)
         json_object_update_new(object, json_pack("{ss si sf sf}", "text_fingerprint", info->text_fingerprint,
                                                  "max_text_tokens", info->max_text_tokens, "logit_scale",

@@ -78,8 +78,11 @@ static fovea_status ask_the_model(indexer *self, fovea_error *err)
     const fovea_error *error = &reply->items->error;
     if (error->status == FOVEA_BAD_REQUEST || (text && error->status != FOVEA_OK))
         return fv_fail(err, error->status, "%s", error->message);
-    const fv_origin origin = {fv_embedder_describe(*self->embedders)->model, reply->fingerprint,
-                              reply->numerics};
+    const fv_embedder_info *model = fv_embedder_describe(*self->embedders);
+    const bool logits = !strcmp(query.output, "logits");
+    const fv_origin origin = {model->model, reply->fingerprint, reply->numerics,
+                              text ? model->text_fingerprint : NULL,
+                              logits ? model->classifier_fingerprint : NULL};
     return make_header(self, &origin, err);
 }
 
@@ -97,8 +100,11 @@ static fovea_status settle_the_kind(indexer *self, fovea_error *err)
     const json_t *stored = self->store.manifest.header;
     if (self->plan->follow && !json_is_false(json_object_get(stored, "normalize")))
         self->request.query.normalize = true;
+    const fv_origin as_stored = {"", fv_header_text(stored, "fingerprint"), "",
+                                 .text_fingerprint =
+                                     json_string_value(json_object_get(stored, "text_fingerprint"))};
     if (model_can_wait(self))
-        FV_TRY(make_header(self, &(fv_origin){"", fv_header_text(stored, "fingerprint"), ""}, err));
+        FV_TRY(make_header(self, &as_stored, err));
     else
         FV_TRY(ask_the_model(self, err));
     return fv_store_adopt(&self->store, self->header, given.verify, err);

@@ -26,8 +26,15 @@ fovea_status fv_embedder_open(const fv_provider *provider, fv_embedder **embedde
         return fv_fail_memory(err);
     self->engine = provider->engine;
     if (self->engine) {
-        self->info = (fv_embedder_info){fovea_describe(self->engine)->model, FV_EMBEDDER_MAX_ITEMS,
-                                        FV_EMBEDDER_MAX_BYTES, fovea_describe(self->engine)->patch};
+        const fovea_info *engine = fovea_describe(self->engine);
+        self->info = (fv_embedder_info){
+            .model = engine->model,
+            .text_fingerprint = engine->text_fingerprint,
+            .classifier_fingerprint = engine->classifier_fingerprint,
+            .max_items = FV_EMBEDDER_MAX_ITEMS,
+            .max_bytes = FV_EMBEDDER_MAX_BYTES,
+            .patch = engine->patch,
+        };
     } else {
         const fovea_status status = fovea_client_open(&provider->server, &self->client, err);
         if (status != FOVEA_OK) {
@@ -38,6 +45,8 @@ fovea_status fv_embedder_open(const fv_provider *provider, fv_embedder **embedde
         json_t *described = json_loads(server->json, 0, NULL);
         self->info = (fv_embedder_info){
             .model = server->model,
+            .text_fingerprint = server->text_fingerprint,
+            .classifier_fingerprint = server->classifier_fingerprint,
             .max_items = (size_t)FV_CLAMP(server->max_items, 1, FV_EMBEDDER_MAX_ITEMS),
             .max_bytes = (uint64_t)server->max_request_bytes,
             .patch = (int)json_integer_value(json_object_get(described, "patch")),

@@ -18,7 +18,8 @@ typedef struct fv_provider {
 
 typedef struct fv_embedder_info {
     const char *model;
-    size_t max_items; /* of one call; at most FV_EMBEDDER_MAX_ITEMS */
+    const char *text_fingerprint, *classifier_fingerprint; /* only of the parts that the model has */
+    size_t max_items;                                      /* of one call; at most FV_EMBEDDER_MAX_ITEMS */
     uint64_t max_bytes;
     int patch; /* its side, in pixels */
 } fv_embedder_info;

@@ -11,7 +11,9 @@
 #define FORMAT "fovea-embeddings"
 enum { VERSION = 1 };
 
-static const char *const kind_keys[] = {"output", "dtype", "normalize", "options", "fingerprint"};
+/* The last two are absent unless the vectors are texts' or logits. */
+static const char *const kind_keys[] = {
+    "output", "dtype", "normalize", "options", "fingerprint", "text_fingerprint", "classifier_fingerprint"};
 
 const char *fv_header_text(const json_t *header, const char *name)
 {
@@ -32,10 +34,11 @@ json_t *fv_header_make(const fv_request_flags *request, const fv_origin *origin,
 {
     const fovea_query *query = &request->query;
     json_t *header =
-        json_pack("{ss si so so so ss ss sb so}", "format", FORMAT, "version", VERSION, "model",
+        json_pack("{ss si so so so ss ss sb so ss* ss*}", "format", FORMAT, "version", VERSION, "model",
                   fv_json_text(origin->model), "fingerprint", fv_json_text(origin->fingerprint), "numerics",
                   fv_json_text(origin->numerics), "output", query->output, "dtype", query->dtype, "normalize",
-                  query->normalize, "options", other_options(request));
+                  query->normalize, "options", other_options(request), "text_fingerprint",
+                  origin->text_fingerprint, "classifier_fingerprint", origin->classifier_fingerprint);
     if (header && fv_json_set_path(header, "directory", directory))
         return header;
     json_decref(header);
@@ -89,7 +92,7 @@ fovea_status fv_header_compare(const json_t *stored, const json_t *wanted, const
     for (size_t i = 0; i < FV_COUNT(kind_keys); i++) {
         const json_t *theirs = json_object_get(stored, kind_keys[i]),
                      *ours = json_object_get(wanted, kind_keys[i]);
-        if (json_is_object(theirs) ? options_agree(theirs, ours) : json_equal(theirs, ours))
+        if (json_is_object(theirs) ? options_agree(theirs, ours) : theirs == ours || json_equal(theirs, ours))
             continue;
         char texts[2][160] = {"", ""};
         json_dumpb(theirs, texts[0], sizeof texts[0] - 1, JSON_ENCODE_ANY);

@@ -11,6 +11,7 @@
 /* What a model says of itself. */
 typedef struct fv_origin {
     const char *model, *fingerprint, *numerics;
+    const char *text_fingerprint, *classifier_fingerprint; /* null unless that part makes the vectors */
 } fv_origin;
 
 /* Null if memory ran out. */

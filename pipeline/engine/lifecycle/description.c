@@ -12,7 +12,8 @@
 
 struct fv_description {
     fovea_info info;
-    char numerics[256], fingerprint[FOVEA_FINGERPRINT_SIZE], text_fingerprint[FOVEA_FINGERPRINT_SIZE];
+    char numerics[256], fingerprint[FOVEA_FINGERPRINT_SIZE];
+    char text_fingerprint[FOVEA_FINGERPRINT_SIZE], classifier_fingerprint[FOVEA_FINGERPRINT_SIZE];
 };
 
 static fovea_memory_plan plan_memory(const fv_device *device)
@@ -34,6 +35,11 @@ static void name_numerics(const fovea_engine *engine, const char *format, char *
                  o->quantize_activations ? " with its activations" : "", o->precision);
     snprintf(text, room, "%s (%s), %s, libjpeg-turbo", engine->device->backend->name,
              engine->device->backend->kernels, format ? precision : o->precision);
+}
+
+static const char *spell(const uint8_t *digest, char fingerprint[FOVEA_FINGERPRINT_SIZE])
+{
+    return sodium_bin2hex(fingerprint, FOVEA_FINGERPRINT_SIZE, digest, FOVEA_FINGERPRINT_SIZE / 2);
 }
 
 fv_description *fv_description_create(const fovea_engine *engine)
@@ -80,9 +86,10 @@ fv_description *fv_description_create(const fovea_engine *engine)
         info->max_text_tokens = text->max_tokens;
         info->logit_scale = text->logit_scale;
         info->logit_bias = text->logit_bias;
-        info->text_fingerprint = sodium_bin2hex(description->text_fingerprint, FOVEA_FINGERPRINT_SIZE,
-                                                engine->text_digest, FOVEA_FINGERPRINT_SIZE / 2);
+        info->text_fingerprint = spell(engine->text_digest, description->text_fingerprint);
     }
+    if (model->label_count)
+        info->classifier_fingerprint = spell(engine->classifier_digest, description->classifier_fingerprint);
     if (format)
         info->options.precision = format;
     memcpy(info->released_options, &info->options, sizeof info->released_options);

@@ -102,6 +102,8 @@ static fovea_status hash_weights(fv_device *device, fovea_error *err)
     const int threads = FV_MAX(fv_usable_cores() / 2, 2);
     FV_FOR_EACH_ENGINE (engine, device) {
         FV_TRY(fv_model_digest(engine->model, threads, engine->digest, err));
+        if (fv_model_describe(engine->model)->label_count)
+            fv_classifier_digest(engine->model, engine->classifier_digest);
         if (engine->text)
             FV_TRY(fv_text_digest(engine->text, threads, engine->text_digest, err));
     }

@@ -129,6 +129,7 @@ typedef struct fovea_info {
     int hidden_states;    /* how many a request's `layers` can choose from */
     int label_count;      /* columns of `logits`; 0 unless the checkpoint has a classifier */
     const char *const *labels;
+    const char *classifier_fingerprint; /* covers the classifier, which `fingerprint` does not; or null */
 } fovea_info;
 
 FOVEA_API fovea_status fovea_open_sized(const fovea_options *options, size_t options_size,

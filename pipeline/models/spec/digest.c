@@ -109,3 +109,14 @@ fovea_status fv_model_digest(const fv_model *model, int threads, uint8_t digest[
     fv_weights_evict(model->weights);
     return status;
 }
+
+void fv_classifier_digest(const fv_model *model, uint8_t digest[FV_DIGEST_BYTES])
+{
+    const fv_slice *layer = model->layers[model->classifier.layer].slices;
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, FV_DIGEST_BYTES);
+    HASH_NUMBERS(&state, layer->rows, fv_dtype_code(layer->weight.dtype), fv_dtype_code(layer->bias.dtype));
+    crypto_generichash_update(&state, layer->weight.data, layer->weight.bytes);
+    crypto_generichash_update(&state, layer->bias.data, layer->bias.bytes);
+    crypto_generichash_final(&state, digest, FV_DIGEST_BYTES);
+}

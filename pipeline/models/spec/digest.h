@@ -12,4 +12,7 @@ enum { FV_DIGEST_BYTES = 32 };
 fovea_status fv_model_digest(const fv_model *model, int threads, uint8_t digest[FV_DIGEST_BYTES],
                              fovea_error *err);
 
+/* Hashes the classifier, which that digest leaves out. It follows fv_model_digest, which starts libsodium. */
+void fv_classifier_digest(const fv_model *model, uint8_t digest[FV_DIGEST_BYTES]);
+
 #endif

@@ -126,6 +126,14 @@ def test_the_text_side_has_a_fingerprint_of_its_own(tmp_path):
     first, *others = (each["text_fingerprint"] for each in described)
     assert [other == first for other in others] == [True, False, False]
 
+    (tmp_path / "texts").mkdir()
+    (tmp_path / "texts" / "a.txt").write_text(PHRASE)
+    asked = [tmp_path / "texts", "--type", "text", "--out", tmp_path / "vectors"]
+    for command, folder in ("index", folders[0]), ("index", folders[0]), ("embed", folders[1]):
+        fovea(command, *on_cpu(folder), *asked, "--normalize")
+    refusal = fovea("embed", *on_cpu(folders[2]), *asked, "--normalize", code=1).stderr
+    assert "made with text_fingerprint" in refusal
+
 
 @pytest.mark.parametrize("precision", ["int8", "fp8", "nvfp4"])
 def test_a_low_precision_leaves_the_text_tower_alone(precision, tmp_path):

@@ -62,6 +62,8 @@ typedef struct fovea_server_info {
     int max_text_tokens; /* 0 unless the model's text tower is loaded */
     /* A picture's logit for a text is logit_scale * their cosine + logit_bias. */
     double logit_scale, logit_bias;
+    /* These cover what `fingerprint` does not. Each is empty if the model lacks that part. */
+    const char *text_fingerprint, *classifier_fingerprint;
 } fovea_server_info;
 
 FOVEA_API fovea_status fovea_client_open_sized(const fovea_client_options *options, size_t options_size,
