@@ -69,7 +69,7 @@ static fovea_status read_choice(body_reader *reader, body_field field, const cha
     snprintf(rule, sizeof rule, "one of %s", choices);
     if (value.kind != FV_JSON_STRING)
         return refuse(reader, given, rule);
-    const char *word = fv_json_string(value).data;
+    const char *word = fv_json_name(value);
     *index = fv_choice_index(choices, word);
     return *index >= 0 ? FOVEA_OK
                        : fv_fail(reader->err, FOVEA_BAD_REQUEST, "%s is \"%.80s\", but must be %s",
@@ -99,7 +99,7 @@ static fovea_status read_model(body_reader *reader, const fv_models *models)
     const fv_json value = turn_to(reader, MODEL);
     if (value.kind && value.kind != FV_JSON_STRING)
         return refuse(reader, value, "a string");
-    const char *name = value.kind ? fv_json_string(value).data : "";
+    const char *name = value.kind ? fv_json_name(value) : "";
     const bool named = *name && strcmp(name, UNNAMED_MODEL) != 0;
     const fovea_status status =
         fv_models_find(models, named ? name : NULL, &reader->body->model, reader->err);
@@ -139,7 +139,7 @@ static fovea_status check_output(body_reader *reader)
     for (body_field field = OUTPUT; field <= CROPS; field++) {
         const fv_json value = turn_to(reader, field);
         const bool pooled =
-            field == OUTPUT && value.kind == FV_JSON_STRING && !strcmp(fv_json_string(value).data, "pooled");
+            field == OUTPUT && value.kind == FV_JSON_STRING && !strcmp(fv_json_name(value), "pooled");
         if (value.kind && !pooled)
             return fv_inputs_refuse_field(reader->failure->param, reader->err);
     }

@@ -226,7 +226,7 @@ static fovea_status add_message(fv_api_inputs *inputs, fv_json message, fovea_er
     fv_json members[COUNT];
     fv_json_members(message, "role|content", members, COUNT);
     if (members[ROLE].kind == FV_JSON_STRING &&
-        fv_choice_index("system|developer", fv_json_string(members[ROLE]).data) >= 0)
+        fv_choice_index("system|developer", fv_json_name(members[ROLE])) >= 0)
         return FOVEA_OK;
     if (members[CONTENT].kind != FV_JSON_ARRAY)
         return add_part(inputs, members[CONTENT], err);

@@ -178,8 +178,7 @@ void fv_json_members(fv_json object, const char *names, fv_json *values, size_t 
 {
     memset(values, 0, count * sizeof *values);
     for (fv_json name, value; next_entry(&object, &name, &value);) {
-        const fv_text text = fv_json_string(name);
-        const int index = strlen(text.data) == text.bytes ? fv_choice_index(names, text.data) : -1;
+        const int index = fv_choice_index(names, fv_json_name(name));
         if (index >= 0)
             values[index] = value;
     }
@@ -237,4 +236,13 @@ fv_text fv_json_string(fv_json string)
     }
     *out = 0;
     return (fv_text){start, (size_t)(out - start)};
+}
+
+const char *fv_json_name(fv_json string)
+{
+    const fv_text text = fv_json_string(string);
+    for (size_t i = 0; i < text.bytes; i++)
+        if (!text.data[i])
+            text.data[i] = '?';
+    return text.data;
 }

@@ -41,6 +41,8 @@ bool fv_json_next(fv_json *array, fv_json *element);
 void fv_json_members(fv_json object, const char *names, fv_json *values, size_t count);
 /* Half of a surrogate pair becomes three bytes that are not valid UTF-8. */
 fv_text fv_json_string(fv_json string);
+/* A string that names something. Its zeros become question marks, so that none ends it early. */
+const char *fv_json_name(fv_json string);
 double fv_json_number(fv_json number);
 
 #endif

@@ -25,6 +25,8 @@ BAD_FIELDS = [
     ({"input": [URI] * 9}, 413, "input", "at most 8 inputs (max_items); send them in batches"),
     ({"input": [URI, "a cat"]}, 400, "input", "input[1]: "),
     ({"input": URI, "model": "gpt"}, 404, "model", "dinov2"),
+    ({"input": URI, "model": "\0gpt"}, 404, "model", 'model is "?gpt"'),
+    ({"input": URI, "encoding_format": "float\0"}, 400, "encoding_format", 'is "float?"'),
     ({"input": URI, "model": 7}, 400, "model", "model is 7, but must be a string"),
     ({"input": "data:image/png;base64,AB*D"}, 400, "input", "stray byte at character 2"),
     ({"input": "data:image/png;base64,AB==CD"}, 400, "input", "more after its padding"),
