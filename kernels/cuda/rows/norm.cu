@@ -12,7 +12,8 @@ namespace
 constexpr int UNITS = 4; /* of eight columns, to a thread */
 constexpr int MAX_THREADS = FV_CUDA_MAX_NORM_COLS / (8 * UNITS);
 
-constexpr int WARPS_THAT_FIT = 12; /* a multiprocessor, with the registers that looping_kernel takes */
+constexpr int WARPS_THAT_FIT = 12;      /* a multiprocessor, with the registers that looping_kernel takes */
+constexpr int LEAST_LOOPING_COLS = 512; /* narrower rows leave most of its lanes idle */
 
 struct Affine {
     Float8 gain, bias;
@@ -194,8 +195,7 @@ __global__ __launch_bounds__(MAX_THREADS) void norm_kernel(const fv_norm norm, c
 }
 
 /* The gain and the bias are four times the bytes of a 16-bit row. So here a thread keeps its share of them in
- * registers, and takes row after row, each of which loads while it works on the one before. Only norms
- * that quantize gain from that. */
+ * registers, and takes row after row, each of which loads while it works on the one before. */
 template <typename T, Result RESULT>
 __global__ __launch_bounds__(32 * WARPS_THAT_FIT) void looping_kernel(const fv_norm norm, const fv_matrix in,
                                                                       const fv_operand out)
@@ -222,8 +222,8 @@ void launch_norm(fv_stream *s, const fv_norm *norm, const fv_matrix *in, const f
     const int across = FV_ROUND_UP(FV_DIV_UP(in->cols, 8 * UNITS), 32), rows = FV_MAX(128 / across, 1);
     const dim3 threads(across, rows);
     const int blocks = FV_DIV_UP(in->rows, rows);
-    if constexpr (RESULT == FP8 || RESULT == INT8) {
-        if (norm->kind != FV_NORM_NONE && across <= 32 * WARPS_THAT_FIT) {
+    if constexpr (sizeof(T) == 2 && RESULT != FAKE_NVFP4) {
+        if (norm->kind != FV_NORM_NONE && in->cols >= LEAST_LOOPING_COLS && across <= 32 * WARPS_THAT_FIT) {
             const int room = s->cuda->shape.multiprocessors * (WARPS_THAT_FIT * 32 / (across * rows));
             return launch(s, "norm", looping_kernel<T, RESULT>, {FV_MIN(blocks, room), threads}, *norm, *in,
                           out);
