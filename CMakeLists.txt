@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(fovea VERSION 0.1.0 LANGUAGES C)
+project(fovea VERSION 0.2.0 LANGUAGES C)
 
 option(FOVEA_CUDA "Build the CUDA back end if the toolkit is found" ON)
 option(FOVEA_TESTS "Build the tests" ON)

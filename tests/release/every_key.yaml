@@ -14,11 +14,15 @@ x-limits: &limits
   max_items: &some 48
 
 <<: [*model, *limits]
+models: [org/second, org/third]
+text_tower: true
 precision: NVFP4
 keep_layers: [blocks.0.*, "*.down"]
 quantize_activations: yes
 kernels: scalar
 jpeg_decoder: nvjpeg
+video_decoder: nvdec
+video_decoder_bytes: 768MiB
 threads: 3
 Decode-Threads: 5
 batch_patches: 8192
@@ -30,6 +34,8 @@ fault: alloc:7
 
 bind: tcp://127.0.0.1:6000
 http: 127.0.0.1:6001
+api: 127.0.0.1:6002
+api_key_file: /etc/fovea/keys
 curve_key: /etc/fovea/server.key_secret
 curve_clients: ~/clients
 insecure: on

@@ -40,7 +40,7 @@ NEUTRAL_FLAGS = (
 )
 NEUTRAL_FIELDS = [
     "output=pooled dtype=f16 normalize=true priority=3 deadline_ms=600000 stream=a parts=true",
-    "output=tokens dtype=bf16 fit=crop",
+    "output=tokens dtype=bf16 fit=crop decode=exact salvage=true",
 ]
 LOADED = [
     "",
@@ -64,6 +64,8 @@ REQUESTED = [
     "",
     *NEUTRAL_FIELDS,
     "fit=stretch",
+    "size=[112,224]",
+    "decode=fast",
     "min_pixels=1024",
     "min_pixels=5000",
     "min_pixels=60000",
@@ -197,6 +199,8 @@ VALUES = {
     "BYTES": "64", "WxH": "64x48", "S,S,...": "0,1", "HEX": "0" * 32, "M": "model", "NAME": "name",
     "NAME,...": "*.up,*.down", "FILE": "file", "PATH": "path", "DIR": "folder", "KEY=VALUE": "threads=2",
     "KIND:N": "alloc:9", "ENDPOINT": "ipc://socket", "HOST:PORT": "127.0.0.1:0",
+    "COSINE": "0.9", "D": "0.1", "INDEX": "index", "M,...": "model,other", "N,N,...": "0,-1",
+    "PATTERN": "*.tmp", "WORDS": "cat", "X,Y,W,H": "0,0,8,8",
     "auto|cpu|cuda[:N]": "auto|cpu|cuda|cuda:1",
     "--min-pixels": "5000", "--max-pixels": "9000", "--total-pixels": "90000",
 }  # fmt: skip
@@ -234,6 +238,7 @@ def record_libraries(release: Path) -> None:
 
 def record_release(release: Path) -> None:
     record_fingerprints(release, sorted(MODELS.iterdir()))
+    write_json(release / "other_fingerprints.json", samples.ask_other_fingerprints())
     record_indexes(release)
     record_checkpoints(release, CHECKPOINTS)
     record_config(release)

@@ -5,6 +5,7 @@ sample holds its own questions, such as flags, so that later releases may add ot
 """
 
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ from tests.support.program import (
     COMMAND_PATIENCE,
     GOLDEN,
     PHOTO,
+    TEXT_MODELS,
     embed_one,
     environment,
     fovea,
@@ -26,6 +28,8 @@ from tests.support.program import (
     on_cpu,
 )
 from tests.support.server import WIDE, Server, serving
+from tools.reference import checkpoints
+from tools.reference.recipes import CLASSIFIERS
 
 HERE = Path(__file__).parent
 RELEASES = sorted(HERE.glob("[0-9]*.*.*"))
@@ -95,9 +99,22 @@ def ask_fingerprints(model: Path, cases: Any) -> Any:
     return {"loaded": loaded, "quantized": quantized, "requested": requested}
 
 
+def ask_other_fingerprints() -> Any:
+    """Those of the parts that `fingerprint` leaves out."""
+    with TemporaryDirectory() as folder:
+        models = {
+            "text_fingerprint": sorted(TEXT_MODELS.iterdir()),
+            "classifier_fingerprint": [checkpoints.seeded(name, Path(folder)) for name in CLASSIFIERS],
+        }
+        return {
+            key: {model.name: info(*on_cpu(model), "--text-tower")[key] for model in models[key]}
+            for key in models
+        }
+
+
 def key_values(words: str) -> dict[str, Any]:
     pairs = (word.split("=") for word in words.split())
-    return {key: json.loads(value) if value.isdigit() or value == "true" else value for key, value in pairs}
+    return {key: json.loads(value) if re.match(r"\d|\[|true", value) else value for key, value in pairs}
 
 
 # ---- Stored formats ----
@@ -141,7 +158,17 @@ def hub_environment(home: Path, url: str) -> dict[str, str]:
 # ---- The protocol and the program's reports ----
 
 # Fields whose values depend on the machine, the moment or the release. Of these only the types are kept.
-VARYING = {"model", "numerics", "version", "shm_socket", "memory", "timing_ms", "message", "queued_patches"}
+VARYING = {
+    "model",
+    "models",
+    "numerics",
+    "version",
+    "shm_socket",
+    "memory",
+    "timing_ms",
+    "message",
+    "queued_patches",
+}
 
 
 def types_of(value: Any) -> Any:
@@ -163,7 +190,11 @@ def ask_protocol() -> Any:
         facts = client.ask(op="info", id="a").header
         items = [{"type": "image"}, {"type": "image"}, {"type": "frames", "count": 2}]
         answers = {
-            "info": facts | {"features": dict.fromkeys(facts["features"], True)},
+            "info": facts
+            | {
+                "features": dict.fromkeys(facts["features"], True),
+                "fingerprints": [*facts["fingerprints"].values()],
+            },
             "embed": client.ask(WIDE, WIDE[:100], WIDE, WIDE, id="b", dtype="bf16", items=items).header,
             "refusal": client.ask(WIDE, fingerprint="0" * 32).header,
             "fovea info --model": info(*on_cpu(QWEN)),

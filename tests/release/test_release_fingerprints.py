@@ -2,7 +2,14 @@
 
 import pytest
 
-from tests.release.samples import HERE, MODELS, ask_fingerprints, read_json, sample_name
+from tests.release.samples import (
+    HERE,
+    MODELS,
+    ask_fingerprints,
+    ask_other_fingerprints,
+    read_json,
+    sample_name,
+)
 
 PINS = sorted(HERE.glob("*/fingerprints/*.json"))
 
@@ -16,3 +23,10 @@ def test_every_golden_model_has_pins():
 def test_fingerprints_stay(path):
     pins = read_json(path)
     assert ask_fingerprints(MODELS / path.stem, pins) == pins
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("*/other_fingerprints.json")), ids=sample_name)
+def test_those_of_text_towers_and_classifiers_stay(path):
+    ours = ask_other_fingerprints()
+    for key, pins in read_json(path).items():
+        assert pins.items() <= ours[key].items()

@@ -28,8 +28,10 @@ def assert_close(ours, released):
         assert relative_error(a.astype(float), b.astype(float)) < TOLERANCE[b.dtype.name]
 
 
-def assert_same_index(folder, released):
-    """Later releases may add fields, and reword messages."""
+def assert_same_index(folder, released, resumed=False):
+    """Later releases may add fields, and reword messages. Stamps are those of our own copies of the files,
+    and a CRC is the same only for the very rows that the release wrote."""
+    varying = {"mtime_ns", "ctime_ns", "inode"} | (set() if resumed else {"crc"})
     (header, lines), (released_header, released_lines) = read_store(folder), read_store(released)
     del released_header["directory"], released_header["numerics"]
     assert released_header.items() <= header.items()
@@ -38,7 +40,8 @@ def assert_same_index(folder, released):
             assert line["error"]["code"] == released_line.pop("error")["code"]
         else:
             assert_close(line["array"], released_line.pop("array"))
-        assert {key: line[key] for key in released_line} == released_line
+        lasting = {key: value for key, value in released_line.items() if key not in varying}
+        assert {key: line[key] for key in lasting} == lasting
 
 
 def contents(folder):
@@ -66,7 +69,7 @@ def test_embed_resumes_and_extends_an_index(index):
         assert "dtype" in log
         assert contents(folder / "index") == contents(index / "started")
         samples.add_to_index(folder, release, case, "started")  # the lines gain what tells an edited file
-        assert_same_index(folder / "index", index / "started")
+        assert_same_index(folder / "index", index / "started", resumed=True)
         samples.add_to_index(folder, release, case, "extended")
         assert_same_index(folder / "index", index / "extended")
 
