@@ -25,7 +25,7 @@ fovea_install_pkg_config(fovea-client fovea_client "Embeds pictures and video th
 fovea_install_pkg_config(fovea-kernels fovea_kernels "Window attention and quantization kernels")
 
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(packaging/fovea-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(packaging/fovea-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES packaging/fovea-config.cmake ${PROJECT_BINARY_DIR}/packaging/fovea-config-version.cmake
     DESTINATION lib/cmake/fovea)
 
