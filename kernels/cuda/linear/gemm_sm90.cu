@@ -192,7 +192,7 @@ DEVICE void multiply(const GemmCta &cta, int warp)
         const int feature = tile.feature + 16 * warp + lane / 4;
         const float2 features[] = {terms_of_feature(p.args, feature), terms_of_feature(p.args, feature + 8)};
 
-        int unreleased = 0;
+        int previous = 0;
 #pragma unroll 1
         for (int step = 0; step < p.steps; step++, ring.advance(p.stages)) {
             const uint32_t stage = cta.stage(ring.index, stage_bytes);
@@ -206,12 +206,12 @@ DEVICE void multiply(const GemmCta &cta, int warp)
             wgmma_commit();
             wgmma_wait<RUNS_AHEAD>();
             if (!RUNS_AHEAD || step)
-                release(RUNS_AHEAD ? unreleased : ring.index);
-            unreleased = ring.index;
+                release(RUNS_AHEAD ? previous : ring.index);
+            previous = ring.index;
         }
         if constexpr (RUNS_AHEAD) {
             wgmma_wait<0>();
-            release(unreleased);
+            release(previous);
         }
         fence_registers(acc);
 

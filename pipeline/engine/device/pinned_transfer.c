@@ -168,8 +168,7 @@ fovea_status fv_pinned_transfer_download(fv_pinned_transfer *transfer, const uin
     const fv_backend_ops *ops = transfer->backend->ops;
     for (size_t index = 0; index < CHUNKS; index++)
         fetch(transfer, area, chunk_at(transfer, ranges, count, index));
-    FV_POLL_WHILE (poll && ops->event_is_pending(transfer->copied[0]))
-        ;
+    FV_POLL_WHILE(poll && ops->event_is_pending(transfer->copied[0]));
     for (size_t index = 0;; index++) {
         chunk c = chunk_at(transfer, ranges, count, index);
         if (!c.bytes)

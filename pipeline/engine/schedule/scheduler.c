@@ -166,8 +166,7 @@ void fv_scheduler_submit_and_wait(fv_scheduler *scheduler, fv_job *job)
     sem_t done;
     sem_init(&done, 0, 0);
     const bool poll = submit(scheduler, job, post, &done);
-    FV_POLL_WHILE (poll && !is_posted(&done))
-        ;
+    FV_POLL_WHILE(poll && !is_posted(&done));
     while (sem_wait(&done) != 0)
         assert(errno == EINTR);
     sem_destroy(&done);
