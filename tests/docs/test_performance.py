@@ -38,8 +38,7 @@ def test_the_readmes_figures_are_on_the_page():
     cells = " ".join(" ".join(line.split("|")[2:]) for line in speed.splitlines() if line.startswith("|"))
     figures = re.findall(r"[\d.]+ × faster than \w+|\d(?:[\d.]|,\d)*", cells)
     assert figures
-    page = re.sub(" +", " ", PAGE.read_text())
-    assert [figure for figure in figures if not re.search(rf"\| {re.escape(figure)},? ", page)] == []
+    assert [figure for figure in figures if f"| {figure} " not in re.sub(" +", " ", PAGE.read_text())] == []
 
 
 def test_a_run_replaces_its_own_sections_and_publishes_no_target(page, tmp_path):
