@@ -180,6 +180,7 @@ DEVICE void multiply(const GemmCta &cta, int warp)
     /* While a warpgroup waits for a tall tile's step, the other keeps the tensor cores busy. A short tile's
      * step is too brief for that, so it stays in flight while the next is issued. */
     constexpr bool RUNS_AHEAD = ROWS <= FV_SM90_SHORT_ROWS;
+    /* A tall tile is never narrow, so its main loop has this as a constant. */
     const int stage_bytes = ROWS <= FV_SM90_SHORT_ROWS ? p.stage_bytes : (ROWS + FV_SM90_FEATURES) * PITCH;
     auto release = [&](int stage) {
         if (lane < cta.cluster) /* every member's producer writes into this stage */

@@ -3,9 +3,12 @@
  * Each line of standard input is a command, followed by NAME=VALUE words:
  *
  *     open     the fields of fovea_client_options; it closes the previous client
- *     send     the fields of fovea_query, a `payload`, and the number of `files` that hold it or of its
- * `crops` cancel   tag quit     closes the client and exits advance  ms, by which the clock moves list mask,
- * whose bit N says that every host name has the address 127.0.0.(N + 1)
+ *     send     the fields of fovea_query, a `payload`, and the number of `files` that hold it,
+ *              or of its `crops`
+ *     cancel   tag
+ *     quit     closes the client and exits
+ *     advance  ms, by which the clock moves
+ *     list     mask, whose bit N says that every host name has the address 127.0.0.(N + 1)
  *
  * Each line of standard output is an event in JSON: "opened", "reply", or "idle". Every command gets one
  * "idle", once the client has acted on it and is about to sleep. */
